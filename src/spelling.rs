@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use humantime::DurationError;
+
 use crate::error::ConfigError;
 
 /// Whether `text` is `name` in any case, with hyphens, underscores, spaces or nothing between words.
@@ -32,12 +34,56 @@ pub(crate) fn choose<T: Display + Copy>(
     }
 }
 
+/// Why a text is not a time.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TimeError {
+    #[error("a number has no unit")]
+    NoUnit,
+    #[error("the time is too long")]
+    TooLong,
+    #[error("{0:?} is not a number and a unit")]
+    Malformed(String),
+    #[error(transparent)]
+    Other(DurationError),
+}
+
 /// Reads `"1m 30s"` and the like, or `"never"` for `Duration::MAX`.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, TimeError> {
     if spells(text, "never") {
         return Ok(Duration::MAX);
     }
-    humantime::parse_duration(text.trim())
+    // The terms are added here because humantime panics on some sums that overflow.
+    let (mut rest, mut total) = (text.trim(), Duration::ZERO);
+    loop {
+        let unit = rest.find(char::is_alphabetic).unwrap_or(rest.len());
+        let next_number = rest[unit..].find(|c: char| c.is_ascii_digit());
+        let (term, after) = rest.split_at(next_number.map_or(rest.len(), |at| unit + at));
+        total = total
+            .checked_add(parse_term(term.trim_end())?)
+            .ok_or(TimeError::TooLong)?;
+        if after.is_empty() {
+            return Ok(total);
+        }
+        rest = after;
+    }
+}
+
+/// Reads one number with its unit.
+fn parse_term(term: &str) -> Result<Duration, TimeError> {
+    let time = humantime::parse_duration(term).map_err(|error| match error {
+        // These give an offset into the term, which would mislead in a longer text.
+        DurationError::InvalidCharacter(_) | DurationError::NumberExpected(_) => {
+            TimeError::Malformed(term.to_owned())
+        }
+        error => TimeError::Other(error),
+    })?;
+    // humantime skips spaces between digits. That is right for "1 000ms", but makes 130 s of "1 30s".
+    let digits = |word: &str| word.bytes().take_while(u8::is_ascii_digit).count();
+    let mut later_words = term.split_whitespace().skip(1);
+    if later_words.any(|word| !matches!(digits(word), 0 | 3)) {
+        return Err(TimeError::NoUnit);
+    }
+    Ok(time)
 }
 
 /// Writes what [`parse_duration`] reads.

@@ -373,3 +373,43 @@ fn an_edit_that_reconfigures_gets_an_error_instead_of_a_deadlock() {
     pool.reconfigure(|_| assert_names(pool.reconfigure(|_| ()), "reconfigure"))
         .unwrap();
 }
+
+#[test]
+fn a_time_that_overflows_is_an_error() {
+    let max = u64::MAX;
+    for time in [
+        format!("{max}s 1000ms"),
+        format!("{max}s1s"),
+        format!("500ms {max}.5s"),
+        format!("{max}.5s 0.5s"),
+        format!("{max}s 1000000000.5ns"),
+        format!("{max}m"),
+    ] {
+        let policy = format!("block {time}").parse::<RejectionPolicy>();
+        assert_eq!(policy.unwrap_err().field(), "rejection_policy", "{time}");
+    }
+    assert_eq!(
+        format!("block {max}s 999999999ns").parse(),
+        Ok(RejectionPolicy::Block(Duration::MAX))
+    );
+}
+
+#[test]
+fn a_space_inside_a_number_only_groups_thousands() {
+    let block = |time| format!("block {time}").parse::<RejectionPolicy>();
+    for time in ["1 30s", "1h 1 30 s", "1 5000ms", "1.5 30s"] {
+        let error = block(time).unwrap_err().to_string();
+        assert!(error.contains("a number has no unit"), "{error}");
+    }
+    for time in ["90 000ms", "1 m 30 000 ms", "90\u{a0}000 ms"] {
+        let ninety = RejectionPolicy::Block(Duration::from_secs(90));
+        assert_eq!(block(time), Ok(ninety), "{time}");
+    }
+}
+
+#[test]
+fn the_malformed_part_of_a_time_is_named() {
+    let error = "block 1h 2,5m 3s".parse::<RejectionPolicy>().unwrap_err();
+    let named = r#""2,5m" is not a number and a unit"#;
+    assert!(error.to_string().contains(named), "{error}");
+}

@@ -3,8 +3,10 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use figment::Figment;
+use serde::de::value::MapDeserializer;
+use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer};
 use workyard::{Config, Growth, Priority, RejectionPolicy, ThreadPoolExecutor, WorkloadConfig};
 
 use crate::formats::{FORMATS, Format};
@@ -150,6 +152,49 @@ fn null_is_no_limit_but_is_not_a_capacity() {
 }
 
 #[test]
+fn figments_none_reads_as_null_does() {
+    let limit = |value: Option<usize>| {
+        let config: WorkloadConfig = Figment::from(("max_concurrency", value)).extract().unwrap();
+        config.max_concurrency
+    };
+    assert_eq!([limit(None), limit(Some(4))], [None, Some(4)]);
+    let error = Figment::from(("queue_capacity", None::<usize>))
+        .extract::<Config>()
+        .unwrap_err();
+    assert!(error.to_string().contains("unbounded"), "{error}");
+}
+
+#[test]
+fn a_value_that_its_format_wraps_in_some_is_read() {
+    struct Wrapped(u64);
+
+    impl<'de> Deserializer<'de> for Wrapped {
+        type Error = de::value::Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+            visitor.visit_some(self.0.into_deserializer())
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+            unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+        }
+    }
+
+    impl IntoDeserializer<'_> for Wrapped {
+        type Deserializer = Self;
+
+        fn into_deserializer(self) -> Self {
+            self
+        }
+    }
+
+    let table = MapDeserializer::new([("max_concurrency", Wrapped(4))].into_iter());
+    let config = WorkloadConfig::deserialize(table).unwrap();
+    assert_eq!(config.max_concurrency, Some(4));
+}
+
+#[test]
 fn a_bad_value_is_named_with_its_key() {
     let pool = [
         ("core_threads", "-1"),
@@ -157,6 +202,8 @@ fn a_bad_value_is_named_with_its_key() {
         ("max_threads", r#""unbounded""#),
         ("keep_alive", "60"),
         ("keep_alive", r#""-5s""#),
+        ("keep_alive", r#""1 30s""#),
+        ("keep_alive", r#""18446744073709551615s 1000ms""#),
         ("keep_alive", r#""999999999999999999999 years""#),
         ("core_timeout", "-1"),
         ("queue_capacity", r#""1,000""#),

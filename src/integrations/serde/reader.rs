@@ -102,7 +102,7 @@ impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for
     }
 }
 
-impl<T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'_> for Value<F> {
+impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'de> for Value<F> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -132,5 +132,13 @@ impl<T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'_> for Value<F> {
 
     fn visit_unit<E: Error>(self) -> Result<T, E> {
         self.visit_str("null")
+    }
+
+    fn visit_none<E: Error>(self) -> Result<T, E> {
+        self.visit_unit()
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, source: D) -> Result<T, D::Error> {
+        source.deserialize_any(self)
     }
 }
