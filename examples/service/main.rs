@@ -11,6 +11,8 @@ mod settings;
 mod work;
 
 use std::error::Error;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -35,7 +37,8 @@ usage: service [--listen ADDR] [--config FILE]
   GET, DELETE /jobs/ID      report or cancel a job
   GET /metrics              Prometheus text
 
-SIGHUP reloads FILE. SIGTERM or Ctrl-C finishes the accepted work and exits.";
+SIGHUP reloads FILE. SIGTERM or Ctrl-C finishes the accepted work and exits.
+A second one cancels that work.";
 
 /// How long open connections get to finish, once the pool has.
 const LINGER: Duration = Duration::from_secs(5);
@@ -50,7 +53,7 @@ struct App {
 #[tokio::main]
 async fn main() -> ExitCode {
     if let Err(error) = run().await {
-        eprintln!("service: {error}");
+        log(format_args!("service: {error}"));
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
@@ -59,7 +62,7 @@ async fn main() -> ExitCode {
 async fn run() -> Result<(), Box<dyn Error>> {
     let mut args = pico_args::Arguments::from_env();
     if args.contains(["-h", "--help"]) {
-        println!("{USAGE}");
+        writeln!(io::stdout(), "{USAGE}")?;
         return Ok(());
     }
     let listen = args.opt_value_from_str("--listen")?;
@@ -103,7 +106,8 @@ async fn run() -> Result<(), Box<dyn Error>> {
 
     let listener = TcpListener::bind(&listen).await;
     let listener = listener.map_err(|error| format!("cannot listen on {listen:?}: {error}"))?;
-    println!("listening on http://{}", listener.local_addr()?);
+    let address = listener.local_addr()?;
+    _ = writeln!(io::stdout(), "listening on http://{address}");
     // The server outlasts the pool, so that jobs can be polled and cancelled during the drain.
     let server = axum::serve(listener, routes::router(Arc::clone(&app)));
     let server = tokio::spawn(
@@ -119,20 +123,41 @@ async fn run() -> Result<(), Box<dyn Error>> {
             // Without this, samples pile up in the recorder until someone asks for /metrics.
             _ = upkeep.tick() => app.prometheus.run_upkeep(),
             _ = hangup.recv() => match reload(&app, file.as_deref()) {
-                Ok(()) => eprintln!("reloaded the settings"),
-                Err(error) => eprintln!("kept the old settings: {error}"),
+                Ok(()) => log("reloaded the settings"),
+                Err(error) => log(format_args!("kept the old settings: {error}")),
             },
         }
     }
 
     pool.shutdown();
-    eprintln!("draining");
-    pool.terminated().await;
-    if tokio::time::timeout(LINGER, server).await.is_err() {
-        eprintln!("closed the connections that were still open");
+    log("draining");
+    let drain = async {
+        pool.terminated().await;
+        if tokio::time::timeout(LINGER, server).await.is_err() {
+            log("closed the connections that were still open");
+        }
+    };
+    let drained = tokio::select! {
+        () = drain => true,
+        _ = terminate.recv() => false,
+        _ = interrupt.recv() => false,
+    };
+    if !drained {
+        // Dropping the queued jobs cancels them, and the running ones stop when they next look.
+        drop(pool.shutdown_now());
+        pool.terminated().await;
     }
-    eprintln!("stopped: {}", serde_json::to_string(&pool.stats())?);
+    let stats = serde_json::to_string(&pool.stats())?;
+    log(format_args!("stopped: {stats}"));
+    if !drained {
+        return Err("a second signal cut the drain short".into());
+    }
     Ok(())
+}
+
+/// Unlike `eprintln!`, this does not panic when standard error has no reader, as after a hang-up.
+fn log(line: impl Display) {
+    _ = writeln!(io::stderr(), "{line}");
 }
 
 fn reload(app: &App, file: Option<&Path>) -> Result<(), Box<dyn Error>> {

@@ -13,7 +13,7 @@ use workyard::{Builder, Config, ConfigError, ThreadPoolExecutor, Workload, Workl
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    #[serde(deserialize_with = "duration")]
+    #[serde(deserialize_with = "deadline")]
     pub deadline: Duration,
     pub max_rounds: u64,
     pub remembered_jobs: usize,
@@ -46,11 +46,12 @@ impl Settings {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(text: D) -> Result<Duration, D::Error> {
-    match String::deserialize(text)?.as_str() {
-        "never" => Ok(Duration::MAX),
-        text => humantime::parse_duration(text).map_err(de::Error::custom),
-    }
+/// Reads the deadline as a pool's `keep_alive`, so that all times in the file are spelled alike.
+fn deadline<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+    let table = Table::from_iter([("keep_alive".to_owned(), Value::deserialize(source)?)]);
+    let config = Config::deserialize(table)
+        .map_err(|error| de::Error::custom(error.message().replacen("keep_alive", "it", 1)))?;
+    Ok(config.keep_alive)
 }
 
 /// What the settings describe: one set of threads, and two workloads that share it.

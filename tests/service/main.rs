@@ -202,6 +202,7 @@ fn a_bad_file_changes_nothing_not_even_its_good_parts() {
         ("bulk.max_concurrency = 0", "max_concurrency is 0"),
         ("bulk.priorty = 'low'", "priorty"),
         ("deadline = 5", "deadline"),
+        ("deadline = '18446744073709551615s 1000ms'", "too long"),
         ("[bulk", "line 3"),
     ] {
         server
@@ -232,6 +233,34 @@ fn sigterm_refuses_new_work_finishes_the_rest_and_exits_with_0() {
     let stats: serde_json::Value = server.process.says("stopped: ").parse().unwrap();
     assert_eq!([&stats["completed"], &stats["cancelled"]], [22, 0]);
     assert!(server.process.exit_status().success());
+}
+
+#[test]
+fn a_second_signal_cancels_the_drain_and_exits_with_1() {
+    for (first, second) in [("TERM", "TERM"), ("INT", "INT"), ("TERM", "INT")] {
+        let mut server = Server::start(&config(1, ""));
+        server.occupy();
+        server.submit(ENDLESS);
+        server.process.signal(first);
+        server.process.says("draining");
+
+        server.process.signal(second);
+        let stats: serde_json::Value = server.process.says("stopped: ").parse().unwrap();
+        assert_eq!([&stats["completed"], &stats["cancelled"]], [1, 1]);
+        server.process.says("cut the drain short");
+        assert_eq!(server.process.exit_status().code(), Some(1));
+    }
+}
+
+#[test]
+fn signals_work_when_standard_error_is_closed() {
+    let mut server = Server::start_unheard(&config(1, ""));
+    server.process.reload("max_rounds = 1");
+    eventually("the new file applies", || {
+        server.ask("POST /hash?rounds=2", "").status == 400
+    });
+    server.process.signal("TERM");
+    assert_eq!(server.process.exit_status().code(), Some(0));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The service as a child process on a free loopback port, and a client for it.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
@@ -22,18 +24,24 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(config: &str, args: &[&str]) -> Self {
+        Self::with_stderr(config, args, Stdio::piped())
+    }
+
+    fn with_stderr(config: &str, args: &[&str], stderr: Stdio) -> Self {
         let dir = Scratch::new();
         dir.write("config.toml", config);
         let mut child = Command::new(&*PROGRAM)
             .current_dir(&dir.0)
             .args(args)
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stderr(stderr)
             .spawn()
             .unwrap();
         let (sender, lines) = mpsc::channel();
         forward(child.stdout.take().unwrap(), sender.clone());
-        forward(child.stderr.take().unwrap(), sender);
+        if let Some(stderr) = child.stderr.take() {
+            forward(stderr, sender);
+        }
         Self { child, lines, dir }
     }
 
@@ -94,10 +102,19 @@ pub struct Server {
 
 impl Server {
     pub fn start(config: &str) -> Self {
-        let process = Process::spawn(
-            config,
-            &["--listen", "127.0.0.1:0", "--config", "config.toml"],
-        );
+        Self::with_stderr(config, Stdio::piped())
+    }
+
+    /// Starts it with a standard error that nobody reads, so that every write there fails.
+    pub fn start_unheard(config: &str) -> Self {
+        let (stderr, _peer) = UnixStream::pair().unwrap();
+        stderr.shutdown(Shutdown::Write).unwrap();
+        Self::with_stderr(config, OwnedFd::from(stderr).into())
+    }
+
+    fn with_stderr(config: &str, stderr: Stdio) -> Self {
+        let args = ["--listen", "127.0.0.1:0", "--config", "config.toml"];
+        let process = Process::with_stderr(config, &args, stderr);
         let address = process.says("listening on http://").parse().unwrap();
         Self { process, address }
     }
