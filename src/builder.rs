@@ -210,7 +210,8 @@ impl Builder {
     }
 
     /// Names the pool, `"workyard"` by default. Its threads are `name-1`, `name-2` and so on, and
-    /// its timer's is `name-timer`.
+    /// its timer's is `name-timer`. A temporary thread for `invoke_any` or `Group::join_next` is
+    /// `name-spare`. Linux shows only the first 15 bytes of a thread's name.
     ///
     /// # Examples
     ///
@@ -229,6 +230,9 @@ impl Builder {
 
     /// Sets the stack size of the threads that run tasks. The default is the standard library's.
     ///
+    /// When a stack is more than half used, a task that runs inside another continues on a fresh
+    /// one, on the same thread.
+    ///
     /// # Examples
     ///
     /// ```
@@ -245,6 +249,10 @@ impl Builder {
 
     /// Whether [`join`](crate::TaskHandle::join) on one of the pool's threads may run the task that
     /// it waits for. It is on by default.
+    ///
+    /// On, every join ends unless tasks wait in a cycle, or on locks and channels of your own. A
+    /// child that cannot fit beside its parent in a workload's limit does not run, and its handle
+    /// says so.
     ///
     /// Off, a joined task never meets its joiner's thread-locals and locks, and nested joins
     /// deadlock once every thread is in one. Scopes and batches run their own tasks regardless.
@@ -296,9 +304,9 @@ impl Builder {
         self
     }
 
-    /// The most delayed and periodic tasks that may wait at once, for their time or then for a
-    /// place; scheduling more is [`SubmitError::Full`](crate::SubmitError::Full). The default is
-    /// 1,048,576.
+    /// The most delayed and periodic tasks of each workload that may wait at once, for their time
+    /// or then for a place; scheduling more is [`SubmitError::Full`](crate::SubmitError::Full). The
+    /// default is 1,048,576.
     ///
     /// # Examples
     ///
@@ -321,6 +329,10 @@ impl Builder {
     /// `f` gets a builder with the name and stack size set, and the body that the new thread must
     /// run. It is called with no lock held, on whichever thread finds that one more is needed. A
     /// panic in it counts as an error.
+    ///
+    /// If a start fails while tasks wait, the timer's thread tries again every 50 ms. If the system
+    /// refuses that thread too, the next try comes with the next submit, the end of a task, or
+    /// shutdown.
     ///
     /// # Examples
     ///
@@ -347,6 +359,9 @@ impl Builder {
 
     /// Calls `f` on each new thread, before its first task.
     ///
+    /// A new thread inherits the CPU affinity of the thread that starts it, which is usually a
+    /// submitter. This is the place to set another.
+    ///
     /// # Examples
     ///
     /// ```
@@ -363,6 +378,8 @@ impl Builder {
     }
 
     /// Calls `f` on each thread that retires, after its last task.
+    ///
+    /// The thread no longer counts against `max_threads` by then, so another may start beside it.
     ///
     /// # Examples
     ///

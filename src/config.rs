@@ -36,6 +36,9 @@ pub struct Config {
     #[doc(alias = "corePoolSize")]
     pub core_threads: usize,
     /// The most threads, from 1 to 32,768. The default is `core_threads`.
+    ///
+    /// Linux aborts a process near 16,000 threads unless `vm.max_map_count` is raised, and the
+    /// registry of `tracing-subscriber` panics above 4,096.
     #[doc(alias = "maximumPoolSize")]
     pub max_threads: usize,
     /// How long a thread above the core idles before it exits: 60 s by default, and
@@ -177,6 +180,9 @@ impl FromStr for Growth {
 pub struct WorkloadConfig {
     /// The most weight that may run at once; a task weighs 1 unless it says otherwise. `None`, the
     /// default, is no limit, and 1 is a serial lane.
+    ///
+    /// The pool passes the limit only to break a deadlock, when all the tasks that hold it are
+    /// blocked in the pool's own waits.
     pub max_concurrency: Option<usize>,
     /// How many tasks may wait beyond those that could run, as in [`Config::queue_capacity`].
     pub queue_capacity: usize,

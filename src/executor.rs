@@ -216,6 +216,9 @@ impl ThreadPoolExecutor {
     /// Refuses new tasks, cancels scheduled ones that are not due, and lets the rest finish. It
     /// does not wait for them.
     ///
+    /// From then on a running task's own submits fail, and so do permits that are already held.
+    /// A scope, an `invoke_*` or a `map` inside a task keeps working.
+    ///
     /// # Examples
     ///
     /// ```
@@ -235,6 +238,7 @@ impl ThreadPoolExecutor {
     /// not started: highest priority first, and oldest first within a workload.
     ///
     /// The tasks of a scope, an `invoke_*`, a `map` or a series are cancelled instead.
+    /// A task of any pool that runs inside one of this pool's tasks is asked to stop too.
     ///
     /// # Examples
     ///

@@ -27,6 +27,8 @@
 //! Dropping the last clone of a pool and of its workloads shuts it down without waiting. Call
 //! [`close`](ThreadPoolExecutor::close) before `main` returns if accepted tasks must finish.
 //!
+//! A pool does not survive `fork`: build a new one in the child. The target must have `AtomicU64`.
+//!
 //! # Where to look
 //!
 //! | To | See |
@@ -114,6 +116,8 @@ mod manual {
     mod workloads {}
     #[doc = include_str!("../docs/batches.md")]
     mod batches {}
+    #[doc = include_str!("../docs/waiting.md")]
+    mod waiting {}
     #[doc = include_str!("../docs/time.md")]
     mod time {}
     #[doc = include_str!("../docs/schedulers.md")]

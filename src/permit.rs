@@ -35,6 +35,10 @@ impl Workload {
     /// Waits for a place, without consulting the rejection policy. Waiters are served in the order
     /// of their first poll.
     ///
+    /// While there is room it is ready at once, so a loop of these never yields to the runtime. A
+    /// future that does not collect its place within 250 ms loses it to others, but keeps its
+    /// position if it is polled again.
+    ///
     /// # Errors
     ///
     /// The future gives [`SubmitError::ShutDown`] if the pool is or gets shut down.
@@ -58,6 +62,7 @@ impl Workload {
 /// A place in a workload, so that one task is sure not to find it full.
 ///
 /// Dropping it frees the place. It neither keeps the pool open nor holds termination up.
+/// After shutdown, even a graceful one, submitting through it fails.
 ///
 /// # Examples
 ///

@@ -46,6 +46,9 @@ pub enum RejectionPolicy {
     /// Where that would block an async caller, break a workload's limit or run a driven pool's task
     /// off its thread, the submitter waits for a place instead; one of the pool's own threads
     /// must not block, and gets [`SubmitError::Full`].
+    ///
+    /// It is also `Full` once nested tasks use about twice the thread's stack size. Plain `submit`
+    /// holds up an async thread under this policy, so use `submit_async` there.
     #[doc(alias = "CallerRunsPolicy")]
     CallerRuns,
     /// Drops the task. The submit succeeds, and the handle says
@@ -60,6 +63,8 @@ pub enum RejectionPolicy {
     DiscardOldest,
     /// Waits this long for a place, first come, first served, and then refuses the task with
     /// [`SubmitError::Full`]. On one of the pool's own threads it acts as `CallerRuns`.
+    ///
+    /// Plain `submit` blocks an async thread too, so use `submit_async` there.
     Block(Duration),
     /// Hands the task to your own code. See [`RejectionPolicy::custom`].
     Custom(Arc<dyn RejectionHandler>),

@@ -16,9 +16,12 @@ impl Workload {
     /// Until then it holds no place, and shutdown cancels it. Once due it waits for a place, first
     /// come, first served, and meets no rejection policy.
     ///
+    /// The task runs in the current span, and so holds it open for the whole delay.
+    ///
     /// # Errors
     ///
-    /// - [`SubmitError::Full`] beyond [`max_scheduled`](crate::Builder::max_scheduled) tasks.
+    /// - [`SubmitError::Full`] beyond [`max_scheduled`](crate::Builder::max_scheduled) tasks in
+    ///   this workload.
     /// - [`SubmitError::ShutDown`] after shutdown.
     /// - [`SubmitError::Spawn`] if the timer's thread cannot start.
     ///
@@ -44,8 +47,8 @@ impl Workload {
     /// Runs `f` after `first`, and then every `period` from that time on.
     ///
     /// Runs never overlap, and ticks that pass during a run or while it waits are skipped. A panic
-    /// is logged and does not end the series. The runs share a span that follows from the current
-    /// one.
+    /// is logged and does not end the series. Each run has a span of its own, which follows from
+    /// the current one.
     ///
     /// # Errors
     ///

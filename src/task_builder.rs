@@ -37,6 +37,9 @@ impl Workload {
     /// [`CallerRuns`](RejectionPolicy::CallerRuns), it waits for a place. Dropping the future
     /// meanwhile drops the task.
     ///
+    /// The future is ready once the task is accepted; await the handle for its result. While there
+    /// is room it is ready at once, so a loop of these never yields to the runtime.
+    ///
     /// # Errors
     ///
     /// As for [`submit`](Self::submit).
@@ -243,7 +246,10 @@ impl<'a> TaskBuilder<'a> {
     }
 
     /// Counts the task as `weight` against its workload's `max_concurrency`. While it waits for
-    /// that much, no task of the same or a lower priority overtakes it. It still holds one place.
+    /// that much, no task of the same or a lower priority overtakes it, except one that a running
+    /// task joins.
+    ///
+    /// A weight bounds running tasks, not queued ones: the task still holds one place.
     ///
     /// Submitting fails with [`SubmitError::InvalidWeight`] if `weight` is 0 or above the limit.
     ///

@@ -99,6 +99,9 @@ impl Drop for Shared {
 impl Workload {
     /// Submits a task, and returns the handle to its result.
     ///
+    /// Under [`Block`](RejectionPolicy::Block) and [`CallerRuns`](RejectionPolicy::CallerRuns) a
+    /// full workload holds up this thread. In async code, use [`submit_async`](Self::submit_async).
+    ///
     /// # Errors
     ///
     /// - [`SubmitError::Full`] if no place is free and the rejection policy refuses the task.
@@ -381,6 +384,9 @@ impl WorkloadBuilder {
     }
 
     /// Adds the workload to its pool.
+    ///
+    /// It shares nothing with a dropped workload of the same name. The tasks of a rebuilt serial
+    /// lane can run beside those that the old one still has.
     ///
     /// # Errors
     ///

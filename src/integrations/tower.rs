@@ -43,8 +43,11 @@ impl Workload {
 ///
 /// `poll_ready` reserves a place, and is pending while the workload is full. The workload's
 /// rejection policy is never consulted: layers such as `load_shed` and `buffer` decide instead. A
-/// service that has been polled keeps its place, or its turn for one, until it is called or
-/// dropped; a clone starts with neither. Like a [`Workload`], it keeps the pool open.
+/// service that is ready keeps its place until it is called or dropped; a clone starts without
+/// one. Like a [`Workload`], it keeps the pool open.
+///
+/// A service that is waiting has 20 ms to collect a place that it is handed. After that the place
+/// goes to others, and the service keeps its position if it is polled again.
 ///
 /// The response is whatever the function returns. The error is a [`TaskError`], which is
 /// [`Refused`](TaskError::Refused) once the pool is shut down.
@@ -79,6 +82,8 @@ enum Place {
 
 impl<F> TaskService<F> {
     /// Fails a request with [`TaskError::Expired`] if it has not started this long after `call`.
+    ///
+    /// The wait for a place happens earlier, in `poll_ready`, and does not count.
     ///
     /// ```
     /// # use std::time::Duration;
