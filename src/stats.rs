@@ -52,6 +52,10 @@ pub struct Stats {
     pub rejected: u64,
     /// Tasks that a rejection policy ran outside the pool.
     pub caller_ran: u64,
+    /// Tasks that panicked outside the pool, under
+    /// [`CallerRuns`](crate::RejectionPolicy::CallerRuns) or in [`Job::run`](crate::Job::run).
+    /// They are not in `panicked`.
+    pub caller_panicked: u64,
 }
 
 impl Stats {
@@ -68,5 +72,6 @@ impl Stats {
         self.saturated += other.saturated;
         self.rejected += other.rejected;
         self.caller_ran += other.caller_ran;
+        self.caller_panicked += other.caller_panicked;
     }
 }

@@ -169,6 +169,8 @@ impl Venue for Account<'_> {
         let ran = matches!(outcome, Outcome::Returned | Outcome::Panicked);
         let counter = match (outcome, self.claim) {
             (_, Claim::Started(Seat::Outside(origin), _)) if ran => {
+                let panicked = matches!(outcome, Outcome::Panicked);
+                counters.caller_panicked.fetch_add(panicked.into(), Relaxed);
                 (origin == Origin::Rejected).then_some(&counters.caller_ran)
             }
             (Outcome::Returned | Outcome::Refused, _) => None,

@@ -41,6 +41,7 @@ pub(super) struct Counters {
     pub(super) saturated: AtomicU64,
     pub(super) rejected: AtomicU64,
     pub(super) caller_ran: AtomicU64,
+    pub(super) caller_panicked: AtomicU64,
 }
 
 impl Lane {
@@ -114,6 +115,7 @@ impl Lane {
             saturated: counters.saturated.load(Relaxed),
             rejected: counters.rejected.load(Relaxed),
             caller_ran: counters.caller_ran.load(Relaxed),
+            caller_panicked: counters.caller_panicked.load(Relaxed),
             ..Stats::default()
         }
     }
