@@ -66,6 +66,17 @@ fn a_task_reports_to_its_submitters_subscriber_and_the_global_one_costs_no_alloc
     });
     assert_eq!((own.take(), global.take()), (vec![], vec![None]));
 
+    // It also stays out of the spans of the task that runs it, whichever subscriber that one has.
+    let subscriber = own.subscriber();
+    inside(&pool, |pool| {
+        let [first, second] = [(); 2].map(|()| pool.submit(speak).unwrap());
+        let _waiter = info_span!("waiter").entered();
+        first.join().unwrap();
+        with_default(subscriber, || second.join().unwrap());
+        speak();
+    });
+    assert_eq!(global.take(), [None, None, Some("waiter")]);
+
     let (driven, driver) = sized(1, 100).build_driven().unwrap();
     driven.execute(|| ()).unwrap();
     finish(&pool);
