@@ -5,7 +5,7 @@ mod common;
 
 use common::*;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use workyard::{Builder, RejectionPolicy, ThreadPoolExecutor};
+use workyard::{Builder, Job, RejectionPolicy, ThreadPoolExecutor};
 
 /// The labels of the default workload of the pool that [`reporting`] builds.
 const DEFAULT: &str = r#"{pool="p",workload="default"}"#;
@@ -60,7 +60,7 @@ fn every_series_exists_before_the_first_task_and_is_documented() {
         let types = text
             .lines()
             .filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-        assert_eq!(types.clone().count(), 15, "{text}");
+        assert_eq!(types.clone().count(), 16, "{text}");
         for (name, kind) in types {
             assert!(text.contains(&format!("# HELP {name} ")), "{name}");
             assert_eq!(name.ends_with("_total"), kind == "counter", "{name}");
@@ -209,5 +209,42 @@ fn an_odd_name_stays_inside_its_label() {
             r#"{pool="p",workload="a\"} 9\nb"}"#,
             1,
         );
+    });
+}
+
+#[test]
+fn a_panic_outside_the_pool_has_a_counter_of_its_own() {
+    scraped(|scraper| {
+        let pool = reporting(sized(1, 1).rejection_policy(RejectionPolicy::CallerRuns));
+        let gate = occupy(&pool, 1);
+        pool.execute(boom).unwrap();
+
+        pool.execute(|| {}).unwrap();
+        pool.submit(boom::<()>).unwrap().join().unwrap_err();
+        assert_eq!(pool.stats().caller_panicked, 1);
+        pool.set_rejection_policy(RejectionPolicy::custom(|job, _| {
+            job.run();
+            Ok(())
+        }));
+        pool.execute(boom).unwrap();
+        assert_eq!(pool.stats().caller_panicked, 2);
+        pool.shutdown_now().into_iter().for_each(Job::run);
+
+        gate.open();
+        let stats = finish(&pool);
+        assert_eq!((stats.caller_panicked, stats.panicked), (3, 0));
+        scraper.sees("tasks_caller_panicked_total", DEFAULT, 3);
+    });
+}
+
+#[test]
+fn a_workload_named_default_adds_to_the_series_of_the_pool() {
+    scraped(|scraper| {
+        let pool = reporting(sized(2, 0));
+        let (named, gate) = (pool.workload("default").build().unwrap(), occupy(&pool, 1));
+        named.execute(gate.task()).unwrap();
+        scraper.sees("tasks_active", DEFAULT, 2);
+        gate.open();
+        scraper.sees("tasks_completed_total", DEFAULT, 2);
     });
 }
