@@ -98,11 +98,13 @@ impl Builder {
 struct Meters {
     /// `None` for a workload that was built under a local recorder.
     global: Option<GlobalRecorder>,
-    /// Each has a total if the recorder is the global one.
-    gauges: Vec<(Follower<Gauge, usize>, Option<Arc<Total>>)>,
+    gauges: Vec<SharedGauge>,
     counters: Vec<Follower<Counter, u64>>,
     timings: Timings,
 }
+
+/// A gauge, with its total if the recorder is the global one.
+type SharedGauge = (Follower<Gauge, usize>, Option<Arc<Total>>);
 
 /// A metric that follows one field of [`Stats`].
 struct Follower<M, T> {
