@@ -1,6 +1,6 @@
 //! The results as an SVG chart: a bar from 1 to each row's ratio, and a mark at its target.
 
-use crate::row::Outcome;
+use crate::outcome::Outcome;
 
 const WIDTH: usize = 860;
 const TOP: usize = 64;
@@ -14,7 +14,7 @@ fn x(ratio: f64) -> f64 {
 pub fn draw(outcomes: &[Outcome]) -> String {
     let bars: Vec<_> = outcomes
         .iter()
-        .filter_map(|outcome| Some((outcome, outcome.ratio()?, outcome.best_other()?.name)))
+        .filter_map(|outcome| Some((outcome, outcome.ratio()?, &outcome.best_other()?.name)))
         .collect();
     let bottom = TOP + ROW * bars.len();
     let height = bottom + 12;

@@ -14,6 +14,9 @@ use crate::tally;
 /// preempted task still has all of its work to do.
 pub const MICROSECOND: u64 = 660;
 
+/// How many empty tasks are submitted before the wait for them.
+pub const BATCH: u64 = 50_000;
+
 /// A chain of multiplications that the compiler cannot shorten.
 #[inline(never)]
 pub fn work(number: u64, steps: u64) {
@@ -44,14 +47,14 @@ pub enum Load {
 impl Load {
     pub fn run(self, pool: &impl Pool) -> f64 {
         match self {
-            Self::Execute(1) => cost(100_000, |tasks| {
+            Self::Execute(1) => cost(BATCH, |tasks| {
                 execute(pool, 1..=tasks);
                 tally::wait(tasks);
             }),
-            Self::Execute(producers) => {
-                timed_cost(100_000, |tasks| contend(pool, producers, tasks))
-            }
-            Self::ZeroSized => cost(100_000, |tasks| {
+            Self::Execute(producers) => timed_cost(BATCH.max(10_000 * producers), |tasks| {
+                contend(pool, producers, tasks)
+            }),
+            Self::ZeroSized => cost(BATCH, |tasks| {
                 (0..tasks).for_each(|_| pool.post(|| tally::add(1)));
                 tally::wait_for_sum(tasks);
             }),
@@ -65,7 +68,7 @@ impl Load {
             Self::RoundTrip => cost(100, |tasks| {
                 (0..tasks).for_each(|n| assert_eq!(pool.post_joinable(move || n)(), n));
             }),
-            Self::Work(micros) => cost(10_000, |tasks| {
+            Self::Work(micros) => cost(5000, |tasks| {
                 (1..=tasks).for_each(|n| pool.post(move || work(n, micros * MICROSECOND)));
                 tally::wait(tasks);
             }),
@@ -107,7 +110,7 @@ struct Trickle {
 }
 
 fn trickle(pool: &impl Pool) -> Trickle {
-    const TASKS: usize = 100;
+    const TASKS: usize = 50;
     // Nobody waits on the channel while tasks run, so a send wakes no thread.
     let (sender, receiver) = crossbeam_channel::bounded(TASKS);
     let cpu = ProcessTime::now();
@@ -132,7 +135,7 @@ pub fn time(f: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-/// Runs a tenth of a batch to warm up, then whole batches for at least 40 ms.
+/// Runs a tenth of a batch to warm up, then whole batches for at least 20 ms.
 pub fn cost(tasks: u64, mut batch: impl FnMut(u64)) -> f64 {
     timed_cost(tasks, |tasks| time(|| batch(tasks)))
 }
@@ -141,7 +144,7 @@ pub fn cost(tasks: u64, mut batch: impl FnMut(u64)) -> f64 {
 pub fn timed_cost(tasks: u64, mut batch: impl FnMut(u64) -> Duration) -> f64 {
     batch(tasks / 10);
     let (start, mut spent, mut done) = (Instant::now(), Duration::ZERO, 0);
-    while done == 0 || start.elapsed() < Duration::from_millis(40) {
+    while done == 0 || start.elapsed() < Duration::from_millis(20) {
         spent += batch(tasks);
         done += tasks;
     }

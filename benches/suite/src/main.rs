@@ -2,21 +2,27 @@
 
 mod baseline;
 mod chart;
+mod distance;
+mod fold;
 mod load;
+mod outcome;
 mod peers;
 mod pool;
 mod report;
+mod rounds;
 mod row;
 mod rows;
 mod tally;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::baseline::Baseline;
+use crate::outcome::Outcome;
+use crate::rounds::Plan;
 use crate::row::Row;
 
 /// Measures workyard beside the published pools and prints Markdown tables.
@@ -25,15 +31,27 @@ struct Args {
     /// run the rows whose name contains any of these (default: all)
     #[argh(positional)]
     filters: Vec<String>,
-    /// samples of each entrant in each row (default: 9)
-    #[argh(option, default = "NonZeroUsize::new(9).unwrap()")]
-    rounds: NonZeroUsize,
+    /// run only the headline rows
+    #[argh(switch)]
+    headline: bool,
+    /// take 3 rounds, and drop the slow peers after the first
+    #[argh(switch)]
+    quick: bool,
+    /// take exactly this many rounds (default: 7, or as few as 3 in a slow row)
+    #[argh(option)]
+    rounds: Option<NonZeroUsize>,
     /// run these entrants alone, as in "workyard,rayon"
     #[argh(option)]
     only: Option<String>,
-    /// compare the working tree with this git revision instead of the other entrants
+    /// add workyard as it is in this git revision to each row
     #[argh(option)]
     against: Option<String>,
+    /// add the results to this file, for --fold
+    #[argh(option)]
+    save: Option<PathBuf>,
+    /// measure nothing, and print the median and worst ratios of the runs saved in this file
+    #[argh(option)]
+    fold: Option<PathBuf>,
     /// draw the ratios in this SVG file
     #[argh(option)]
     chart: Option<PathBuf>,
@@ -57,16 +75,24 @@ fn main() -> Result<()> {
     } else if args.list {
         for row in rows {
             let names: Vec<_> = row.entrants.iter().map(|entrant| entrant.name).collect();
-            println!("{:32}{}", row.name, names.join(","));
+            println!("{:36}{}", row.name, names.join(","));
         }
+    } else if let Some(path) = &args.fold {
+        let rows = fold::load(path)?;
+        report::print_fold(&rows);
+        draw(
+            &Vec::from_iter(rows.iter().map(|runs| runs.middle().clone())),
+            &args,
+        )?;
     } else {
-        measure(&rows, &args)?;
+        draw(&measure(&rows, &args)?, &args)?;
     }
     Ok(())
 }
 
 fn select(args: &Args) -> Result<Vec<Row>> {
     let mut rows = rows::all();
+    rows.retain(|row| row.headline || !args.headline);
     for filter in &args.filters {
         let known = rows.iter().any(|row| row.name.contains(filter));
         ensure!(known, "no row's name contains {filter:?}; see --list");
@@ -91,32 +117,47 @@ fn select(args: &Args) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn measure(rows: &[Row], args: &Args) -> Result<()> {
-    let rounds = args.rounds.get();
-    let baseline = args.against.as_deref().map(Baseline::build).transpose()?;
-    let work = Row::new("work", || {
-        load::cost(1000, |tasks| {
-            (0..tasks).for_each(|_| load::work(0, 4 * load::MICROSECOND))
-        })
-    });
-    let work = work.entrants[0].sample()? / 1000.0;
+fn measure(rows: &[Row], args: &Args) -> Result<Vec<Outcome>> {
+    let (rounds, opening_rounds) = if args.quick { (3, 1) } else { (7, 2) };
+    let plan = Plan {
+        rounds: args.rounds.map_or(rounds, usize::from),
+        opening_rounds,
+        time_each: args
+            .rounds
+            .map_or(Duration::from_millis(450), |_| Duration::MAX),
+        baseline: args.against.as_deref().map(baseline::build).transpose()?,
+    };
+    let work = load::cost(1000, |tasks| {
+        (0..tasks).for_each(|_| load::work(0, 4 * load::MICROSECOND))
+    }) / 1000.0;
 
-    let mut outcomes = Vec::new();
+    let (start, mut outcomes) = (Instant::now(), Vec::new());
     for (row, number) in rows.iter().zip(1..) {
-        eprintln!("[{number}/{}] {}", rows.len(), row.name);
-        let outcome = match &baseline {
-            Some(baseline) => baseline.compare(row, rounds),
-            None => row.measure(rounds),
-        };
-        outcomes.push(outcome.with_context(|| format!("in row {}", row.name))?);
+        eprintln!(
+            "[{number}/{}, {:.1?}] {}",
+            rows.len(),
+            start.elapsed(),
+            row.name
+        );
+        outcomes.push(
+            plan.measure(row)
+                .with_context(|| format!("in row {}", row.name))?,
+        );
     }
 
-    let cores = thread::available_parallelism()?;
-    println!("\nCores: {cores}. Rounds: {rounds}. The \"4 µs\" task takes {work:.1} µs here.");
-    report::print(&outcomes);
-    if let Some(path) = &args.chart {
-        fs::write(path, chart::draw(&outcomes))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let (cores, time) = (thread::available_parallelism()?, start.elapsed());
+    println!("\nCores: {cores}. Time: {time:.0?}. The \"4 µs\" task takes {work:.1} µs here.");
+    report::print_run(&outcomes);
+    if let Some(path) = &args.save {
+        fold::save(path, &outcomes)?;
     }
-    Ok(())
+    Ok(outcomes)
+}
+
+fn draw(outcomes: &[Outcome], args: &Args) -> Result<()> {
+    let Some(path) = &args.chart else {
+        return Ok(());
+    };
+    fs::write(path, chart::draw(outcomes))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -15,19 +15,23 @@ use crate::load::Load;
 use crate::pool::{Pool, Task};
 use crate::row::Row;
 
-/// Enters all eight peers in a row.
+/// Enters all eight peers in a row, or the seven that can have more than 32 threads.
 pub fn enter(row: Row, load: Load, threads: usize) -> Row {
     fn on<P: Pool>(load: Load, threads: usize, build: fn(usize) -> P) -> impl Fn() -> f64 {
         move || load.run(&build(threads).warm(threads))
     }
-    row.beside("threadpool", on(load, threads, threadpool::ThreadPool::new))
-        .beside("rusty_pool", on(load, threads, rusty_pool))
-        .beside("threadfin", on(load, threads, threadfin))
-        .beside("rayon", on(load, threads, rayon))
-        .beside("futures", on(load, threads, futures))
-        .beside("executors", on(load, threads, executors))
-        .beside("tokio", on(load, threads, tokio))
-        .beside("qubit", on(load, threads, qubit))
+    let row = row
+        .peer("threadpool", on(load, threads, threadpool::ThreadPool::new))
+        .peer("rusty_pool", on(load, threads, rusty_pool))
+        .peer("threadfin", on(load, threads, threadfin))
+        .peer("rayon", on(load, threads, rayon))
+        .peer("futures", on(load, threads, futures))
+        .peer("tokio", on(load, threads, tokio))
+        .peer("qubit", on(load, threads, qubit));
+    match threads {
+        ..=32 => row.peer("executors", on(load, threads, executors)),
+        _ => row,
+    }
 }
 
 impl Pool for threadpool::ThreadPool {
@@ -36,7 +40,7 @@ impl Pool for threadpool::ThreadPool {
     }
 }
 
-fn rusty_pool(threads: usize) -> rusty_pool::ThreadPool {
+pub fn rusty_pool(threads: usize) -> rusty_pool::ThreadPool {
     rusty_pool::ThreadPool::new(threads, threads, Duration::from_secs(60))
 }
 
@@ -123,7 +127,7 @@ impl Drop for Executors {
 }
 
 /// A runtime with no threads but the blocking ones.
-fn tokio(threads: usize) -> tokio::runtime::Runtime {
+pub fn tokio(threads: usize) -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread()
         .max_blocking_threads(threads)
         .build()

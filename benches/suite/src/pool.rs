@@ -50,11 +50,14 @@ pub trait Pool: Sync + Sized {
     }
 }
 
-/// Every default, apart from the thread count and room for the largest backlog.
+/// Room for the largest backlog.
+pub const CAPACITY: usize = 1 << 20;
+
+/// Every default, apart from the thread count and the capacity.
 pub fn builder(threads: usize) -> Builder {
     ThreadPoolExecutor::builder()
         .core_threads(threads)
-        .queue_capacity(1 << 20)
+        .queue_capacity(CAPACITY)
 }
 
 pub fn start(builder: Builder) -> ThreadPoolExecutor {

@@ -16,7 +16,7 @@ pub fn rows() -> Vec<Row> {
                 Row::new(format!("batch/{name}/{threads}t"), move || {
                     run(&plain(threads), ours)
                 })
-                .beside("rayon", move || {
+                .peer("rayon", move || {
                     run(&peers::rayon(threads).warm(threads), theirs)
                 })
                 .target(0.9)
@@ -31,7 +31,7 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn run<P>(pool: &P, batch: fn(&P, u64)) -> f64 {
-    cost(10_000, |items| {
+    cost(5000, |items| {
         batch(pool, items);
         tally::wait(items);
     })

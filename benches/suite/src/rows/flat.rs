@@ -4,7 +4,7 @@ use std::pin::Pin;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use workyard::{Permit, Reserve};
+use workyard::{Permit, Reserve, TaskHandle};
 
 use super::overhead::named;
 use crate::load::{Load, cost, execute, time, timed_cost};
@@ -30,7 +30,24 @@ pub fn rows() -> Vec<Row> {
         row("threads/32t", threads, 32, ("2t", 2)),
         row("threads/512t", threads, 512, ("2t", 2)),
         row("idle-workloads-1k", idle_workloads, 1000, ("none", 0)),
-        row("cancels-100k", cancels, 100_000, ("10k", 10_000)),
+        row(
+            "cancels-100k",
+            |size| cancels(size, inside_out),
+            100_000,
+            ("10k", 10_000),
+        ),
+        row(
+            "cancels-newest-first-100k",
+            |size| cancels(size, newest_first),
+            100_000,
+            ("10k", 10_000),
+        ),
+        row(
+            "cancel-behind-100k",
+            cancel_behind,
+            100_000,
+            ("10k", 10_000),
+        ),
         row(
             "waiters-served-100k",
             waiters_served,
@@ -43,8 +60,8 @@ pub fn rows() -> Vec<Row> {
             100_000,
             ("10k", 10_000),
         ),
-        // An ordered structure is logarithmic: twice the depth here.
-        row("timers-1m", timers, 1_000_000, ("1k", 1000)).target(0.5),
+        // An ordered structure is logarithmic: five thirds of the depth here.
+        row("timers-100k", timers, 100_000, ("1k", 1000)).target(0.5),
     ]
 }
 
@@ -68,15 +85,17 @@ fn idle_workloads(count: u64) -> f64 {
     Load::Execute(1).run(&named(&pool, "busy"))
 }
 
-/// Cancels a whole backlog.
-fn cancels(size: u64) -> f64 {
+type Handles = Vec<TaskHandle<()>>;
+
+/// Cancels a whole backlog, in this order.
+fn cancels(size: u64, order: fn(Handles) -> Handles) -> f64 {
     let pool = plain(THREADS);
     let release = pool.hold(THREADS);
     let cost = timed_cost(size, |tasks| {
         let handles = (0..tasks)
             .map(|_| pool.submit(|| tally::add(1)).unwrap())
             .collect();
-        let handles = inside_out(handles);
+        let handles = order(handles);
         time(|| {
             handles
                 .into_iter()
@@ -84,6 +103,20 @@ fn cancels(size: u64) -> f64 {
         })
     });
     release();
+    cost
+}
+
+/// Submits and cancels one task at a time, behind a backlog that stays.
+fn cancel_behind(size: u64) -> f64 {
+    let pool = plain(THREADS);
+    let release = pool.hold(THREADS);
+    execute(&pool, 1..=size);
+    // A batch as long as the backlog includes the work that is spread over that many cancels.
+    let cost = cost(size, |tasks| {
+        (0..tasks).for_each(|_| assert!(pool.submit(|| tally::add(1)).unwrap().cancel()))
+    });
+    release();
+    tally::wait(size);
     cost
 }
 
@@ -126,6 +159,11 @@ fn is_served(waiter: &mut Reserve) -> bool {
 fn inside_out<T>(mut items: Vec<T>) -> Vec<T> {
     let middle = items.len() / 2;
     items.rotate_left(middle);
+    items
+}
+
+fn newest_first<T>(mut items: Vec<T>) -> Vec<T> {
+    items.reverse();
     items
 }
 

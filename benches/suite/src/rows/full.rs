@@ -21,7 +21,7 @@ pub fn rows() -> Vec<Row> {
             let pool = bounded(policy.clone());
             refuse(&pool, |one| _ = pool.execute(move || tally::add(one)))
         })
-        .beside("channel", move || {
+        .peer("channel", move || {
             let pool = Channel::start(when_full);
             refuse(&pool, |one| pool.post(move || tally::add(one)))
         })
@@ -31,7 +31,7 @@ pub fn rows() -> Vec<Row> {
         Row::new(format!("full/{name}"), move || {
             Load::Work(1).run(&bounded(policy.clone()))
         })
-        .beside("channel", move || {
+        .peer("channel", move || {
             Load::Work(1).run(&Channel::start(when_full))
         })
     };

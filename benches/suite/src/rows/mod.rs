@@ -5,6 +5,8 @@ mod flat;
 mod full;
 mod overhead;
 mod published;
+mod real;
+mod size;
 mod stealing;
 
 use crate::row::Row;
@@ -12,9 +14,11 @@ use crate::row::Row;
 pub fn all() -> Vec<Row> {
     let groups = [
         published::rows,
+        real::rows,
         full::rows,
         overhead::rows,
         flat::rows,
+        size::rows,
         batch::rows,
         stealing::rows,
     ];

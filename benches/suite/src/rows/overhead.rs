@@ -22,9 +22,8 @@ pub fn rows() -> Vec<Row> {
         };
         rows.extend([
             row("hooks", with_hooks),
-            // Installing a subscriber flips switches in `tracing` that never go back.
-            row("subscriber", with_subscriber).isolated(),
-            row("subscriber-span", in_span).isolated(),
+            row("subscriber", with_subscriber),
+            row("subscriber-span", in_span),
             row("named", |load| load.run(&named(&plain(THREADS), "busy"))).target(0.5),
             row("idle-features", with_idle_features).target(0.95),
             row("stealing-on", with_stealing),
@@ -49,7 +48,7 @@ fn with_hooks(load: Load) -> f64 {
 }
 
 /// The usual subscriber at its usual level, `INFO`.
-fn subscribe() {
+pub fn subscribe() {
     tracing_subscriber::fmt().with_writer(io::sink).init();
 }
 

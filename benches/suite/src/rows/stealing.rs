@@ -7,7 +7,7 @@ use crate::pool::{Pool, builder, start};
 use crate::row::Row;
 use crate::{peers, tally};
 
-const TASKS: u64 = 1_000_000;
+const TASKS: u64 = 250_000;
 
 pub fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
             Row::new(format!("stealing/fan-out/{threads}t"), move || {
                 fan_out(ours(true))
             })
-            .beside("rayon", move || rayon_fan_out(&rayon()))
+            .peer("rayon", move || rayon_fan_out(&rayon()))
             .target(0.8),
             Row::new(format!("stealing/quicksort/{threads}t"), move || {
                 let pool = ours(true);
@@ -31,7 +31,7 @@ pub fn rows() -> Vec<Row> {
                     pool.scope(|scope| drop(scope.submit(|| sort(&pool, items)).unwrap()))
                 })
             })
-            .beside("rayon", move || {
+            .peer("rayon", move || {
                 let pool = rayon();
                 sorting(|items| pool.install(|| rayon_sort(items)))
             }),
