@@ -12,6 +12,7 @@ use crate::lane::{Lane, Task};
 use crate::machine::Machine;
 use crate::model::Outcome;
 use crate::op::Kind;
+use crate::real::Handle;
 
 /// How many times in a row each workload could have had a thread, at some level, and did not.
 #[derive(Default)]
@@ -144,14 +145,17 @@ impl Machine<'_, '_> {
                 .then_some(())
                 .ok_or_else(|| format!("{task:?} does not end as {outcome:?}"))
         });
-        let ran = tracked.started || remove(&mut record.lock().started, id);
-        assert_eq!(
-            ran,
-            matches!(outcome, Outcome::Value { .. } | Outcome::Panicked),
-            "whether {task:?} ran"
-        );
-        if let Some(handle) = tracked.handle {
-            assert_eq!(handle.join(), outcome, "{task:?}");
+        // A series ends as cancelled whether or not it ran. Its runs are checked as they start.
+        if !task.periodic {
+            let ran = tracked.started || remove(&mut record.lock().started, id);
+            assert_eq!(
+                ran,
+                matches!(outcome, Outcome::Value { .. } | Outcome::Panicked),
+                "whether {task:?} ran"
+            );
+        }
+        if let Some(joined) = tracked.handle.and_then(Handle::join) {
+            assert_eq!(joined, outcome, "{task:?}");
         }
     }
 

@@ -18,12 +18,21 @@ pub struct Task {
     pub weight: Weight,
     pub panics: bool,
     pub scoped: bool,
+    /// It is a series, which is scheduled again after a run.
+    pub periodic: bool,
     /// It belongs in a thread's own deque.
     pub local: bool,
     /// It was queued during this step by the pool itself, so a thread may have looked before.
     pub arriving: bool,
     /// It was asked to stop while it ran.
     pub signalled: bool,
+}
+
+impl Task {
+    /// It is never evicted, and `shutdown_now` cancels it instead of handing it back.
+    pub fn is_pinned(&self) -> bool {
+        self.scoped || self.periodic
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -127,7 +136,10 @@ impl Lane {
 
     /// The task that `DiscardOldest` gives up for `newcomer`.
     pub fn victim(&self, newcomer: &Task) -> Option<Task> {
-        let evictable = self.queue.iter().filter(|task| !task.scoped && !task.local);
+        let evictable = self
+            .queue
+            .iter()
+            .filter(|task| !task.is_pinned() && !task.local);
         let oldest = evictable.min_by_key(|task| self.level(task))?;
         (self.level(oldest) <= self.level(newcomer)).then_some(*oldest)
     }
@@ -147,7 +159,11 @@ impl Lane {
         let mut stats = self.counts;
         stats.active = self.running.len();
         stats.queued = self.queue.len();
-        stats.scheduled = self.scheduled.len();
+        let due = self
+            .line
+            .iter()
+            .filter(|waiter| matches!(waiter, Waiter::Due(_)));
+        stats.scheduled = self.scheduled.len() + due.count();
         stats
     }
 }

@@ -72,7 +72,7 @@ pub enum Granted {
 
 impl Machine<'_, '_> {
     /// `None` if the operation does not apply in this state.
-    fn step(&mut self, op: Op) -> Option<()> {
+    pub fn step(&mut self, op: Op) -> Option<()> {
         self.apply(op)?;
         self.settle();
         while let Some((waiter, answer)) = self.model.woken.pop_front() {
@@ -174,6 +174,7 @@ impl Machine<'_, '_> {
                 real.pool.shutdown();
             }
             Op::ShutdownNow => self.shutdown_now(),
+            Op::ShutdownNowWhileFilling(from, count) => self.stop_while_filling(from, count)?,
         }
         Some(())
     }
@@ -219,7 +220,7 @@ impl Machine<'_, '_> {
     }
 
     /// In the model, runs or drops a job unless it has been cancelled.
-    fn dispose(&mut self, id: Id, run: bool, dropped: Outcome) {
+    pub fn dispose(&mut self, id: Id, run: bool, dropped: Outcome) {
         match self.model.take_job(id) {
             Some(job) if run => self.model.run_job(job),
             Some(job) => self.model.end(job.task, dropped),
@@ -293,38 +294,5 @@ impl Machine<'_, '_> {
         assert!(results.into_iter().map(Result::unwrap).eq(0..count));
         model.lanes[0].counts.completed += count as u64;
         Some(())
-    }
-
-    /// Runs every other job and drops the rest, which shows whose each was.
-    fn shutdown_now(&mut self) {
-        let mut left = self.model.shutdown_now();
-        let jobs = self.real.pool.shutdown_now();
-        assert_eq!(jobs.len(), left.len(), "jobs handed back");
-        for (index, job) in jobs.into_iter().enumerate() {
-            let run = index % 2 == 0;
-            if run {
-                hurrying(|| job.run())
-            } else {
-                drop(job)
-            }
-            let id = *self.real.record.lock().dropped.last().unwrap();
-            let at = left
-                .iter()
-                .position(|task| task.id == id)
-                .expect("the job was not queued");
-            let (task, level) = (left.remove(at), |task| self.model.level(task));
-            let higher = left
-                .iter()
-                .any(|other| !other.arriving && level(other) > level(&task));
-            let rival = |other: &Task| {
-                !other.local && other.lane == task.lane && self.model.level(other) == level(&task)
-            };
-            let older = !task.local && left[..at].iter().any(rival);
-            assert!(
-                !higher && !older,
-                "{task:?} is handed back out of order, before {left:?}"
-            );
-            self.dispose(id, run, Outcome::Cancelled);
-        }
     }
 }

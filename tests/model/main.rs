@@ -23,6 +23,7 @@ mod machine;
 mod model;
 mod op;
 mod real;
+mod stop;
 mod submit;
 
 use std::cell::Cell;

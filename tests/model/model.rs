@@ -53,6 +53,8 @@ pub struct Job {
 pub struct Model {
     pub kind: Kind,
     pub sizes: Sizes,
+    /// For each workload.
+    pub max_scheduled: usize,
     pub threads: usize,
     pub largest: usize,
     pub closed: bool,
@@ -77,6 +79,7 @@ impl Model {
         let mut model = Self {
             kind: setup.kind,
             sizes: setup.sizes,
+            max_scheduled: setup.max_scheduled,
             threads: 0,
             largest: 0,
             closed: false,
@@ -287,6 +290,22 @@ impl Model {
         Some(Answer::Ok)
     }
 
+    /// What a call to schedule a task is told. `None` if that depends on whether a series counts
+    /// against `max_scheduled` while it is queued or runs, which is not promised either way.
+    pub fn schedule_admission(&self, lane: usize) -> Option<Answer> {
+        let lane = &self.lanes[lane];
+        let waiting = lane.stats().scheduled;
+        let placed = lane.queue.iter().chain(&lane.running);
+        let series = placed.filter(|task| task.periodic).count();
+        if self.closed {
+            Some(Answer::ShutDown)
+        } else if waiting >= self.max_scheduled {
+            Some(Answer::Full)
+        } else {
+            (waiting + series < self.max_scheduled).then_some(Answer::Ok)
+        }
+    }
+
     pub fn refuse(&mut self, task: Task, answer: Answer) -> Answer {
         self.lanes[task.lane].counts.rejected += u64::from(answer == Answer::Full);
         self.end(task, Outcome::Refused);
@@ -378,7 +397,13 @@ impl Model {
         lane.running.retain(|other| other.id != task.id);
         lane.counts.completed += 1;
         lane.counts.panicked += u64::from(task.panics);
-        self.end_run(task, task.signalled || self.stopped);
+        if !task.periodic {
+            self.end_run(task, task.signalled || self.stopped);
+        } else if task.signalled || self.closed {
+            self.end(task, Outcome::Cancelled);
+        } else {
+            lane.scheduled.push(task);
+        }
         self.fit_threads();
     }
 
@@ -408,14 +433,13 @@ impl Model {
         self.ended.push((task.id, outcome));
     }
 
-    /// Returns whether the task was kept from starting.
+    /// Returns whether the task was kept from starting, or the series was ended by this call.
     pub fn cancel(&mut self, task: Task) -> bool {
         let was_job = self.take_job(task.id).is_some();
         let lane = &mut self.lanes[task.lane];
-        lane.running
-            .iter_mut()
-            .filter(|other| other.id == task.id)
-            .for_each(|task| task.signalled = true);
+        if let Some(running) = lane.running.iter_mut().find(|other| other.id == task.id) {
+            return !mem::replace(&mut running.signalled, true) && task.periodic;
+        }
         let kept = was_job || lane.withdraw(task.id);
         if kept {
             self.end(task, Outcome::Cancelled);
@@ -455,8 +479,8 @@ impl Model {
             .lanes
             .iter_mut()
             .flat_map(|lane| mem::take(&mut lane.queue));
-        let (scoped, jobs): (Vec<_>, _) = queued.partition(|task| task.scoped);
-        scoped
+        let (pinned, jobs): (Vec<_>, _) = queued.partition(Task::is_pinned);
+        pinned
             .into_iter()
             .for_each(|task| self.end(task, Outcome::Cancelled));
         self.jobs.extend(jobs.iter().map(|&task| Job {

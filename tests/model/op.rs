@@ -27,6 +27,7 @@ pub struct Setup {
     pub policies: [Policy; 3],
     /// The workload whose scope is open for the whole script.
     pub scoped: Pick,
+    pub max_scheduled: usize,
 }
 
 /// The pool's settings.
@@ -73,6 +74,12 @@ pub enum Time {
     Far,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Repeat {
+    FixedRate,
+    FixedDelay,
+}
+
 /// The options of a task.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -93,6 +100,8 @@ pub enum Way {
     Permit(Pick),
     Scoped,
     Schedule(Time),
+    /// A periodic task whose first run is at this time. No script reaches its second run.
+    Series(Time, Repeat),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +130,9 @@ pub enum Op {
     Prestart,
     Shutdown,
     ShutdownNow,
+    /// `shutdown_now`, once a running task has put this many tasks in its deque and while it adds
+    /// more.
+    ShutdownNowWhileFilling(Pick, usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -139,20 +151,31 @@ impl Pick {
 /// Many operations on an open pool, a shutdown, and some more.
 pub fn script(kind: Kind) -> impl Strategy<Value = (Setup, Vec<Op>)> {
     let named = collection::vec(tuning(), if kind == Kind::Elastic { 0..=0 } else { 0..=2 });
-    let setup = (sizes(kind), named, [policy(), policy(), policy()], pick()).prop_map(
-        move |(sizes, named, policies, scoped)| Setup {
+    let policies = [policy(), policy(), policy()];
+    let max_scheduled = select(&[1000, 1, 2, 4][..]);
+    let setup = (sizes(kind), named, policies, pick(), max_scheduled).prop_map(
+        move |(sizes, named, policies, scoped, max_scheduled)| Setup {
             kind,
             sizes,
             named,
             policies,
             scoped,
+            max_scheduled,
         },
     );
     let shutdown = || select(&[Op::Shutdown, Op::ShutdownNow][..]);
     let late = prop_oneof![15 => op(kind), 1 => shutdown()];
+    let first_shutdown = match kind {
+        Kind::Stealing => {
+            let filling = (pick(), 1..2000_usize)
+                .prop_map(|(from, count)| Op::ShutdownNowWhileFilling(from, count));
+            prop_oneof![2 => shutdown(), 1 => filling].boxed()
+        }
+        _ => shutdown().boxed(),
+    };
     let ops = (
         collection::vec(op(kind), 0..150),
-        shutdown(),
+        first_shutdown,
         collection::vec(late, 0..15),
     );
     (
@@ -183,6 +206,7 @@ fn op(kind: Kind) -> impl Strategy<Value = Op> {
 }
 
 fn way(kind: Kind) -> impl Strategy<Value = Way> {
+    let repeat = select(&[Repeat::FixedRate, Repeat::FixedDelay][..]);
     let nested = (pick(), options()).prop_map(|(from, options)| Way::Nested(from, options));
     prop_oneof![
         8 => options().prop_map(Way::Submit),
@@ -192,6 +216,7 @@ fn way(kind: Kind) -> impl Strategy<Value = Way> {
         2 => pick().prop_map(Way::Permit),
         2 => Just(Way::Scoped),
         2 => time().prop_map(Way::Schedule),
+        2 => (time(), repeat).prop_map(|(first, repeat)| Way::Series(first, repeat)),
     ]
 }
 

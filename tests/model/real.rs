@@ -7,8 +7,8 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use workyard::{
-    Config, Driver, Job, Permit, RejectionPolicy, ScopedHandle, SubmitError, TaskBuilder,
-    TaskError, TaskHandle, ThreadPoolExecutor, Workload, WorkloadConfig, current,
+    Config, Driver, Job, PeriodicHandle, Permit, RejectionPolicy, ScopedHandle, SubmitError,
+    TaskBuilder, TaskError, TaskHandle, ThreadPoolExecutor, Workload, WorkloadConfig, current,
 };
 
 use crate::common::{HOUR, PATIENCE, boom};
@@ -43,6 +43,7 @@ impl Real {
         setup.sizes.apply(&mut config);
         let builder = ThreadPoolExecutor::builder()
             .config(config)
+            .max_scheduled(setup.max_scheduled)
             .work_stealing(setup.kind == Kind::Stealing);
         let (pool, driver) = match setup.kind {
             Kind::Driven => builder
@@ -152,6 +153,11 @@ pub fn hurrying<R>(f: impl FnOnce() -> R) -> R {
 impl Puppet {
     /// Its value is whether it was asked to stop.
     pub fn run(self) -> bool {
+        self.run_once()
+    }
+
+    /// One run of a series, which keeps its puppet between runs.
+    pub fn run_once(&self) -> bool {
         self.record.lock().started.push(self.id);
         if !HURRY.get() {
             self.commands.iter().for_each(|command| command());
@@ -173,19 +179,30 @@ impl Drop for Puppet {
 impl Strings {
     /// Has the running task call `f`.
     pub fn call<R: Send + 'static>(&self, f: impl FnOnce() -> R + Send + 'static) -> R {
+        self.begin(f)()
+    }
+
+    /// As `call`, but it returns at once. The closure that it returns waits for the result.
+    pub fn begin<R: Send + 'static, F: FnOnce() -> R + Send + 'static>(
+        &self,
+        f: F,
+    ) -> impl FnOnce() -> R + use<R, F> {
         let (reply, result) = unbounded();
         self.0
             .send(Box::new(move || _ = reply.send(hurrying(f))))
             .unwrap();
-        result
-            .recv_timeout(PATIENCE)
-            .expect("a call from inside a task does not return")
+        move || {
+            result
+                .recv_timeout(PATIENCE)
+                .expect("a call from inside a task does not return")
+        }
     }
 }
 
 pub enum Handle<'scope> {
     Owned(TaskHandle<bool>),
     Scoped(ScopedHandle<'scope, bool>),
+    Periodic(PeriodicHandle),
 }
 
 impl Handle<'_> {
@@ -193,6 +210,7 @@ impl Handle<'_> {
         match self {
             Self::Owned(handle) => handle.is_finished(),
             Self::Scoped(handle) => handle.is_finished(),
+            Self::Periodic(handle) => handle.is_finished(),
         }
     }
 
@@ -200,22 +218,25 @@ impl Handle<'_> {
         match self {
             Self::Owned(handle) => handle.cancel(),
             Self::Scoped(handle) => handle.cancel(),
+            Self::Periodic(handle) => handle.cancel(),
         }
     }
 
-    pub fn join(self) -> Outcome {
+    /// `None` for a series, whose handle gives no outcome.
+    pub fn join(self) -> Option<Outcome> {
         let result = match self {
             Self::Owned(handle) => handle.join(),
             Self::Scoped(handle) => handle.join(),
+            Self::Periodic(_) => return None,
         };
-        match result {
+        Some(match result {
             Ok(saw_cancel) => Outcome::Value { saw_cancel },
             Err(TaskError::Panicked(_)) => Outcome::Panicked,
             Err(TaskError::Cancelled) => Outcome::Cancelled,
             Err(TaskError::Discarded) => Outcome::Discarded,
             Err(TaskError::Expired) => Outcome::Expired,
             Err(other) => panic!("the model has no such outcome: {other}"),
-        }
+        })
     }
 }
 

@@ -2,10 +2,11 @@
 
 use workyard::{Priority, SubmitError};
 
+use crate::common::HOUR;
 use crate::lane::{Task, Waiter};
 use crate::machine::{Granted, Machine, Tracked};
 use crate::model::{Answer, Outcome, Submitter};
-use crate::op::{Kind, Options, Time, Way, Weight};
+use crate::op::{Kind, Options, Repeat, Time, Way, Weight};
 use crate::real::{Handle, Puppet, hurrying};
 
 impl<'scope> Machine<'scope, '_> {
@@ -17,11 +18,12 @@ impl<'scope> Machine<'scope, '_> {
             weight: Weight::Units(1),
             panics,
             scoped: false,
+            periodic: false,
             local: false,
             arriving: false,
             signalled: false,
         };
-        let (real, (scoped, scope)) = (self.real, self.scope);
+        let (scoped, scope) = self.scope;
         let (answer, expected) = match way {
             Way::Submit(options) | Way::Execute(options) | Way::Async(options) => {
                 self.submit_under_policy(task, way, options)?
@@ -50,35 +52,50 @@ impl<'scope> Machine<'scope, '_> {
                     self.model.submit(task, None, Submitter::Thread)?,
                 )
             }
-            Way::Schedule(time) => {
-                let admission = self.model.admission(lane);
-                // Only in the default workload can a step tell when a due task has left the line.
-                let followed = real.clock.is_some() && (lane == 0 || admission != Answer::Full);
-                let time = if followed { time } else { Time::Far };
-                let workload = &real.workloads[lane];
-                let answer = self.send(task, |puppet| {
-                    workload
-                        .schedule(time.duration(), || puppet.run())
-                        .map(owned)
-                });
-                (answer, self.await_schedule(task, time))
-            }
+            Way::Schedule(time) => self.schedule(task, time, None)?,
+            Way::Series(first, repeat) => self.schedule(task, first, Some(repeat))?,
         };
         assert_eq!(answer, expected, "{way:?}");
         Some(())
     }
 
-    fn await_schedule(&mut self, task: Task, time: Time) -> Answer {
+    /// Returns the pool's answer and the model's.
+    fn schedule(
+        &mut self,
+        mut task: Task,
+        time: Time,
+        repeat: Option<Repeat>,
+    ) -> Option<(Answer, Answer)> {
+        task.periodic = repeat.is_some();
+        let expected = self.model.schedule_admission(task.lane)?;
+        let is_full = self.model.admission(task.lane) == Answer::Full;
+        // Only in the default workload can a step tell when a due task has left the line.
+        let followed = self.real.clock.is_some() && (task.lane == 0 || !is_full);
+        let time = if followed { time } else { Time::Far };
+
+        let (workload, first) = (&self.real.workloads[task.lane], time.duration());
+        let answer = self.send(task, |puppet| {
+            let Some(repeat) = repeat else {
+                return workload.schedule(first, || puppet.run()).map(owned);
+            };
+            let run = move || _ = puppet.run_once();
+            let series = match repeat {
+                Repeat::FixedRate => workload.schedule_at_fixed_rate(first, HOUR, run),
+                Repeat::FixedDelay => workload.schedule_with_fixed_delay(first, HOUR, run),
+            };
+            Ok(Some(Handle::Periodic(series?)))
+        });
+
         let lane = &mut self.model.lanes[task.lane];
-        match time {
-            _ if self.model.closed => return self.model.refuse(task, Answer::ShutDown),
-            Time::Far => lane.scheduled.push(task),
-            Time::Near => {
+        match (expected, time) {
+            (Answer::Ok, Time::Far) => lane.scheduled.push(task),
+            (Answer::Ok, Time::Near) => {
                 lane.line.push_back(Waiter::Due(task));
                 self.real.await_timer();
             }
+            (refusal, _) => _ = self.model.refuse(task, refusal),
         }
-        Answer::Ok
+        Some((answer, expected))
     }
 
     /// Returns the pool's answer and the model's.
