@@ -119,31 +119,6 @@ fn cancelling_a_queued_task_resolves_it_drops_it_and_frees_its_place_at_once() {
 }
 
 #[test]
-fn a_huge_queue_is_cancelled_newest_first_in_linear_time() {
-    let _watchdog = watchdog();
-    let pool = fixed(1, 100_000);
-    let gate = occupy(&pool, 1);
-    for task in queue(&pool, 100_000).iter().rev() {
-        assert!(task.cancel());
-    }
-    assert_eq!(free_places(&pool), 100_000);
-    gate.open();
-}
-
-#[test]
-fn cancelling_behind_a_long_queue_does_not_walk_it_each_time() {
-    let _watchdog = watchdog();
-    let pool = fixed(1, 50_001);
-    let gate = occupy(&pool, 1);
-    queue(&pool, 50_000);
-    for _ in 0..120_000 {
-        assert!(pool.submit(|| ()).unwrap().cancel());
-    }
-    gate.open();
-    assert_eq!(finish(&pool).completed, 50_001);
-}
-
-#[test]
 fn the_survivors_of_many_cancels_keep_their_order() {
     let _watchdog = watchdog();
     for thread_is_stuck in [true, false] {

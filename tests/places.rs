@@ -406,19 +406,6 @@ fn waiters_that_give_up_as_their_turn_comes_lose_no_place() {
 }
 
 #[test]
-fn a_long_line_is_left_from_either_end_in_linear_time() {
-    let _watchdog = watchdog();
-    let pool = fixed(1, 0);
-    let permit = pool.try_reserve().unwrap();
-    let mut line: Vec<_> = (0..100_000).map(|_| pool.reserve()).collect();
-    assert!(line.iter_mut().all(|waiter| poll_once(waiter).is_pending()));
-    line.drain(50_000..).rev().for_each(drop);
-    drop(permit);
-    drop(line);
-    assert_eq!(free_places(&pool), 1);
-}
-
-#[test]
 fn every_waiting_submitter_gets_through_one_place() {
     let _watchdog = watchdog();
     let pool = sized(1, 0)

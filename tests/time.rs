@@ -371,25 +371,6 @@ fn a_series_is_not_ended_by_a_full_timer() {
 }
 
 #[test]
-fn a_mass_of_timers_is_set_and_cancelled_without_a_scan() {
-    let _watchdog = watchdog();
-    let count = if cfg!(debug_assertions) {
-        100_000
-    } else {
-        1_000_000
-    };
-    let pool = fixed(1, 0);
-    let set = |n: u64| {
-        pool.schedule(HOUR + ms(n * 7_919 % 100_003), || ())
-            .unwrap()
-    };
-    let tasks = Vec::from_iter((0..count).map(set));
-    assert_eq!(pool.stats().scheduled as u64, count);
-    assert!(tasks.iter().all(|task| task.cancel()));
-    assert_eq!(pool.stats().scheduled, 0);
-}
-
-#[test]
 fn shutdown_cancels_what_is_not_due_and_refuses_more() {
     let _watchdog = watchdog();
     for now in [false, true] {

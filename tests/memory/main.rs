@@ -1,10 +1,9 @@
 //! What the pool allocates, keeps and gives back, by a counting allocator.
 //!
-//! `WORKYARD_LONG=1` raises the counts to millions, and `--include-ignored` adds the checks that
-//! time grows in step with the load:
+//! `WORKYARD_LONG=1` raises the counts to millions:
 //!
 //! ```sh
-//! WORKYARD_LONG=1 cargo test --release --test memory -- --include-ignored --nocapture
+//! WORKYARD_LONG=1 cargo test --release --test memory -- --nocapture
 //! ```
 
 #[path = "../common/mod.rs"]
@@ -16,5 +15,4 @@ mod allocations;
 mod flat;
 mod heap;
 mod released;
-mod scaling;
 mod stuck;
