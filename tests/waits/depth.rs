@@ -1,0 +1,226 @@
+//! The pool's own nesting never overflows a stack, however long a chain is.
+
+use std::process::Command;
+use std::sync::mpsc::{self, Sender};
+use std::{env, thread};
+
+use workyard::{RejectionPolicy, SubmitError, ThreadPoolExecutor, Workload};
+
+use crate::common::*;
+
+const LENGTH: usize = 100_000;
+const STACK: usize = 2 << 20;
+
+/// 80% of the depth that [`submit_next`] reaches on [`STACK`] in a debug build of 0.1.0, on x86-64.
+const DEPTH_THAT_FITS: usize = 196;
+
+/// Runs the calling test again in a child process, and `body` there, so that an abort fails only
+/// this test. `body` gets a plain thread with a stack of [`STACK`].
+fn in_child_process(body: impl FnOnce() + Send + 'static) {
+    const CHILD: &str = "WORKYARD_TEST_CHILD";
+    if env::var_os(CHILD).is_some() {
+        let _watchdog = watchdog();
+        let thread = thread::Builder::new().stack_size(STACK).spawn(body);
+        return thread.unwrap().join().unwrap();
+    }
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
+        .env(CHILD, "1")
+        .output()
+        .unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let passed = output.status.success() && out.contains("1 passed");
+    assert!(passed, "{}\n{out}\n{err}", output.status);
+}
+
+fn one_thread(capacity: usize, policy: RejectionPolicy) -> ThreadPoolExecutor {
+    let builder = sized(1, capacity).stack_size(STACK);
+    builder.rejection_policy(policy).build().unwrap()
+}
+
+/// Runs `chain` on a pool's thread, with or without stealing.
+fn on_pool_threads(capacity: usize, chain: fn(&Workload) -> usize) {
+    in_child_process(move || {
+        for stealing in [false, true] {
+            let pool = sized(1, capacity).work_stealing(stealing).build().unwrap();
+            let same = pool.clone();
+            assert_eq!(
+                pool.submit(move || chain(&same)).unwrap().join().unwrap(),
+                LENGTH
+            );
+            finish(&pool);
+        }
+    });
+}
+
+/// Runs `chain` on a plain thread, which waits for a pool of two threads.
+fn on_a_plain_thread(capacity: usize, chain: fn(&Workload) -> usize) {
+    in_child_process(move || {
+        let pool = fixed(2, capacity);
+        assert_eq!(chain(&pool), LENGTH);
+        finish(&pool);
+    });
+}
+
+/// Runs `chain` on a plain thread that drives the pool, and so runs the tasks itself.
+fn on_a_driver(capacity: usize, chain: fn(&Workload) -> usize) {
+    in_child_process(move || {
+        let (pool, _driver) = sized(1, capacity).build_driven().unwrap();
+        assert_eq!(chain(&pool), LENGTH);
+    });
+}
+
+fn join_the_one_before(pool: &Workload) -> usize {
+    let first = pool.submit(|| 1).unwrap();
+    let last = (1..LENGTH).fold(first, |before, _| {
+        pool.submit(move || before.join().unwrap() + 1).unwrap()
+    });
+    last.join().unwrap()
+}
+
+fn join_a_child(pool: &Workload) -> usize {
+    fn descend(pool: Workload, left: usize) -> usize {
+        if left == 0 {
+            return 0;
+        }
+        let same = pool.clone();
+        let child = pool.submit(move || descend(same, left - 1));
+        child.unwrap().join().unwrap() + 1
+    }
+    descend(pool.clone(), LENGTH)
+}
+
+fn nest_scopes(pool: &Workload) -> usize {
+    fn descend(pool: &Workload, left: usize) -> usize {
+        let mut depth = 0;
+        if left > 0 {
+            pool.scope(|s| drop(s.submit(|| depth = descend(pool, left - 1) + 1).unwrap()));
+        }
+        depth
+    }
+    descend(pool, LENGTH)
+}
+
+#[test]
+fn joins_of_earlier_tasks_end_on_a_pool_thread() {
+    on_pool_threads(LENGTH, join_the_one_before);
+}
+
+#[test]
+fn joins_of_earlier_tasks_end_from_a_plain_thread() {
+    on_a_plain_thread(LENGTH, join_the_one_before);
+}
+
+#[test]
+fn joins_of_earlier_tasks_end_on_a_driver() {
+    on_a_driver(LENGTH, join_the_one_before);
+}
+
+#[test]
+fn joins_of_children_end_on_a_pool_thread() {
+    on_pool_threads(LENGTH, join_a_child);
+}
+
+#[test]
+fn joins_of_children_end_from_a_plain_thread() {
+    on_a_plain_thread(LENGTH, join_a_child);
+}
+
+#[test]
+fn joins_of_children_end_on_a_driver() {
+    on_a_driver(LENGTH, join_a_child);
+}
+
+#[test]
+fn nested_scopes_end_on_a_pool_thread() {
+    on_pool_threads(4, nest_scopes);
+}
+
+#[test]
+fn nested_scopes_end_from_a_plain_thread() {
+    on_a_plain_thread(4, nest_scopes);
+}
+
+#[test]
+fn nested_scopes_end_on_a_driver() {
+    on_a_driver(4, nest_scopes);
+}
+
+/// Each task submits the next. The last one, or the one that is refused, reports to `end`.
+fn submit_next(pool: Workload, left: usize, end: Sender<Result<(), SubmitError>>) {
+    if left == 0 {
+        return end.send(Ok(())).unwrap();
+    }
+    let (same, report) = (pool.clone(), end.clone());
+    if let Err(error) = pool.execute(move || submit_next(same, left - 1, end)) {
+        report.send(Err(error)).unwrap();
+    }
+}
+
+enum Start {
+    /// In the task that holds the pool's only place.
+    PoolThread,
+    /// On a plain thread, with the pool's only place free.
+    PlainThread,
+    /// On a plain thread, while a permit holds the pool's only place.
+    PlainThreadWithNoPlace,
+}
+
+fn chain_of_submits(
+    policy: RejectionPolicy,
+    start: Start,
+    length: usize,
+) -> Result<(), SubmitError> {
+    let (pool, (end, ended)) = (one_thread(0, policy), mpsc::channel());
+    let same = Workload::clone(&pool);
+    let chain = move || submit_next(same, length, end);
+    match start {
+        Start::PoolThread => pool.execute(chain).unwrap(),
+        Start::PlainThread => chain(),
+        Start::PlainThreadWithNoPlace => {
+            let _only_place = pool.try_reserve().unwrap();
+            chain();
+        }
+    }
+    let end = ended.recv().expect("the chain reports its end");
+    finish(&pool);
+    end
+}
+
+fn ends_or_is_refused(policy: RejectionPolicy, start: Start) {
+    in_child_process(move || {
+        assert_is!(
+            chain_of_submits(policy, start, LENGTH),
+            Ok(()) | Err(SubmitError::Full)
+        );
+    });
+}
+
+#[test]
+fn submits_under_block_end_on_a_pool_thread() {
+    ends_or_is_refused(RejectionPolicy::Block(HOUR), Start::PoolThread);
+}
+
+#[test]
+fn submits_under_block_end_from_a_plain_thread() {
+    ends_or_is_refused(RejectionPolicy::Block(HOUR), Start::PlainThread);
+}
+
+#[test]
+fn submits_under_caller_runs_end_on_a_pool_thread() {
+    ends_or_is_refused(RejectionPolicy::CallerRuns, Start::PoolThread);
+}
+
+#[test]
+fn submits_under_caller_runs_end_on_a_plain_thread() {
+    ends_or_is_refused(RejectionPolicy::CallerRuns, Start::PlainThreadWithNoPlace);
+}
+
+#[test]
+fn a_caller_runs_depth_that_fits_the_stack_is_not_refused() {
+    in_child_process(|| {
+        for start in [Start::PoolThread, Start::PlainThreadWithNoPlace] {
+            chain_of_submits(RejectionPolicy::CallerRuns, start, DEPTH_THAT_FITS).unwrap();
+        }
+    });
+}

@@ -1,0 +1,282 @@
+//! Runs a program's steps on real pools, and records what became of each task.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+use std::time::Duration;
+
+use workyard::{BatchError, Scope, ScopedHandle, SubmitError, TaskError, TaskHandle, Workload};
+
+use crate::pools::{self, Pools};
+use crate::program::{Batch, Options, Program, Step, TaskId, Weight};
+
+/// What a task returns: its own id, as an error if the program says that it fails.
+type Value = Result<TaskId, TaskId>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// `None` if the program never came to submit the task.
+    pub accepted: Option<bool>,
+    pub starts: usize,
+    pub ends: usize,
+    /// The thread that runs it and the step that it began last, for the report of a hang.
+    pub position: Option<(thread::ThreadId, Step)>,
+}
+
+/// The state of one run of a program.
+pub struct Run {
+    pub program: Program,
+    pub pools: Pools,
+    records: Mutex<Vec<Record>>,
+    handles: Handles<TaskHandle<Value>>,
+}
+
+impl Run {
+    pub fn new(program: Program, pools: Pools) -> Self {
+        let records = Mutex::new(vec![Record::default(); program.tasks.len()]);
+        Self {
+            program,
+            pools,
+            records,
+            handles: Handles::new(),
+        }
+    }
+
+    pub fn records(&self) -> MutexGuard<'_, Vec<Record>> {
+        self.records.lock().unwrap()
+    }
+}
+
+/// The handles that have not been joined. Nobody waits for one to arrive, because the pool could
+/// not see that wait.
+struct Handles<H>(Mutex<HashMap<TaskId, H>>);
+
+impl<H> Handles<H> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn put(&self, task: TaskId, handle: H) {
+        self.0.lock().unwrap().insert(task, handle);
+    }
+
+    fn take(&self, task: TaskId) -> Option<H> {
+        self.0.lock().unwrap().remove(&task)
+    }
+}
+
+/// The innermost scope, shared by its body and its tasks.
+#[derive(Clone)]
+struct Scoped<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    handles: Arc<Handles<ScopedHandle<'scope, Value>>>,
+}
+
+/// Every client and every closure owns a clone, so `failures` disconnects when the program ends.
+#[derive(Clone)]
+pub struct Interpreter {
+    pub run: Arc<Run>,
+    pub failures: Sender<String>,
+}
+
+impl Interpreter {
+    pub fn client(self, task: TaskId) {
+        _ = self.task(task, None);
+    }
+
+    fn task(&self, task: TaskId, scoped: Option<&Scoped<'_, '_>>) -> Value {
+        let plan = &self.run.program.tasks[task];
+        self.run.records()[task].starts += 1;
+        // A panic would otherwise go unseen in a task that nobody joins.
+        let steps = AssertUnwindSafe(|| self.steps(task, &plan.steps, scoped));
+        if let Err(panic) = catch_unwind(steps) {
+            let text = panic
+                .downcast_ref::<String>()
+                .map_or("see above", |text| text);
+            _ = self.failures.send(format!("task {task} panicked: {text}"));
+        }
+        self.run.records()[task].ends += 1;
+        self.value(task)
+    }
+
+    fn value(&self, task: TaskId) -> Value {
+        if self.run.program.tasks[task].fails {
+            Err(task)
+        } else {
+            Ok(task)
+        }
+    }
+
+    fn closure(&self, task: TaskId) -> impl FnOnce() -> Value + Send + use<> {
+        let this = self.clone();
+        move || this.task(task, None)
+    }
+
+    fn workload_of(&self, task: TaskId) -> &Workload {
+        &self.run.pools.workloads[self.run.program.tasks[task].workload.unwrap()]
+    }
+
+    fn steps(&self, me: TaskId, steps: &[Step], scoped: Option<&Scoped<'_, '_>>) {
+        let (handles, workloads) = (&self.run.handles, &self.run.pools.workloads);
+        let mark = |step: &Step| {
+            self.run.records()[me].position = Some((thread::current().id(), step.clone()));
+        };
+        for step in steps {
+            mark(step);
+            match *step {
+                Step::Sleep(0) => thread::yield_now(),
+                Step::Sleep(time) => thread::sleep(Duration::from_micros(time)),
+                Step::Submit(task, options) => self.submit(task, options),
+                Step::Schedule(task, delay) => {
+                    let delay = Duration::from_micros(delay);
+                    let handle = self.workload_of(task).schedule(delay, self.closure(task));
+                    handles.put(task, handle.unwrap());
+                    self.note(task, Ok(()));
+                }
+                Step::SubmitScoped(task) => self.submit_scoped(task, scoped.unwrap()),
+                Step::Join(task) => {
+                    if let Some(handle) = handles.take(task) {
+                        self.check(task, handle.join());
+                    } else if let Some(handle) = scoped.and_then(|s| s.handles.take(task)) {
+                        self.check(task, handle.join());
+                    }
+                }
+                Step::JoinTimed(task, time) => {
+                    if let Some(handle) = handles.take(task) {
+                        let timed = handle.join_timeout(Duration::from_micros(time));
+                        self.check(task, timed.unwrap_or_else(|late| late.into_handle().join()));
+                    }
+                }
+                Step::Scope(workload, ref body) => workloads[workload].scope(|scope| {
+                    let handles = Arc::new(Handles::new());
+                    self.steps(me, body, Some(&Scoped { scope, handles }));
+                    mark(step);
+                }),
+                Step::Batch(kind, workload, ref members) => {
+                    self.batch(me, kind, &workloads[workload], members);
+                }
+            }
+        }
+    }
+
+    fn submit(&self, task: TaskId, options: Options) {
+        let mut builder = self.workload_of(task).task();
+        builder = match self.run.program.tasks[task].weight {
+            Weight::One => builder,
+            Weight::Heavy(weight) => builder.weight(weight),
+            Weight::Exclusive => builder.exclusive(),
+        };
+        if let Some(policy) = options.policy {
+            builder = builder.rejection_policy(pools::policy(policy));
+        }
+        if let Some(priority) = options.priority {
+            builder = builder.priority(priority);
+        }
+        if options.prefer_fairness {
+            builder = builder.prefer_fairness();
+        }
+        let closure = self.closure(task);
+        let answer = if options.detached {
+            builder.execute(move || _ = closure())
+        } else {
+            builder
+                .submit(closure)
+                .map(|handle| self.run.handles.put(task, handle))
+        };
+        self.note(task, answer);
+    }
+
+    fn submit_scoped(&self, task: TaskId, scoped: &Scoped<'_, '_>) {
+        let (this, inner) = (self.clone(), scoped.clone());
+        let handle = scoped.scope.submit(move || this.task(task, Some(&inner)));
+        scoped
+            .handles
+            .put(task, handle.expect("a scope waits for places"));
+        self.note(task, Ok(()));
+    }
+
+    fn batch(&self, me: TaskId, kind: Batch, workload: &Workload, members: &[TaskId]) {
+        let closures = members.iter().map(|&task| self.closure(task));
+        let this = self.clone();
+        let apply = move |task| this.task(task, None);
+        let in_order = |results: Vec<_>| {
+            assert_eq!(results.len(), members.len());
+            members
+                .iter()
+                .zip(results)
+                .for_each(|(&task, result)| self.check(task, result));
+        };
+        let cancellable = self.run.program.tasks[me].cancellable;
+        let is_expected = |error: &BatchError<TaskId>| match error {
+            BatchError::Failed(task) => members.contains(task),
+            BatchError::Task(TaskError::Cancelled) => cancellable,
+            _ => false,
+        };
+        if kind != Batch::Group {
+            members.iter().for_each(|&task| self.note(task, Ok(())));
+        }
+        match kind {
+            Batch::InvokeAll => in_order(workload.invoke_all(closures)),
+            Batch::Map => in_order(workload.map(members.to_vec(), apply).collect()),
+            Batch::MapUnordered => {
+                let results = workload.map_unordered(members.to_vec(), apply);
+                self.check_unordered(members, results.collect());
+            }
+            Batch::TryInvokeAll => match workload.try_invoke_all(closures) {
+                Ok(values) => assert_eq!(values, members),
+                Err(error) => assert!(is_expected(&error), "{error:?}"),
+            },
+            Batch::InvokeAny => match workload.invoke_any(closures) {
+                Ok(winner) => assert!(members.contains(&winner)),
+                Err(all) => {
+                    assert!(all.errors().iter().all(is_expected), "{all:?}");
+                    assert!(
+                        cancellable || all.errors().len() == members.len(),
+                        "{all:?}"
+                    );
+                }
+            },
+            Batch::Group => {
+                let (mut group, mut accepted) = (workload.group(), Vec::new());
+                for (&task, closure) in members.iter().zip(closures) {
+                    self.note(task, group.submit(closure).map(|()| accepted.push(task)));
+                }
+                let results = std::iter::from_fn(|| group.join_next());
+                self.check_unordered(&accepted, results.collect());
+            }
+        }
+    }
+
+    fn note(&self, task: TaskId, answer: Result<(), SubmitError>) {
+        assert!(
+            matches!(answer, Ok(()) | Err(SubmitError::Full)),
+            "{answer:?} for task {task}"
+        );
+        self.run.records()[task].accepted = Some(answer.is_ok());
+    }
+
+    fn check(&self, task: TaskId, result: Result<Value, TaskError>) {
+        match result {
+            Ok(value) => assert_eq!(value, self.value(task)),
+            Err(TaskError::Cancelled) if self.run.program.tasks[task].cancellable => (),
+            Err(error) => panic!("{error:?} from task {task}"),
+        }
+    }
+
+    /// The values are matched to their tasks, and the errors to the tasks that are left.
+    fn check_unordered(&self, members: &[TaskId], mut results: Vec<Result<Value, TaskError>>) {
+        assert_eq!(results.len(), members.len());
+        for &task in members {
+            let own = results
+                .iter()
+                .position(|r| matches!(r, Ok(v) if *v == self.value(task)));
+            let index = own.or_else(|| results.iter().position(Result::is_err));
+            self.check(
+                task,
+                results.swap_remove(index.expect("each task has a result")),
+            );
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! A program, as plain data. Times are in microseconds.
+
+use std::fmt;
+
+use workyard::Priority;
+
+/// An index into [`Program::tasks`].
+pub type TaskId = usize;
+/// An index into [`Program::workloads`].
+pub type WorkloadId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub pools: Vec<Pool>,
+    pub workloads: Vec<Workload>,
+    pub tasks: Vec<Task>,
+    /// The tasks that no pool runs. Each has a plain thread of its own.
+    pub clients: Vec<TaskId>,
+    /// The client on whose thread the driven pool runs, once that client's own steps are done.
+    pub driver: Option<TaskId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub scheduler: Scheduler,
+    pub core: usize,
+    pub max: usize,
+    pub threads_first: bool,
+    pub prestart: bool,
+    /// Idle threads leave almost at once.
+    pub brief_threads: bool,
+    pub slow_hooks: Vec<Hook>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scheduler {
+    Shared,
+    Stealing,
+    Driven,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Hook {
+    ThreadStart,
+    ThreadStop,
+    BeforeTask,
+    AfterTask,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub pool: usize,
+    /// False for the pool's default workload.
+    pub named: bool,
+    pub queue: usize,
+    pub limit: Option<usize>,
+    /// Its tasks may be exclusive.
+    pub exclusives: bool,
+    pub priority: Priority,
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Policy {
+    Abort,
+    CallerRuns,
+    BlockBriefly,
+    BlockForever,
+    /// A custom policy that calls `Job::run`.
+    RunJob,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    /// `None` for a client.
+    pub workload: Option<WorkloadId>,
+    pub weight: Weight,
+    /// It returns `Err`, which `try_invoke_all` and `invoke_any` act on.
+    pub fails: bool,
+    /// A batch may cancel it, or a task that passes its cancellation on to it.
+    pub cancellable: bool,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Weight {
+    #[default]
+    One,
+    Heavy(usize),
+    Exclusive,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Sleep(u64),
+    Submit(TaskId, Options),
+    /// Schedules a task with this delay.
+    Schedule(TaskId, u64),
+    /// Submits to the innermost scope, from its body or from one of its tasks.
+    SubmitScoped(TaskId),
+    /// Does nothing if the task was refused, or if its submit has not returned yet.
+    Join(TaskId),
+    /// A join with this timeout, and then a plain one if that passes.
+    JoinTimed(TaskId, u64),
+    Scope(WorkloadId, Vec<Step>),
+    Batch(Batch, WorkloadId, Vec<TaskId>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub policy: Option<Policy>,
+    pub priority: Option<Priority>,
+    pub prefer_fairness: bool,
+    /// `execute` instead of `submit`.
+    pub detached: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Batch {
+    InvokeAll,
+    TryInvokeAll,
+    InvokeAny,
+    Map,
+    MapUnordered,
+    Group,
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn list(f: &mut fmt::Formatter<'_>, items: &[impl fmt::Debug]) -> fmt::Result {
+            let mut numbered = items.iter().enumerate();
+            numbered.try_for_each(|(index, item)| writeln!(f, "{index:3} {item:?}"))
+        }
+        list(f, &self.pools)?;
+        list(f, &self.workloads)?;
+        list(f, &self.tasks)?;
+        write!(f, "clients {:?}, driver {:?}", self.clients, self.driver)
+    }
+}
