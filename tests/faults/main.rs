@@ -7,6 +7,7 @@ mod abandoned;
 mod hedging;
 mod lifecycle;
 mod nesting;
+mod over_the_limit;
 mod stealing;
 mod timers;
 mod two_pools;
