@@ -7,7 +7,8 @@ use crate::config::{Config, Growth, validate_name};
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
 use crate::policy::RejectionPolicy;
-use crate::pool::{Pool, ProbeFactory, Setup};
+use crate::pool::ops::open;
+use crate::pool::{ProbeFactory, Setup};
 use crate::sync::{Mutex, thread};
 use crate::task::TaskInfo;
 use crate::unwind::Panic;
@@ -353,7 +354,7 @@ impl Builder {
         + Sync
         + 'static,
     ) -> Self {
-        self.setup.spawner = Box::new(f);
+        self.setup.spawner = Some(Box::new(f));
         self
     }
 
@@ -512,7 +513,7 @@ impl Builder {
     /// ```
     pub fn build(self) -> Result<ThreadPoolExecutor, ConfigError> {
         let (setup, config) = self.finish()?;
-        Ok(ThreadPoolExecutor::open(&Pool::new(setup, &config)))
+        Ok(ThreadPoolExecutor::open(open::open(setup, &config)))
     }
 
     pub(crate) fn finish(self) -> Result<(Setup, Config), ConfigError> {

@@ -119,10 +119,15 @@ impl Config {
 
     /// What a workload of this pool starts with.
     pub(crate) fn for_workload(&self) -> WorkloadConfig {
+        self.apply_to(WorkloadConfig::default())
+    }
+
+    /// Replaces those of a workload's settings that a `Config` has too.
+    pub(crate) fn apply_to(&self, workload: WorkloadConfig) -> WorkloadConfig {
         WorkloadConfig {
             queue_capacity: self.queue_capacity,
             rejection_policy: self.rejection_policy.clone(),
-            ..WorkloadConfig::default()
+            ..workload
         }
     }
 }

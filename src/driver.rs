@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::builder::Builder;
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
-use crate::pool::{Engine, Pool};
-use crate::sync::thread;
+use crate::pool::DriverLoop;
+use crate::pool::ops::open;
 
 impl Builder {
     /// Makes a pool whose tasks run only on the calling thread, when it calls the [`Driver`].
@@ -35,14 +35,15 @@ impl Builder {
     pub fn build_driven(self) -> Result<(ThreadPoolExecutor, Driver), ConfigError> {
         let (mut setup, mut config) = self.finish()?;
         (config.core_threads, config.max_threads) = (1, 1);
-        setup.driver = Some(thread::current().id());
+        setup.driven = true;
         setup.work_stealing = false;
-        let pool = Pool::new(setup, &config);
-        let executor = ThreadPoolExecutor::open(&pool);
+        let default = open::open(setup, &config);
+        let pool = Arc::clone(default.pool());
+        let executor = ThreadPoolExecutor::open(default);
         Ok((
             executor,
             Driver {
-                engine: Engine::new(pool),
+                inner: DriverLoop::new(pool),
                 _not_send: PhantomData,
             },
         ))
@@ -78,7 +79,7 @@ impl Builder {
 /// ```
 #[must_use = "dropping the driver shuts its pool down"]
 pub struct Driver {
-    engine: Engine,
+    inner: DriverLoop,
     _not_send: PhantomData<*const ()>,
 }
 
@@ -99,7 +100,7 @@ impl Driver {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run_pending(&self) -> usize {
-        self.engine.run_pending()
+        self.inner.run_pending()
     }
 
     /// Runs tasks as they come, until the pool is shut down and has none left.
@@ -116,7 +117,7 @@ impl Driver {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run(&self) {
-        self.engine.run();
+        self.inner.run();
     }
 
     /// Calls `f` whenever [`run_pending`](Self::run_pending) should be called: when work arrives or
@@ -139,20 +140,20 @@ impl Driver {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn on_work(&self, f: impl Fn() + Send + Sync + 'static) {
-        self.engine.on_work(Arc::new(f));
+        self.inner.on_work(Arc::new(f));
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.engine.abandon();
+        self.inner.abandon();
     }
 }
 
 impl fmt::Debug for Driver {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Driver")
-            .field("pool", &self.engine.pool().name())
+            .field("pool", &self.inner.pool().name())
             .finish_non_exhaustive()
     }
 }

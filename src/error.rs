@@ -69,6 +69,12 @@ pub enum TaskError {
     /// An item of a batch could not be submitted.
     #[error("the task could not be submitted")]
     Refused(#[source] SubmitError),
+    /// The task never ran, because the tasks that waited for it held too much of its workload's
+    /// limit for it ever to start. It counts as cancelled.
+    #[error(
+        "the task can never start, because the tasks that wait for it use up its workload's limit: raise max_concurrency, or submit it to another workload"
+    )]
+    Deadlocked,
 }
 
 /// The task has been asked to stop. Returned by [`current::sleep`](crate::current::sleep).

@@ -9,7 +9,8 @@ use std::{fmt, io};
 
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::pool::Pool;
+use crate::pool::ops::{open, publish, reconfigure, shutdown};
+use crate::pool::{Pool, WorkloadRef};
 use crate::stats::Stats;
 use crate::sync::{Listener, deadline_after};
 use crate::task::Job;
@@ -36,12 +37,13 @@ use crate::workload::{Owner, Workload, WorkloadBuilder};
 pub struct ThreadPoolExecutor(Workload);
 
 impl ThreadPoolExecutor {
-    pub(crate) fn open(pool: &Arc<Pool>) -> Self {
-        Self(Owner::new(pool.default_port()).default_workload())
+    pub(crate) fn open(default: Arc<WorkloadRef>) -> Self {
+        publish(default.pool());
+        Self(Owner::new(default).default_workload())
     }
 
     fn pool(&self) -> &Arc<Pool> {
-        &self.0.port().pool
+        self.0.inner().pool()
     }
 
     /// The pool's name, which its threads' names start with.
@@ -69,7 +71,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn config(&self) -> Config {
-        self.pool().config()
+        reconfigure::pool_config(self.0.inner())
     }
 
     /// Changes the settings, all or none, at once. Edits run one at a time.
@@ -102,7 +104,7 @@ impl ThreadPoolExecutor {
         alias = "setKeepAliveTime"
     )]
     pub fn reconfigure(&self, edit: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
-        self.pool().reconfigure(edit)
+        reconfigure::edit_pool(self.0.inner(), edit)
     }
 
     /// Starts the core threads that are missing, and returns how many it started.
@@ -122,7 +124,7 @@ impl ThreadPoolExecutor {
     /// ```
     #[doc(alias = "prestartAllCoreThreads")]
     pub fn prestart_core_threads(&self) -> io::Result<usize> {
-        self.pool().prestart()
+        open::prestart(self.pool())
     }
 
     /// The figures of all its workloads together, past ones included.
@@ -138,7 +140,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn stats(&self) -> Stats {
-        self.pool().stats()
+        self.0.inner().pool_stats()
     }
 
     /// Starts building a named workload.
@@ -210,7 +212,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn wait_idle(&self) {
-        self.pool().wait_idle();
+        shutdown::wait_idle(self.0.inner());
     }
 
     /// Refuses new tasks, cancels scheduled ones that are not due, and lets the rest finish. It
@@ -231,7 +233,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn shutdown(&self) {
-        self.pool().shutdown();
+        shutdown::shutdown(self.pool());
     }
 
     /// Shuts down, asks the running tasks to [stop](crate::current), and hands back those that have
@@ -254,7 +256,7 @@ impl ThreadPoolExecutor {
     /// ```
     #[doc(alias = "shutdownNow")]
     pub fn shutdown_now(&self) -> Vec<Job> {
-        self.pool().shutdown_now()
+        shutdown::shutdown_now(self.pool())
     }
 
     /// Blocks until the pool has terminated and its threads have exited, thread-local destructors
@@ -280,7 +282,7 @@ impl ThreadPoolExecutor {
     /// ```
     #[doc(alias = "awaitTermination")]
     pub fn await_termination(&self, timeout: Duration) -> bool {
-        self.pool().await_exit(deadline_after(timeout))
+        shutdown::await_exit(self.0.inner(), deadline_after(timeout))
     }
 
     /// A future that is ready once the pool [has terminated](Self::is_terminated).
@@ -319,7 +321,7 @@ impl ThreadPoolExecutor {
     /// ```
     pub fn close(&self) {
         self.shutdown();
-        self.pool().await_exit(None);
+        shutdown::await_exit(self.0.inner(), None);
     }
 
     /// Whether the pool refuses new tasks.
@@ -336,7 +338,7 @@ impl ThreadPoolExecutor {
     /// ```
     #[doc(alias = "isShutdown")]
     pub fn is_shutdown(&self) -> bool {
-        self.pool().is_shutdown()
+        shutdown::is_shutdown(self.pool())
     }
 
     /// Whether the pool is shut down and every task and hook has finished.
@@ -355,7 +357,7 @@ impl ThreadPoolExecutor {
     /// ```
     #[doc(alias = "isTerminated")]
     pub fn is_terminated(&self) -> bool {
-        self.pool().is_terminated()
+        shutdown::is_terminated(self.pool())
     }
 }
 
@@ -440,13 +442,13 @@ impl Future for Terminated {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Self { pool, listener } = self.get_mut();
-        pool.poll_terminated(listener, cx.waker())
+        shutdown::poll_terminated(pool, listener, cx.waker())
     }
 }
 
 impl Drop for Terminated {
     fn drop(&mut self) {
-        self.pool.stop_listening(&mut self.listener);
+        shutdown::stop_listening(&self.pool, &mut self.listener);
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use crate::error::SubmitError;
-use crate::pool::{Place, Spot};
+use crate::pool::{Acquire, Reservation};
 use crate::workload::Workload;
 
 impl Workload {
@@ -29,7 +28,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn try_reserve(&self) -> Result<Permit, SubmitError> {
-        self.port().try_reserve().map(Permit)
+        Reservation::try_new(self.inner()).map(Permit)
     }
 
     /// Waits for a place, without consulting the rejection policy. Waiters are served in the order
@@ -55,7 +54,7 @@ impl Workload {
     /// # Ok(()) }
     /// ```
     pub fn reserve(&self) -> Reserve {
-        Reserve(Spot::new(Arc::clone(self.port())))
+        Reserve(Acquire::for_future(self.inner()))
     }
 }
 
@@ -75,7 +74,7 @@ impl Workload {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a permit gives its place back"]
-pub struct Permit(pub(crate) Place);
+pub struct Permit(pub(crate) Reservation);
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -101,13 +100,14 @@ impl fmt::Debug for Permit {
 /// # Ok(()) }
 /// ```
 #[must_use = "futures do nothing unless polled"]
-pub struct Reserve(Spot);
+pub struct Reserve(pub(crate) Acquire);
 
 impl Future for Reserve {
     type Output = Result<Permit, SubmitError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(ready!(self.0.poll(cx.waker())).map(Permit))
+        let turn = self.0.poll(cx.waker());
+        turn.map_or(Poll::Pending, |place| Poll::Ready(place.map(Permit)))
     }
 }
 

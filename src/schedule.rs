@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crate::error::SubmitError;
+use crate::pool::ops::submit;
 use crate::sync::{Deadline, Instant, deadline_after};
-use crate::task::{Body, Cell, Once, Step, TaskHandle, Trace};
+use crate::task::{Body, Cell, Extras, Once, Step, TaskHandle, Trace};
 use crate::unwind;
 use crate::workload::Workload;
 
@@ -177,15 +178,15 @@ impl Workload {
         body: B,
         trace: Option<Trace>,
     ) -> Result<TaskHandle<B::Output>, SubmitError> {
-        let port = self.port();
-        let mut options = port.options(trace);
+        let inner = self.inner();
+        let mut options = inner.complete(Extras::default(), trace).into_options();
         options.edit().scheduled = true;
-        let (task, handle) = TaskHandle::pair(Cell::new(body, options, ()), port.host());
+        let (task, handle) = TaskHandle::pair(Cell::new(body, options, ()), inner.clone());
         if B::REPEATS {
             // One overload must not end a series.
-            task.pin();
+            task.set_unevictable();
         }
-        port.schedule(task, due).map(|()| handle)
+        submit::schedule(inner, task, due).map(|()| handle)
     }
 }
 

@@ -9,10 +9,11 @@ use tracing::Span;
 use crate::error::SubmitError;
 use crate::permit::Permit;
 use crate::policy::RejectionPolicy;
-use crate::pool::{Place, Port};
+use crate::pool::ops::submit;
+use crate::pool::{Reservation, WorkloadRef};
 use crate::priority::Priority;
 use crate::sync::deadline_after;
-use crate::task::{Host, Options, Task, TaskHandle, TaskInfo, Trace, Weight};
+use crate::task::{Extras, Task, TaskHandle, TaskInfo, Trace, Weight};
 use crate::workload::Workload;
 
 impl Workload {
@@ -28,7 +29,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn task(&self) -> TaskBuilder<'_> {
-        TaskBuilder::new(Target::Workload(self.port()))
+        TaskBuilder::new(Target::Workload(self.inner()))
     }
 
     /// As [`submit`](Self::submit), but it never blocks this thread or runs the task on it.
@@ -136,32 +137,31 @@ impl Permit {
 #[must_use = "a builder does nothing until the task is submitted"]
 pub struct TaskBuilder<'a> {
     target: Target<'a>,
-    options: Options,
+    extras: Extras,
     policy: Option<RejectionPolicy>,
     span: Option<Span>,
     start_within: Option<Duration>,
 }
 
 enum Target<'a> {
-    Workload(&'a Arc<Port>),
-    Place(Place),
+    Workload(&'a Arc<WorkloadRef>),
+    Place(Reservation),
 }
 
 impl Target<'_> {
-    fn port(&self) -> &Arc<Port> {
+    fn workload(&self) -> &Arc<WorkloadRef> {
         match self {
-            Self::Workload(port) => port,
-            Self::Place(place) => place.port(),
+            Self::Workload(workload) => workload,
+            Self::Place(place) => place.workload(),
         }
     }
 }
 
 impl<'a> TaskBuilder<'a> {
     fn new(target: Target<'a>) -> Self {
-        let options = target.port().options(None);
         Self {
             target,
-            options,
+            extras: Extras::default(),
             policy: None,
             span: None,
             start_within: None,
@@ -180,8 +180,8 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        let workload = self.target.port().info().workload.clone();
-        self.options.edit().info = Some(TaskInfo {
+        let workload = self.target.workload().info().workload.clone();
+        self.extras.edit().info = Some(TaskInfo {
             name: Some(name.into()),
             workload,
         });
@@ -241,7 +241,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn priority(mut self, priority: Priority) -> Self {
-        self.options.edit().priority = Some(priority);
+        self.extras.edit().priority = Some(priority);
         self
     }
 
@@ -265,7 +265,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn weight(mut self, weight: usize) -> Self {
-        self.options.edit().weight = Some(Weight::Units(weight));
+        self.extras.edit().weight = Some(Weight::Units(weight));
         self
     }
 
@@ -289,7 +289,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn exclusive(mut self) -> Self {
-        self.options.edit().weight = Some(Weight::Exclusive);
+        self.extras.edit().weight = Some(Weight::Exclusive);
         self
     }
 
@@ -336,7 +336,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn prefer_fairness(mut self) -> Self {
-        self.options.edit().fair = true;
+        self.extras.edit().fair = true;
         self
     }
 
@@ -358,7 +358,11 @@ impl<'a> TaskBuilder<'a> {
         mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) = TaskHandle::once(f, self.take_options(), self.target.port().host());
+        let (task, handle) = TaskHandle::once(
+            f,
+            self.take_extras().into_options(),
+            self.target.workload().clone(),
+        );
         self.send(task).map(|()| handle)
     }
 
@@ -378,7 +382,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(mut self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        let task = Task::detached(f, self.take_options());
+        let task = Task::bare(f, self.take_extras());
         self.send(task)
     }
 
@@ -405,27 +409,32 @@ impl<'a> TaskBuilder<'a> {
         mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) = TaskHandle::once(f, self.take_options(), self.target.port().host());
+        let (task, handle) = TaskHandle::once(
+            f,
+            self.take_extras().into_options(),
+            self.target.workload().clone(),
+        );
         match self.target {
-            Target::Workload(port) => port.submit_async(task, self.policy).await?,
+            Target::Workload(workload) => submit::submit_async(workload, task, self.policy).await?,
             Target::Place(place) => place.submit(task)?,
         }
         Ok(handle)
     }
 
     /// The options, with what depends on the moment of submission filled in.
-    fn take_options(&mut self) -> Options {
-        let mut options = std::mem::take(&mut self.options);
-        options.set_trace(self.span.take().map_or_else(Trace::current, Trace::within));
-        if let Some(time) = self.start_within {
-            options.edit().deadline = deadline_after(time);
+    #[inline]
+    fn take_extras(&mut self) -> Extras {
+        let mut extras = std::mem::take(&mut self.extras);
+        if let Some(at) = self.start_within.and_then(deadline_after) {
+            extras.set_deadline(at);
         }
-        options
+        let trace = self.span.take().map_or_else(Trace::current, Trace::within);
+        self.target.workload().complete(extras, trace)
     }
 
     fn send(self, task: Task) -> Result<(), SubmitError> {
         match self.target {
-            Target::Workload(port) => port.submit(task, self.policy),
+            Target::Workload(workload) => submit::submit(workload, task, self.policy),
             Target::Place(place) => place.submit(task),
         }
     }
@@ -433,7 +442,7 @@ impl<'a> TaskBuilder<'a> {
 
 impl fmt::Debug for TaskBuilder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let info = self.options.info_or(self.target.port().info());
+        let info = self.extras.options().info_or(self.target.workload().info());
         f.debug_struct("TaskBuilder")
             .field("info", info)
             .finish_non_exhaustive()

@@ -68,6 +68,10 @@ impl Panic {
         panic::resume_unwind(payload.expect("only `resume` and `drop` take the payload"))
     }
 
+    pub(crate) fn from_message(message: String) -> Self {
+        caught(Box::new(message))
+    }
+
     /// Logs a panic that nobody will receive. `source` says what panicked.
     pub(crate) fn log(&self, source: &'static str) {
         // A subscriber that panics leaves nowhere to report to.

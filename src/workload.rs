@@ -7,11 +7,12 @@ use std::sync::{Arc, Weak};
 use crate::config::{WorkloadConfig, validate_name};
 use crate::error::{ConfigError, SubmitError};
 use crate::policy::RejectionPolicy;
-use crate::pool::Port;
+use crate::pool::WorkloadRef;
+use crate::pool::ops::{open, publish, reconfigure, shutdown, submit};
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::Mutex;
-use crate::task::{Host, Task, TaskHandle, Trace};
+use crate::task::{Task, TaskHandle};
 
 /// A stream of tasks with its own queue, rejection policy and counters. Only the threads are shared
 /// with the pool's other workloads, so one that floods never makes another refuse a task.
@@ -38,19 +39,19 @@ use crate::task::{Host, Task, TaskHandle, Trace};
 pub struct Workload(Arc<Shared>);
 
 struct Shared {
-    port: Arc<Port>,
+    inner: Arc<WorkloadRef>,
     owner: Arc<Owner>,
 }
 
 /// What every clone of a pool and of its workloads shares. Dropping it shuts the pool down.
 pub(crate) struct Owner {
-    default: Arc<Port>,
+    default: Arc<WorkloadRef>,
     /// The named workloads that have a clone.
     named: Mutex<BTreeMap<String, Weak<Shared>>>,
 }
 
 impl Owner {
-    pub(crate) fn new(default: Arc<Port>) -> Arc<Self> {
+    pub(crate) fn new(default: Arc<WorkloadRef>) -> Arc<Self> {
         Arc::new(Self {
             default,
             named: Mutex::default(),
@@ -59,7 +60,7 @@ impl Owner {
 
     pub(crate) fn default_workload(self: Arc<Self>) -> Workload {
         Workload(Arc::new(Shared {
-            port: Arc::clone(&self.default),
+            inner: Arc::clone(&self.default),
             owner: self,
         }))
     }
@@ -76,13 +77,13 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.default.pool.shutdown();
+        shutdown::shutdown(self.default.pool());
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let Some(name) = self.port.info().workload() else {
+        let Some(name) = self.inner.info().workload() else {
             return;
         };
         let mut named = self.owner.named.lock();
@@ -125,9 +126,9 @@ impl Workload {
         &self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let port = self.port();
-        let (task, handle) = TaskHandle::once(f, port.options(Trace::current()), port.host());
-        port.submit(task, None).map(|()| handle)
+        let inner = self.inner();
+        let (task, handle) = TaskHandle::once(f, inner.plain().into_options(), inner.clone());
+        submit::submit(inner, task, None).map(|()| handle)
     }
 
     /// Submits a task whose result nobody needs. A panic in it is logged.
@@ -150,8 +151,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        let port = self.port();
-        port.submit(Task::detached(f, port.options(Trace::current())), None)
+        submit::submit(self.inner(), Task::bare(f, self.inner().plain()), None)
     }
 
     /// Replaces the rejection policy for tasks submitted from now on.
@@ -167,7 +167,7 @@ impl Workload {
     /// ```
     #[doc(alias = "setRejectedExecutionHandler")]
     pub fn set_rejection_policy(&self, policy: RejectionPolicy) {
-        self.port().set_rejection_policy(policy);
+        reconfigure::set_rejection_policy(self.inner(), policy);
     }
 
     /// The workload's name. The default workload goes by its pool's.
@@ -181,10 +181,10 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn name(&self) -> &str {
-        self.port()
+        self.inner()
             .info()
             .workload()
-            .unwrap_or(self.port().pool.name())
+            .unwrap_or(self.inner().pool().name())
     }
 
     /// The figures of this workload's tasks, and of the pool's threads.
@@ -201,7 +201,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn stats(&self) -> Stats {
-        self.port().stats()
+        self.inner().stats()
     }
 
     /// A copy of the current settings.
@@ -215,7 +215,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn config(&self) -> WorkloadConfig {
-        self.port().config()
+        self.inner().config()
     }
 
     /// Changes the settings, all or none. Edits of one workload run one at a time.
@@ -243,12 +243,12 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn reconfigure(&self, edit: impl FnOnce(&mut WorkloadConfig)) -> Result<(), ConfigError> {
-        self.port().reconfigure(edit)
+        reconfigure::edit_workload(self.inner(), edit)
     }
 
     #[inline]
-    pub(crate) fn port(&self) -> &Arc<Port> {
-        &self.0.port
+    pub(crate) fn inner(&self) -> &Arc<WorkloadRef> {
+        &self.0.inner
     }
 
     pub(crate) fn owner(&self) -> &Arc<Owner> {
@@ -287,7 +287,7 @@ pub struct WorkloadBuilder {
 
 impl WorkloadBuilder {
     pub(crate) fn new(owner: Arc<Owner>, name: String) -> Self {
-        let config = owner.default.pool.config().for_workload();
+        let config = reconfigure::pool_config(&owner.default).for_workload();
         Self {
             owner,
             name,
@@ -414,9 +414,9 @@ impl WorkloadBuilder {
         validate_name(&name)?;
         config.validate()?;
         // Made before the lock is taken, because that calls the metrics recorder.
-        let port = owner.default.pool.add_workload(&name, config);
+        let inner = open::add_workload(owner.default.pool(), Some(&name), config);
         let workload = Workload(Arc::new(Shared {
-            port,
+            inner,
             owner: Arc::clone(&owner),
         }));
         let mut named = owner.named.lock();
@@ -431,7 +431,7 @@ impl WorkloadBuilder {
         }
         named.insert(name, Arc::downgrade(&workload.0));
         drop(named);
-        workload.port().report();
+        publish(workload.inner().pool());
         Ok(workload)
     }
 }

@@ -316,8 +316,9 @@ fn more_than_max_scheduled_is_full_until_one_leaves() {
     let _watchdog = watchdog();
     let pool = sized(1, 5).max_scheduled(2).build().unwrap();
     let named = limited(&pool, 1);
-    let (task, _series) = (
+    let (_other, task, _series) = (
         named.schedule(HOUR, || ()).unwrap(),
+        pool.schedule(HOUR, || ()).unwrap(),
         SERIES[0](&pool, HOUR, HOUR, Box::new(|| ())),
     );
     assert_is!(pool.schedule(HOUR, || ()), Err(SubmitError::Full));
@@ -331,7 +332,7 @@ fn more_than_max_scheduled_is_full_until_one_leaves() {
             named.stats().scheduled,
             pool.stats().rejected
         ),
-        (2, 1, 2)
+        (3, 1, 2)
     );
     outcome(pool.task().start_within(HOUR).submit(|| ()).unwrap()).unwrap();
     task.cancel();

@@ -15,7 +15,7 @@
 //! 4. For the same reason a stored result is taken or dropped within the scope, by a handle that is
 //!    bound to `'scope`. A forgotten handle keeps the task's allocation alive for ever, so its
 //!    result is leaked and never dropped.
-//! 5. What may outlive the scope is a shell in some queue, with neither closure nor result. Reading
+//! 5. What may outlive the scope is a tombstone in some queue, with neither closure nor result. Reading
 //!    its state and freeing it touch nothing borrowed.
 //!
 //! A scoped task is also never handed out as a `Job`, since it meets no policy and `shutdown_now`
@@ -28,7 +28,8 @@ use std::{fmt, mem};
 
 use super::tracker::{Batch, Kind};
 use crate::error::SubmitError;
-use crate::pool::Port;
+use crate::pool::WorkloadRef;
+use crate::task::wait::Runs;
 use crate::task::{Joinable, Once, TaskHandle};
 use crate::unwind;
 
@@ -111,25 +112,23 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// ```
 pub struct ScopedHandle<'scope, T> {
     pub(super) handle: TaskHandle<T>,
-    pub(super) batch: &'scope Batch,
+    _scope: PhantomData<&'scope ()>,
 }
 
 /// Runs `body`, waits for every task that it or they submitted, and resumes any unheard panic.
 pub(super) fn with_scope<'env, R>(
-    port: &Arc<Port>,
+    workload: &Arc<WorkloadRef>,
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
     let scope = Scope {
-        batch: Batch::new(port, Kind::Scope),
+        batch: Batch::new(workload, Kind::Scope),
         _scope: PhantomData,
         _env: PhantomData,
     };
     let result = unwind::catch(|| body(&scope));
     let batch = &scope.batch;
     // Waiting contains the panics of users' code, so only a bug could unwind here.
-    if unwind::catch(|| batch.wait_until(port.on_own_thread(), || batch.is_done().then_some(())))
-        .is_err()
-    {
+    if unwind::catch(|| batch.wait_until(Runs::Inline, || batch.is_done().then_some(()))).is_err() {
         std::process::abort();
     }
     match (result, batch.close()) {
@@ -146,7 +145,7 @@ pub(super) fn with_scope<'env, R>(
 }
 
 impl<'scope> Scope<'scope, '_> {
-    pub(super) fn batch(&self) -> &Batch {
+    pub(super) fn batch(&self) -> &Arc<Batch> {
         &self.batch
     }
 
@@ -194,10 +193,11 @@ impl<'scope> Scope<'scope, '_> {
         // is used after it ends.
         let cell =
             unsafe { mem::transmute::<Arc<dyn Joinable<T> + 'scope>, Arc<dyn Joinable<T>>>(cell) };
-        let (task, handle) = TaskHandle::pair(cell, batch.port().host());
-        batch
-            .submit_pinned(task)
-            .map(|()| ScopedHandle { handle, batch })
+        let (task, handle) = TaskHandle::pair(cell, batch.host());
+        batch.submit_unevictable(task).map(|()| ScopedHandle {
+            handle,
+            _scope: PhantomData,
+        })
     }
 }
 

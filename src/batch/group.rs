@@ -9,7 +9,8 @@ use std::{fmt, mem};
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
 use crate::sync::Listener;
-use crate::task::{Host, Once, Task, TaskHandle};
+use crate::task::wait::Runs;
+use crate::task::{Host, Once, Task, TaskHandle, context};
 use crate::workload::Workload;
 
 impl Workload {
@@ -27,7 +28,7 @@ impl Workload {
     /// ```
     #[doc(alias = "CompletionService", alias = "JoinSet")]
     pub fn group<T: Send + 'static>(&self) -> Group<T> {
-        Group::new(Batch::new(self.port(), Kind::Independent))
+        Group::new(Batch::new(self.inner(), Kind::Independent))
     }
 }
 
@@ -90,22 +91,22 @@ impl<T: Send + 'static> Group<T> {
     }
 
     /// Submits a task that waits for a place.
-    pub(super) fn submit_pinned(
+    pub(super) fn submit_unevictable(
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<(), SubmitError> {
-        self.add(f, Batch::submit_pinned)
+        self.add(f, Batch::submit_unevictable)
     }
 
     fn add(
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
-        send: impl FnOnce(&Batch, Task) -> Result<(), SubmitError>,
+        send: impl FnOnce(&Arc<Batch>, Task) -> Result<(), SubmitError>,
     ) -> Result<(), SubmitError> {
         let key = self.next_key;
         self.next_key = key.wrapping_add(1);
         let cell = self.batch.cell(Once(f), Some(key));
-        let (task, handle) = TaskHandle::pair(cell, self.batch.port().host());
+        let (task, handle) = TaskHandle::pair(cell, self.batch.host());
         send(&self.batch, task).inspect_err(|_| self.batch.forget_key(key))?;
         self.handles.insert(key, handle);
         Ok(())
@@ -115,8 +116,9 @@ impl<T: Send + 'static> Group<T> {
 impl<T> Group<T> {
     /// Blocks until a task has finished and returns its result, or `None` if the group is empty.
     ///
-    /// On one of the pool's own threads it may run the group's tasks, as
-    /// [`join`](TaskHandle::join) does.
+    /// On one of the pool's own threads, if no thread is idle, it runs the group's last task as
+    /// [`join`](TaskHandle::join) does. It has a spare thread run any other, since one of the rest
+    /// might finish first.
     ///
     /// # Examples
     ///
@@ -130,7 +132,8 @@ impl<T> Group<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn join_next(&mut self) -> Option<Result<T, TaskError>> {
-        self.wait_next(self.batch.port().joins_inline())
+        let helps = self.batch.workload().joins_inline();
+        self.wait_next(if helps { Runs::Aside } else { Runs::Never })
     }
 
     /// As [`join_next`](Self::join_next), without blocking. Dropping the future loses no result.
@@ -218,13 +221,13 @@ impl<T> Group<T> {
         &self.batch
     }
 
-    pub(super) fn wait_next(&mut self, inline: bool) -> Option<Result<T, TaskError>> {
-        if inline {
+    pub(super) fn wait_next(&mut self, runs: Runs) -> Option<Result<T, TaskError>> {
+        if context::is_in_a_pool() {
             self.batch
                 .move_inside(self.handles.values().map(TaskHandle::runnable));
         }
         self.batch
-            .wait_until(inline, || poll_next(&self.batch, &mut self.handles))
+            .wait_until(runs, || poll_next(&self.batch, &mut self.handles))
     }
 }
 
@@ -238,7 +241,7 @@ fn poll_next<T>(
     }
     let handle =
         std::iter::from_fn(|| batch.next_finished()).find_map(|key| handles.remove(&key))?;
-    Some(Some(handle.wait(false)))
+    Some(Some(handle.join_running(Runs::Never)))
 }
 
 impl<T> Drop for Group<T> {

@@ -8,6 +8,7 @@ use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::TaskError;
 use crate::sync::Mutex;
+use crate::task::wait::Runs;
 use crate::unwind;
 use crate::workload::Workload;
 
@@ -32,7 +33,7 @@ impl Workload {
         &self,
         closures: impl IntoIterator<Item = impl FnOnce() -> T + Send>,
     ) -> Vec<Result<T, TaskError>> {
-        with_scope(self.port(), |scope| {
+        with_scope(self.inner(), |scope| {
             let handles: Vec<_> = closures.into_iter().map(|f| scope.submit(f)).collect();
             handles
                 .into_iter()
@@ -67,7 +68,7 @@ impl Workload {
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send>,
     ) -> Result<Vec<T>, BatchError<E>> {
         let first_failed = Mutex::new(None);
-        let mut results = with_scope(self.port(), |scope| {
+        let mut results = with_scope(self.inner(), |scope| {
             let (batch, first_failed) = (scope.batch(), &first_failed);
             let fail = move |index: usize| {
                 first_failed.lock().get_or_insert(index);
@@ -78,12 +79,13 @@ impl Workload {
                 // It fails the batch unless the closure runs and succeeds.
                 let index = handles.len();
                 let alarm = OnDrop(Some(move || fail(index)));
+                let is_doomed = batch.is_cancelled();
                 handles.push(scope.submit(move || f().inspect(|_| alarm.defuse())));
-                if first_failed.lock().is_some() {
+                if is_doomed || first_failed.lock().is_some() {
                     break;
                 }
             }
-            batch.wait_until(batch.port().on_own_thread(), || {
+            batch.wait_until(Runs::Inline, || {
                 (batch.is_done() || first_failed.lock().is_some()).then_some(())
             });
             handles
@@ -131,13 +133,13 @@ impl Workload {
         &self,
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
     ) -> Result<T, AllFailed<E>> {
-        let batch = Batch::new(self.port(), Kind::Nested);
+        let batch = Batch::new(self.inner(), Kind::Race);
         let mut group = Group::new(Arc::clone(&batch));
         let mut failures = Vec::new();
         for f in closures {
             // The winner cancels the rest itself, because the caller may be running one of them.
             let winner = Arc::clone(&batch);
-            let submitted = group.submit_pinned(move || {
+            let submitted = group.submit_unevictable(move || {
                 let result = f();
                 let first = result.is_ok() && winner.cancel();
                 (result, first)
@@ -151,7 +153,7 @@ impl Workload {
             }
         }
 
-        while let Some(result) = group.wait_next(self.port().on_own_thread()) {
+        while let Some(result) = group.wait_next(batch.runs_any()) {
             match result {
                 Ok((Ok(value), true)) => {
                     failures

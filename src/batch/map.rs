@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
+use crate::task::wait::Runs;
 use crate::task::{Once, TaskHandle};
 use crate::workload::Workload;
 
@@ -43,7 +44,7 @@ impl Workload {
     {
         Map {
             feed: Feed::new(self, items.into_iter(), f),
-            batch: Batch::new(self.port(), Kind::Nested),
+            batch: Batch::new(self.inner(), Kind::Nested),
             handles: VecDeque::new(),
         }
     }
@@ -67,7 +68,7 @@ impl Workload {
     {
         MapUnordered {
             feed: Feed::new(self, items.into_iter(), f),
-            group: Group::new(Batch::new(self.port(), Kind::Nested)),
+            group: Group::new(Batch::new(self.inner(), Kind::Nested)),
         }
     }
 }
@@ -87,7 +88,7 @@ where
     F: Fn(I::Item) -> T + Send + Sync + 'static,
 {
     fn new(workload: &Workload, items: I, f: F) -> Self {
-        let (places, width) = workload.port().room();
+        let (places, width) = workload.inner().room();
         Self {
             items: Some(items),
             f: Arc::new(f),
@@ -155,10 +156,10 @@ where
     type Item = Result<T, TaskError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let port = self.batch.port();
         while let Some(f) = self.feed.next(self.handles.len()) {
-            let (task, handle) = TaskHandle::pair(self.batch.cell(Once(f), None), port.host());
-            match self.batch.submit_pinned(task) {
+            let (task, handle) =
+                TaskHandle::pair(self.batch.cell(Once(f), None), self.batch.host());
+            match self.batch.submit_unevictable(task) {
                 Ok(()) => self.handles.push_back(handle),
                 Err(error) => self.feed.refuse(error),
             }
@@ -167,7 +168,7 @@ where
             self.batch.let_gather();
         }
         match self.handles.pop_front() {
-            Some(handle) => Some(handle.wait(port.on_own_thread())),
+            Some(handle) => Some(handle.join_running(Runs::Inline)),
             None => self.feed.end(),
         }
     }
@@ -220,7 +221,7 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.group.len()) {
-            if let Err(error) = self.group.submit_pinned(f) {
+            if let Err(error) = self.group.submit_unevictable(f) {
                 self.feed.refuse(error);
             }
         }
@@ -228,8 +229,9 @@ where
         if !batch.has_finished() {
             batch.let_gather();
         }
-        let inline = batch.port().on_own_thread();
-        self.group.wait_next(inline).or_else(|| self.feed.end())
+        self.group
+            .wait_next(Runs::Inline)
+            .or_else(|| self.feed.end())
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::erase::{Scope, ScopedHandle, with_scope};
 use crate::error::TaskError;
+use crate::task::wait::Runs;
 use crate::workload::Workload;
 
 impl Workload {
@@ -37,7 +38,7 @@ impl Workload {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        with_scope(self.port(), body)
+        with_scope(self.inner(), body)
     }
 }
 
@@ -60,7 +61,7 @@ impl<T> ScopedHandle<'_, T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn join(self) -> Result<T, TaskError> {
-        self.handle.wait(self.batch.port().on_own_thread())
+        self.handle.join_running(Runs::Inline)
     }
 
     /// As [`TaskHandle::cancel`](crate::TaskHandle::cancel).

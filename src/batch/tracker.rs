@@ -5,21 +5,31 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use super::unstarted::{Unstarted, offer};
+use super::unstarted::Unstarted;
 use crate::error::SubmitError;
-use crate::pool::Port;
+use crate::pool::WorkloadRef;
+use crate::pool::ops::submit;
 use crate::sync::{
     AtomicBool, AtomicUsize, CachePadded, Event, Listener, Mutex, deadline_after, spin_until,
+    thread,
 };
-use crate::task::current::Caller;
-use crate::task::{Body, Cell, Help, Host, Runnable, Task, Trace, Watcher, wait_helping};
+use crate::task::wait::{Awaited, Members, Runs, Wait};
+use crate::task::{Body, Cell, Host, Id, Runnable, Task, Token, Watcher, context};
 use crate::unwind::Panic;
 
+/// How many tasks a batch may have beyond its workload's places before its owner stops to run them.
+/// Up to there it runs none in a submit, since they may be waiting for what it does next.
+const OVERDRAFT: usize = 256;
+
 pub(super) struct Batch {
-    port: Arc<Port>,
-    /// The task that started it, whose cancellation it passes on.
-    parent: Option<Caller>,
-    cancelled: AtomicBool,
+    workload: Arc<WorkloadRef>,
+    token: Arc<Token>,
+    /// The thread and the depth of the frame that made it, if that is in a pool.
+    owner: Option<(thread::ThreadId, usize)>,
+    /// How many unfinished tasks it may have. `Relaxed`: only the owner uses it, as a cache.
+    allowance: AtomicUsize,
+    /// The last task that a waiter gave to a spare thread.
+    spare: Mutex<Option<Arc<dyn Runnable>>>,
     /// Tasks that have been made and have not finished.
     unfinished: CachePadded<AtomicUsize>,
     /// While a caller lets results gather: how many unfinished tasks to wake it at.
@@ -27,8 +37,8 @@ pub(super) struct Batch {
     /// The keys of finished tasks, in order, if they have keys.
     finished: CachePadded<Mutex<VecDeque<usize>>>,
     unstarted: CachePadded<Unstarted>,
-    /// One of the pool's threads waits for it. Until then `unstarted` has only the tasks that could
-    /// overdraw. `Relaxed`: it changes only through a `&mut Group`.
+    /// A thread of some pool waits for it. Until then `unstarted` is not kept. `Relaxed`: it changes
+    /// only through a `&mut Group`.
     awaited_inside: AtomicBool,
     kind: Kind,
     /// The first panic that no handle delivered, if this is a scope.
@@ -43,6 +53,8 @@ pub(super) enum Kind {
     Nested,
     /// The same, and it takes its tasks' unheard panics.
     Scope,
+    /// The same as `Nested`, and any one task may be all that it needs.
+    Race,
     Independent,
 }
 
@@ -57,8 +69,8 @@ impl Watcher for Member {
         self.batch.kind == Kind::Scope
     }
 
-    fn is_cancelled(&self) -> bool {
-        self.batch.is_cancelled()
+    fn token(&self) -> Option<&Arc<Token>> {
+        Some(&self.batch.token)
     }
 
     fn keep(&self, panic: Panic) -> Option<Panic> {
@@ -85,24 +97,41 @@ impl Watcher for Member {
 }
 
 impl Batch {
-    pub(super) fn new(port: &Arc<Port>, kind: Kind) -> Arc<Self> {
+    pub(super) fn new(workload: &Arc<WorkloadRef>, kind: Kind) -> Arc<Self> {
+        let parent = context::caller_in(workload.pool().id());
+        let inside = context::is_in_a_pool();
         Arc::new(Self {
-            port: Arc::clone(port),
-            parent: port.caller().filter(|_| kind != Kind::Independent),
-            cancelled: AtomicBool::new(false),
+            workload: Arc::clone(workload),
+            token: Token::new(parent.filter(|_| kind != Kind::Independent)),
+            owner: inside.then(this_frame),
+            allowance: AtomicUsize::new(OVERDRAFT),
+            spare: Mutex::default(),
             unfinished: CachePadded::default(),
             notify_at: AtomicUsize::new(usize::MAX),
             finished: CachePadded::default(),
             unstarted: CachePadded::default(),
-            awaited_inside: AtomicBool::new(port.on_own_thread()),
+            awaited_inside: AtomicBool::new(inside),
             kind,
             panic: Mutex::default(),
             changed: CachePadded::default(),
         })
     }
 
-    pub(super) fn port(&self) -> &Arc<Port> {
-        &self.port
+    pub(super) fn workload(&self) -> &WorkloadRef {
+        &self.workload
+    }
+
+    pub(super) fn host(&self) -> Arc<dyn Host> {
+        self.workload.clone()
+    }
+
+    /// Where its owner may run one of its tasks, if it needs only some of them.
+    pub(super) fn runs_any(&self) -> Runs {
+        // With one thread, no other task could finish first.
+        match self.kind == Kind::Race && self.workload.max_threads() > 1 {
+            true => Runs::Aside,
+            false => Runs::Inline,
+        }
     }
 
     /// Makes a task of this batch. It counts as unfinished until it has run or been aborted.
@@ -111,7 +140,7 @@ impl Batch {
         body: B,
         key: Option<usize>,
     ) -> Arc<Cell<B, Member>> {
-        let options = self.port.options(Trace::current());
+        let options = self.workload.plain().into_options();
         self.unfinished.fetch_add(1, SeqCst);
         Cell::new(
             body,
@@ -124,32 +153,42 @@ impl Batch {
     }
 
     /// Submits one of its tasks, to meet the workload's policy.
-    pub(super) fn submit(&self, task: Task) -> Result<(), SubmitError> {
+    pub(super) fn submit(self: &Arc<Self>, task: Task) -> Result<(), SubmitError> {
         let cell = self.awaited_inside.load(Relaxed).then(|| cell_of(&task));
-        self.port.submit(task, None)?;
+        submit::submit(&self.workload, task, None)?;
         cell.into_iter().for_each(|cell| self.note(cell));
         Ok(())
     }
 
-    /// Submits one of its tasks, waiting for a place or, on a pool thread, working for one.
-    pub(super) fn submit_pinned(&self, task: Task) -> Result<(), SubmitError> {
-        task.pin();
-        let may_overdraw = self.port.may_be_overdrawn();
-        let cell = (may_overdraw || self.awaited_inside.load(Relaxed)).then(|| cell_of(&task));
+    /// Submits one of its tasks, waiting for a place or, on a pool thread, going without.
+    pub(super) fn submit_unevictable(self: &Arc<Self>, task: Task) -> Result<(), SubmitError> {
+        let cell = self.awaited_inside.load(Relaxed).then(|| cell_of(&task));
         let mut listener = Listener::default();
-        let submitted = self.port.submit_pinned(task, |waker| {
+        let submitted = submit::submit_unevictable(&self.workload, task, |waker| {
             self.changed.listen(&mut listener, waker);
             self.is_cancelled()
         });
         self.changed.forget(&mut listener);
         submitted?;
         if let Some(cell) = cell {
-            self.note(Arc::clone(&cell));
-            if may_overdraw {
-                self.unstarted.make_room(&self.port, &cell);
-            }
+            self.note(cell);
+            self.work_off_overdraft();
         }
         Ok(())
+    }
+
+    /// Keeps the owner from queuing without bound. It has to wait for the batch in any case, so it may
+    /// run the oldest tasks. Any other submitter may be what they wait for, and goes on at once.
+    fn work_off_overdraft(self: &Arc<Self>) {
+        let is_within = || self.unfinished.load(SeqCst) <= self.allowance.load(Relaxed);
+        if is_within() || self.owner != Some(this_frame()) {
+            return;
+        }
+        let (places, _) = self.workload.room();
+        (self.allowance).store(places.saturating_add(OVERDRAFT), Relaxed);
+        self.wait_until(self.runs_any(), || {
+            (is_within() || self.is_cancelled() || self.unstarted.oldest().is_none()).then_some(())
+        });
     }
 
     /// For a batch that has moved to one of the pool's threads: learns which `tasks` it has.
@@ -164,13 +203,16 @@ impl Batch {
         self.changed.notify_all();
     }
 
-    /// Blocks until `answer` has one. With `inline`, which is for the pool's own threads, it runs
-    /// the batch's queued tasks meanwhile, when no thread is free for them.
-    pub(super) fn wait_until<R>(&self, inline: bool, mut answer: impl FnMut() -> Option<R>) -> R {
+    /// Blocks until `answer` has one. `runs` says where the waiter may start the batch's tasks.
+    pub(super) fn wait_until<R>(
+        self: &Arc<Self>,
+        runs: Runs,
+        mut answer: impl FnMut() -> Option<R>,
+    ) -> R {
         const SPIN: Duration = Duration::from_micros(8);
         const SPIN_GAP: Duration = Duration::from_nanos(500);
         let mut early = answer();
-        if early.is_none() && !inline {
+        if early.is_none() && !self.workload.on_own_thread() {
             spin_until(SPIN, SPIN_GAP, || {
                 early = answer();
                 early.is_some()
@@ -181,15 +223,13 @@ impl Batch {
         }
 
         let mut listener = Listener::default();
-        let answer = wait_helping(&*self.port, |waker| {
+        let awaited = Awaited::Batch(self.clone());
+        let answer = Wait::new(&self.host(), awaited, runs, None).until(|waker| {
             self.changed.listen(&mut listener, waker);
-            answer().ok_or_else(|| {
-                let next = inline.then(|| self.unstarted.oldest()).flatten();
-                next.map_or(Help::Needless, |task| offer(&self.port, task))
-            })
+            answer()
         });
         self.changed.forget(&mut listener);
-        answer
+        answer.expect("only a wait for a place ends early")
     }
 
     /// Gives most of the unfinished tasks a moment to finish, so that a caller who is faster than
@@ -198,7 +238,7 @@ impl Batch {
         const MOMENT: Duration = Duration::from_micros(500);
         const WORTHWHILE: usize = 4;
         let few = self.unfinished.load(SeqCst) / 4;
-        if few < WORTHWHILE || self.port.on_own_thread() {
+        if few < WORTHWHILE || context::is_in_a_pool() {
             return;
         }
         self.notify_at.store(few, SeqCst);
@@ -235,23 +275,58 @@ impl Batch {
     /// Keeps its queued tasks from starting, and asks the running ones to stop. Returns whether this
     /// was the first call.
     pub(super) fn cancel(&self) -> bool {
-        let first = !self.cancelled.swap(true, SeqCst);
+        let first = self.token.cancel();
         if first {
-            self.port.signal().wake_sleepers();
             self.changed.notify_all();
         }
         first
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
-        self.cancelled.load(SeqCst) || self.parent.as_ref().is_some_and(Caller::is_cancelled)
+        self.token.is_cancelled()
     }
 
     /// Ends its part: forgets its tasks, which refer back to it, and returns the unheard panic.
     pub(super) fn close(&self) -> Option<Panic> {
         self.unstarted.replace(VecDeque::new());
+        let _spare = self.spare.lock().take();
+        self.token.unlink();
         self.panic.lock().take()
     }
+}
+
+impl Members for Batch {
+    fn id(&self) -> Id {
+        Id::of(&*self.token)
+    }
+
+    fn unfinished(&self) -> usize {
+        self.unfinished.load(SeqCst)
+    }
+
+    fn count_unstarted(&self) -> usize {
+        self.unstarted.count()
+    }
+
+    fn oldest_unstarted(&self) -> Option<Arc<dyn Runnable>> {
+        self.unstarted.oldest()
+    }
+
+    fn has_result(&self) -> bool {
+        self.has_finished()
+    }
+
+    fn has_spare(&self) -> bool {
+        (self.spare.lock().as_ref()).is_some_and(|task| !task.state().is_done())
+    }
+
+    fn set_spare(&self, task: &Arc<dyn Runnable>) {
+        let _last = self.spare.lock().replace(Arc::clone(task));
+    }
+}
+
+fn this_frame() -> (thread::ThreadId, usize) {
+    (thread::current().id(), context::depth())
 }
 
 fn cell_of(task: &Task) -> Arc<dyn Runnable> {

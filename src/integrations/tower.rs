@@ -8,7 +8,12 @@ use std::time::Duration;
 
 use tower_service::Service;
 
+use crate::pool::Acquire;
 use crate::{Permit, Reserve, SubmitError, TaskError, TaskHandle, Workload};
+
+/// How long a service has to collect a place. It is short, because layers such as `load_shed` poll
+/// once and walk away as a matter of course.
+const PATIENCE: Duration = Duration::from_millis(20);
 
 impl Workload {
     /// A tower [`Service`] that answers each request by running `handler` on this workload. Needs
@@ -129,7 +134,10 @@ where
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), TaskError>> {
         loop {
             match &mut self.place {
-                Place::Unasked => self.place = Place::Awaited(self.workload.reserve()),
+                Place::Unasked => {
+                    self.place =
+                        Place::Awaited(Reserve(Acquire::new(self.workload.inner(), Some(PATIENCE))))
+                }
                 Place::Awaited(reserve) => {
                     let permit = ready!(Pin::new(reserve).poll(cx));
                     self.place = Place::Unasked;

@@ -1,69 +1,37 @@
-//! The engine: places, queues, the line, threads, the timer and the pool's life.
+//! The engine. `docs/architecture.md` has its map and its glossary.
 //!
-//! The first group of modules are data structures that know nothing of the [`Pool`]. Each of the
-//! second adds one job to it. The crate above sees only a [`Port`].
+//! Its components are plain data: each owns one part of the pool's state, takes no lock of the pool's,
+//! calls no users' code and never names [`Pool`]. They live together in a [`State`], under one lock.
+//! Only [`ops`] takes that lock, combines components, and acts on what they return.
 //!
 //! # Locks
 //!
-//! No user code runs under any of them but a lane's `editing`, which only other edits wait for.
-//! Where two are held, the order is: `editing` or a lane's line; the pool's state; a lane's config
-//! or backlog. A task's result and the list of deques come before a backlog too, a backlog before
-//! its inboxes, and the state and the timer's clock before the exits.
+//! No users' code runs under any but `editing` and `publishing`, which only other edits and other
+//! reports wait for. The order is: those two, a task's result or the graph of waits; the pool's
+//! state; an inbox, a deque, the exits or the sleepers of a cancellation.
 
-mod alarms;
-mod backlog;
-mod crew;
-mod deques;
-mod exits;
-mod here;
-mod idle;
-mod inbox;
-mod lane;
-mod lanes;
-mod line;
-mod places;
-mod probe;
-mod queue;
-mod ready;
-
-mod account;
-mod admit;
-mod driven;
-mod growth;
 mod lifecycle;
-mod port;
-mod reserve;
-mod saturation;
-mod settings;
-mod submit;
+pub(crate) mod ops;
+mod scheduler;
+mod telemetry;
 mod threads;
 mod timer;
-mod worker;
+mod workload;
 
 use std::io;
 use std::sync::Arc;
 
-pub(crate) use driven::Engine;
-pub(crate) use port::Port;
+pub(crate) use ops::{Acquire, DriverLoop, Reservation, WorkloadRef};
 #[cfg(feature = "metrics")]
-pub(crate) use probe::Probe;
-pub(crate) use probe::ProbeFactory;
-pub(crate) use reserve::{Place, Spot};
+pub(crate) use telemetry::Probe;
+pub(crate) use telemetry::ProbeFactory;
 
-use crate::config::Config;
-use crate::stats::Stats;
-use crate::sync::{AtomicBool, AtomicUsize, CachePadded, Event, Mutex, thread};
-use crate::task::TaskHooks;
-use crate::task::current::Signal;
-use crew::{Crew, Outline, Sizes};
-use deques::Deques;
-use exits::Exits;
-use idle::Idle;
-use lane::Lane;
-use lanes::Lanes;
-use lifecycle::Phase;
-use probe::Reporter;
-use ready::Ready;
+use crate::sync::{CachePadded, Event, Mutex, thread};
+use crate::task::context::PoolId;
+use crate::task::{Id, Signal, TaskHooks};
+use lifecycle::Lifecycle;
+use scheduler::{Idle, Inboxes, Scheduler};
+use threads::{Exits, Roster, Spares, SpawnTicket};
 use timer::Timer;
 
 type ThreadHook = Box<dyn Fn() + Send + Sync>;
@@ -80,9 +48,9 @@ pub(crate) struct Setup {
     pub(crate) inline_join: bool,
     pub(crate) work_stealing: bool,
     pub(crate) max_scheduled: usize,
-    /// The thread that runs a driven pool's tasks.
-    pub(crate) driver: Option<thread::ThreadId>,
-    pub(crate) spawner: Spawner,
+    /// A driver runs the tasks, and the pool starts no worker.
+    pub(crate) driven: bool,
+    pub(crate) spawner: Option<Spawner>,
     pub(crate) task_hooks: TaskHooks,
     pub(crate) on_thread_start: Option<ThreadHook>,
     pub(crate) on_thread_stop: Option<ThreadHook>,
@@ -98,8 +66,8 @@ impl Default for Setup {
             inline_join: true,
             work_stealing: false,
             max_scheduled: 1 << 20,
-            driver: None,
-            spawner: Box::new(thread::Builder::spawn),
+            driven: false,
+            spawner: None,
             task_hooks: TaskHooks::default(),
             on_thread_start: None,
             on_thread_stop: None,
@@ -109,130 +77,43 @@ impl Default for Setup {
     }
 }
 
-impl Setup {
-    fn lane(&self, name: Option<&str>) -> Arc<Lane> {
-        let probe = self.probes.as_ref().map(|make| make(&self.name, name));
-        Lane::new(name.map(Arc::from), probe.map(Reporter::new))
-    }
-}
-
 /// What a pool's workloads share.
 pub(crate) struct Pool {
     setup: Setup,
-    default: Arc<Lane>,
+    launch: Launch,
     signal: Arc<Signal>,
-    outline: Outline,
-    ready: Ready,
-    idle: Idle,
-    deques: Option<CachePadded<Deques>>,
-    /// Callers of `wait_idle`, and shutdown for good: they want to hear when a lane empties.
-    watchers: AtomicUsize,
-    /// What keeps the pool from terminating, besides tasks: its threads, tasks that callers run, and
-    /// calls that are starting a thread, ringing an alarm or shutting down.
-    holds: CachePadded<AtomicUsize>,
-    /// The pool's threads that are parked in a join.
-    joiners: CachePadded<AtomicUsize>,
-    /// The driver's thread is no longer the pool's. `Relaxed`: only that thread reads or writes it.
-    driver_left: AtomicBool,
     state: CachePadded<Mutex<State>>,
-    /// The pool may have become idle or terminated, or a spawner has returned.
+    inboxes: Arc<Inboxes>,
+    /// The pool has become idle or terminated, or a spawner has returned.
     changed: Event,
-    timer: CachePadded<Timer>,
     exits: Arc<Exits>,
+    spares: Spares<ops::Started>,
+    /// Held while figures go to the probes, so that an older report cannot overtake a newer one.
+    publishing: Mutex<()>,
 }
 
-/// Everything rare is decided under this one lock, and acted on after it.
+/// How the pool's threads are started. Any operation may start one, and they in turn use the
+/// operations, so they are named here and not called directly.
+struct Launch {
+    worker: fn(&Arc<Pool>, SpawnTicket) -> io::Result<()>,
+    timer: fn(&Arc<Pool>) -> io::Result<thread::Thread>,
+}
+
 struct State {
-    phase: Phase,
-    crew: Crew,
-    lanes: Lanes,
+    lifecycle: Lifecycle,
+    scheduler: Scheduler,
+    idle: Idle,
+    roster: Roster,
+    timer: Timer,
 }
 
 impl Pool {
-    /// `config` must be valid.
-    pub(crate) fn new(setup: Setup, config: &Config) -> Arc<Self> {
-        let crew = Crew::new(Sizes::of(config));
-        let pool = Arc::new(Self {
-            default: setup.lane(None),
-            signal: Arc::default(),
-            outline: Outline::default(),
-            ready: Ready::default(),
-            idle: Idle::default(),
-            deques: setup.work_stealing.then(CachePadded::default),
-            watchers: AtomicUsize::new(0),
-            holds: CachePadded::default(),
-            joiners: CachePadded::default(),
-            driver_left: AtomicBool::new(false),
-            state: Mutex::new(State {
-                phase: Phase::Open,
-                crew,
-                lanes: Lanes::default(),
-            })
-            .into(),
-            changed: Event::default(),
-            timer: Timer::new().into(),
-            exits: Arc::default(),
-            setup,
-        });
-        pool.add_lane(&pool.default, config.for_workload());
-        pool.report(&pool.default);
-        pool
-    }
-
     pub(crate) fn name(&self) -> &str {
         &self.setup.name
     }
 
-    pub(crate) fn stats(&self) -> Stats {
-        let state = self.state.lock();
-        state.with_threads(state.lanes.stats())
-    }
-
-    fn lane_stats(&self, lane: &Lane) -> Stats {
-        let stats = lane.stats();
-        self.state.lock().with_threads(stats)
-    }
-
-    /// Tells the lane's probe, if it has one, that its figures have changed.
-    #[inline(always)]
-    fn report(&self, lane: &Lane) {
-        if let Some(reporter) = &lane.reporter {
-            reporter.changed(|| self.lane_stats(lane));
-        }
-    }
-
-    fn report_threads(&self) {
-        if self.setup.probes.is_some() {
-            self.all_lanes().iter().for_each(|lane| self.report(lane));
-        }
-    }
-
-    fn all_lanes(&self) -> Vec<Arc<Lane>> {
-        self.state.lock().lanes.all().to_vec()
-    }
-
-    /// Must follow every change to the crew, and to the number of active lanes.
-    fn publish(&self, state: &State) {
-        self.outline
-            .publish(&state.crew, state.lanes.active().len());
-    }
-
-    /// Forgets the active lanes that are empty.
-    fn prune(&self, state: &mut State) {
-        if state.lanes.active().len() > 1 {
-            state.lanes.prune();
-            self.publish(state);
-        }
-    }
-}
-
-impl State {
-    fn with_threads(&self, stats: Stats) -> Stats {
-        let threads = self.crew.threads;
-        Stats {
-            threads,
-            largest_threads: self.crew.largest.max(threads),
-            ..stats
-        }
+    #[inline]
+    pub(crate) fn id(&self) -> PoolId {
+        Id::of(&*self.signal)
     }
 }

@@ -1,272 +1,142 @@
-//! The timer thread, and the tasks that wait for it. It starts on first use and runs no task.
-//!
-//! A task's alarm is set only while the task is unclaimed, and removed after it is claimed, both
-//! under the timer's lock. So no alarm outlives its task.
-//!
-//! The thread has a hold on the pool only while it rings an alarm, and stops only when the pool
-//! terminates. Until then a task can still be queued, and need another try at starting a thread.
+//! Things to do at a time, in order. Setting and removing one are logarithmic, and exact.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
 
-use super::Pool;
-use super::admit::NoPlace;
-use super::alarms::{Alarm, Alarms, LooseTasks, Scheduled};
-use super::here::Role;
-use super::lane::Lane;
-use crate::error::{SubmitError, TaskError};
-use crate::sync::{AtomicUsize, Deadline, Mutex, earlier, park_until, thread};
-use crate::task::{AlarmKey, Held, Options, Runnable, Task};
-use crate::unwind;
+use super::workload::Key;
+use crate::sync::{Deadline, Instant, thread};
+use crate::task::{AlarmKey, Runnable};
 
-pub(super) struct Timer {
-    clock: Mutex<Clock>,
-    /// Due tasks that wait in a line. They still count against `max_scheduled`, or a stuck pool
-    /// would collect them without bound. `Relaxed`, because nothing but that bound depends on it.
-    in_line: AtomicUsize,
+pub(super) enum Alarm {
+    /// A scheduled task joins the line.
+    Due(Key, Arc<dyn Runnable>),
+    /// A task that has not started expires. Its workload's queue does not watch it.
+    Expire(Key, Arc<dyn Runnable>),
+    /// A future stops waiting for a place.
+    Wake(Waker),
+    Chore(Chore),
 }
 
-struct Clock {
-    alarms: Alarms,
+/// An alarm of which there is at most one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Chore {
+    /// The oldest tasks of a workload may have expired, or places handed to its line lapsed.
+    Review(Key),
+    /// A thread that could not start is tried again.
+    Respawn,
+    /// Figures go to the probes.
+    Tick,
+}
+
+#[derive(Default)]
+pub(super) struct Timer {
+    last_serial: u64,
+    alarms: BTreeMap<AlarmKey, Alarm>,
+    chores: BTreeMap<Chore, AlarmKey>,
     thread: Option<thread::Thread>,
     /// When the thread looks next, without being woken.
     wakes_at: Deadline,
-    /// The pool is shut down: only `Restaff` may be set.
-    closed: bool,
-    /// The pool is terminating, or has terminated.
-    stopped: bool,
 }
 
 impl Timer {
-    pub(super) fn new() -> Self {
-        let clock = Clock {
-            alarms: Alarms::new(),
-            thread: None,
-            wakes_at: None,
-            closed: false,
-            stopped: false,
-        };
-        Self {
-            clock: Mutex::new(clock),
-            in_line: AtomicUsize::new(0),
+    pub(super) fn is_started(&self) -> bool {
+        self.thread.is_some()
+    }
+
+    pub(super) fn start(&mut self, thread: thread::Thread) {
+        self.thread = Some(thread);
+    }
+
+    pub(super) fn wake(&self) {
+        self.thread.iter().for_each(thread::Thread::unpark);
+    }
+
+    pub(super) fn insert(&mut self, at: Instant, alarm: Alarm) -> AlarmKey {
+        if self.wakes_at.is_none_or(|wakes_at| at < wakes_at) {
+            self.wakes_at = Some(at);
+            self.wake();
+        }
+        self.last_serial += 1;
+        self.alarms.insert((at, self.last_serial), alarm);
+        (at, self.last_serial)
+    }
+
+    #[must_use]
+    pub(super) fn remove(&mut self, key: AlarmKey) -> Option<Alarm> {
+        self.alarms.remove(&key)
+    }
+
+    /// Has `chore` done no later than `at`.
+    pub(super) fn request(&mut self, chore: Chore, at: Instant) {
+        if self.time_of(chore).is_none_or(|set| at < set) {
+            self.withdraw(chore);
+            let key = self.insert(at, Alarm::Chore(chore));
+            self.chores.insert(chore, key);
         }
     }
 
-    pub(super) fn left_line(&self, tasks: usize) {
-        self.in_line.fetch_sub(tasks, Relaxed);
+    pub(super) fn withdraw(&mut self, chore: Chore) {
+        if let Some(key) = self.chores.remove(&chore) {
+            self.alarms.remove(&key);
+        }
     }
 
-    pub(super) fn remove(&self, key: AlarmKey) {
-        let alarm = self.clock.lock().alarms.remove(key);
-        unwind::discard(alarm);
+    pub(super) fn time_of(&self, chore: Chore) -> Deadline {
+        self.chores.get(&chore).map(|&(at, _)| at)
     }
 
-    pub(super) fn stop(&self) {
-        let mut clock = self.clock.lock();
-        clock.stopped = true;
-        clock.thread.iter().for_each(thread::Thread::unpark);
+    /// The first alarm if its time has come, or else when the thread is to look again.
+    pub(super) fn pop(&mut self, now: Instant) -> Result<Alarm, Deadline> {
+        match self.alarms.first_entry() {
+            Some(first) if first.key().0 <= now => {
+                if let Alarm::Chore(chore) = first.get() {
+                    self.chores.remove(chore);
+                }
+                Ok(first.remove())
+            }
+            first => {
+                self.wakes_at = first.map(|first| first.key().0);
+                Err(self.wakes_at.filter(|&at| at < Instant::NEVER))
+            }
+        }
+    }
+
+    /// Removes the scheduled tasks, in order, each with its time.
+    pub(super) fn take_scheduled(&mut self) -> Vec<(Instant, Key, Arc<dyn Runnable>)> {
+        let mut scheduled = Vec::new();
+        self.alarms.retain(|&(at, _), alarm| match alarm {
+            Alarm::Due(key, task) => {
+                scheduled.push((at, *key, Arc::clone(task)));
+                false
+            }
+            _ => true,
+        });
+        scheduled
+    }
+
+    /// Removes what is left at termination.
+    pub(super) fn take_all(&mut self) -> Vec<Alarm> {
+        self.chores.clear();
+        std::mem::take(&mut self.alarms).into_values().collect()
     }
 }
 
-impl Pool {
-    /// Sets an alarm, starting the timer if need be.
-    pub(super) fn arm(
-        self: &Arc<Self>,
-        at: Deadline,
-        alarm: Alarm,
-    ) -> Result<Option<AlarmKey>, SubmitError> {
-        self.arm_within(at, alarm, usize::MAX)
-    }
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
 
-    /// Returns no key if the alarm's task has been claimed already. `alarm` is a parameter, so it
-    /// is dropped after the lock.
-    fn arm_within(
-        self: &Arc<Self>,
-        at: Deadline,
-        alarm: Alarm,
-        max_scheduled: usize,
-    ) -> Result<Option<AlarmKey>, SubmitError> {
-        let mut clock = self.timer.clock.lock();
-        if clock.stopped || clock.closed && !matches!(alarm, Alarm::Restaff) {
-            return Err(SubmitError::ShutDown);
-        }
-        if clock.alarms.scheduled() + self.timer.in_line.load(Relaxed) >= max_scheduled {
-            return Err(SubmitError::Full);
-        }
-        let task = match &alarm {
-            Alarm::Due(_, task) | Alarm::Expire(_, task) => Some(Arc::clone(task)),
-            Alarm::Wake(_) | Alarm::Restaff => None,
-        };
-        if task
-            .as_ref()
-            .is_some_and(|task| !task.state().is_unclaimed())
-        {
-            return Ok(None);
-        }
-        match &clock.thread {
-            None => clock.thread = Some(self.start_timer()?),
-            Some(thread) if earlier(at, clock.wakes_at) != clock.wakes_at => thread.unpark(),
-            Some(_) => {}
-        }
-        clock.wakes_at = earlier(at, clock.wakes_at);
-        let key = clock.alarms.insert(at, alarm);
-        if let Some(details) = task.as_ref().and_then(|task| task.options().details()) {
-            *details.alarm.lock() = Some(key);
-        }
-        Ok(Some(key))
-    }
+    use super::*;
 
-    /// Removes a claimed task from the timer and from the line.
-    pub(super) fn disarm(&self, lane: &Lane, options: &Options) {
-        let Some(details) = options.details().filter(|_| options.is_timed()) else {
-            return;
-        };
-        let mut clock = self.timer.clock.lock();
-        let key = details.alarm.lock().take();
-        let _alarm = key.and_then(|key| clock.alarms.remove(key));
-        drop(clock);
-        if details.scheduled && lane.line.remove_due(details) {
-            self.timer.left_line(1);
+    #[test]
+    fn a_chore_rings_once_at_the_earliest_time_asked_for() {
+        let (mut timer, start) = (Timer::default(), Instant::now());
+        let after = |seconds| start.saturating_add(Duration::from_secs(seconds));
+        for seconds in [5, 2, 9] {
+            timer.request(Chore::Tick, after(seconds));
         }
-    }
-
-    /// Has a new, loose task join the line at `due`.
-    pub(super) fn schedule(
-        self: &Arc<Self>,
-        lane: &Arc<Lane>,
-        task: Arc<dyn Runnable>,
-        due: Deadline,
-    ) -> Result<(), SubmitError> {
-        if lane.places().is_closed() {
-            return Err(SubmitError::ShutDown);
-        }
-        self.arm_within(
-            due,
-            Alarm::Due(Arc::clone(lane), task),
-            self.setup.max_scheduled,
-        )?;
-        self.report(lane);
-        Ok(())
-    }
-
-    /// Schedules the next run of a repeating task, which is still claimed. It is never too many.
-    #[cold]
-    pub(super) fn reschedule(
-        self: &Arc<Self>,
-        lane: &Arc<Lane>,
-        task: Arc<dyn Runnable>,
-        due: Deadline,
-    ) {
-        if !task.state().release() {
-            self.abort(
-                lane,
-                Task::Shared(task),
-                Held::Nothing,
-                TaskError::Cancelled,
-            );
-        } else if self
-            .arm(due, Alarm::Due(Arc::clone(lane), Arc::clone(&task)))
-            .is_err()
-        {
-            self.abort_loose(lane, Task::Shared(task), TaskError::Cancelled);
-        }
-        self.report(lane);
-    }
-
-    /// For shutdown: removes the scheduled tasks from the timer and from the lines.
-    pub(super) fn close_timer(&self, lanes: &[Arc<Lane>]) -> Scheduled {
-        let mut clock = self.timer.clock.lock();
-        clock.closed = true;
-        let Scheduled { due, not_due } = clock.alarms.take_scheduled();
-        drop(clock);
-        let in_line = lanes.iter().flat_map(|lane| self.dismiss_line(lane));
-        Scheduled {
-            due: in_line.chain(due).collect(),
-            not_due,
-        }
-    }
-
-    fn dismiss_line(&self, lane: &Arc<Lane>) -> LooseTasks {
-        let due = lane.line.dismiss();
-        self.timer.left_line(due.len());
-        due.into_iter()
-            .map(|task| (Arc::clone(lane), Task::Shared(task)))
-            .collect()
-    }
-
-    /// Due tasks are accepted work, so after shutdown they are queued whether or not there is room.
-    pub(super) fn admit_due(self: &Arc<Self>, due: LooseTasks) {
-        for (lane, task) in due {
-            // The place first: a driver that is being dropped then sees it, or this sees the stop.
-            self.overdraw(&lane);
-            if self.signal.is_stopped() {
-                self.give_back(&lane);
-                self.abort_loose(&lane, task, TaskError::Cancelled);
-            } else {
-                self.enqueue_accepted(&lane, task);
-            }
-        }
-    }
-
-    /// Called under the timer's lock, so it does not go through the user's spawner.
-    fn start_timer(self: &Arc<Self>) -> Result<thread::Thread, SubmitError> {
-        let (pool, pass) = (Arc::clone(self), self.exits.issue());
-        let key = pass.key;
-        let handle = thread::Builder::new()
-            .name(format!("{}-timer", self.name()))
-            .spawn(move || pool.inhabit(pass, Role::Timer, Self::keep_time))
-            .map_err(SubmitError::Spawn)?;
-        let thread = handle.thread().clone();
-        self.exits.register(key, handle);
-        Ok(thread)
-    }
-
-    fn keep_time(self: &Arc<Self>) {
-        loop {
-            let mut clock = self.timer.clock.lock();
-            if clock.stopped {
-                let rest = clock.alarms.take_rest();
-                drop(clock);
-                return rest.into_values().for_each(unwind::discard);
-            }
-            match clock.alarms.pop() {
-                // Held from under the lock, so that a shutdown finds either the alarm or the hold.
-                Ok(alarm) => self.holding(|| {
-                    drop(clock);
-                    self.ring(alarm);
-                }),
-                Err(next) => {
-                    clock.wakes_at = next;
-                    drop(clock);
-                    park_until(next);
-                }
-            }
-        }
-    }
-
-    fn ring(self: &Arc<Self>, alarm: Alarm) {
-        match alarm {
-            Alarm::Due(lane, task) => self.line_up(&lane, &task),
-            Alarm::Expire(lane, task) => {
-                if let Some(held) = task.state().claim() {
-                    self.abort(&lane, Task::Shared(task), held, TaskError::Expired);
-                }
-            }
-            Alarm::Wake(waker) => unwind::wake(waker),
-            Alarm::Restaff => {
-                self.state.lock().crew.retry_armed = false;
-                self.staff();
-            }
-        }
-    }
-
-    fn line_up(self: &Arc<Self>, lane: &Arc<Lane>, task: &Arc<dyn Runnable>) {
-        self.timer.in_line.fetch_add(1, Relaxed);
-        if !lane.line.join_due(task) {
-            self.timer.left_line(1);
-        } else if self.serve_line(lane) == Err(NoPlace::Closed) {
-            self.admit_due(self.dismiss_line(lane));
-        }
-        self.report(lane);
+        assert_eq!(timer.pop(after(1)).err(), Some(Some(after(2))));
+        assert!(matches!(timer.pop(after(2)), Ok(Alarm::Chore(Chore::Tick))));
+        assert_eq!(timer.pop(after(10)).err(), Some(None));
     }
 }

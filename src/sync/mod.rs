@@ -1,10 +1,12 @@
-//! Every lock, atomic, queue, thread and clock that the crate uses, so that loom can replace them.
+//! Every lock, atomic, thread, stack and clock that the crate uses, so that loom can replace them.
 
 mod event;
+mod instant;
 #[cfg_attr(workyard_loom, path = "model/mod.rs")]
 mod primitives;
 mod wait;
 
 pub(crate) use event::{Event, Listener};
+pub(crate) use instant::Instant;
 pub(crate) use primitives::*;
 pub(crate) use wait::{Deadline, block_until, deadline_after, earlier, park_until, thread_waker};

@@ -2,62 +2,33 @@
 
 use std::cell::Cell;
 use std::hint;
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, TrySendError};
-
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};
-pub(crate) use std::time::Instant;
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 pub(crate) use std::{thread, thread_local};
 
-pub(crate) use crossbeam_deque::{Steal, Stealer, Worker as Deque};
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use stacker::{grow as grow_stack, remaining_stack};
 
-/// How many shells a queue may hold, beyond one per live task, before it is swept.
+/// How many tombstones a queue may hold, beyond one per live task, before it is swept.
 pub(crate) const SWEEP_SLACK: usize = 64;
 
-/// A small first-in, first-out ring, allocated on first use. A `pop` that meets a push half done
-/// spins until that ends.
-///
-/// An unbounded channel allocates on one thread the blocks that it frees on another, and the
-/// allocator's lock then costs more than everything else in a submit.
-pub(crate) struct Channel<T>(OnceLock<(Sender<T>, Receiver<T>)>);
+/// Declares a value that the whole process shares, made on first use.
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty) => {
+        $(#[$doc])*
+        static $name: std::sync::LazyLock<$type> = std::sync::LazyLock::new(Default::default);
+    };
+}
+pub(crate) use global;
 
-impl<T> Channel<T> {
-    const SLOTS: usize = 128;
-
-    pub(crate) fn new() -> Self {
-        Self(OnceLock::new())
-    }
-
-    /// Gives the value back if the ring is full.
-    #[inline]
-    pub(crate) fn push(&self, value: T) -> Result<(), T> {
-        let (sender, _) = self
-            .0
-            .get_or_init(|| crossbeam_channel::bounded(Self::SLOTS));
-        sender.try_send(value).map_err(TrySendError::into_inner)
-    }
-
-    #[inline]
-    pub(crate) fn pop(&self) -> Option<T> {
-        self.receiver()?.try_recv().ok()
-    }
-
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.receiver().is_none_or(Receiver::is_empty)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.receiver().map_or(0, Receiver::len)
-    }
-
-    fn receiver(&self) -> Option<&Receiver<T>> {
-        self.0.get().map(|(_, receiver)| receiver)
-    }
+/// The time since the process first asked.
+#[inline]
+pub(super) fn uptime() -> Duration {
+    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+    EPOCH.elapsed()
 }
 
 /// Polls `ready` about every `gap` for at most `budget`, and says whether it came true.

@@ -38,7 +38,7 @@ pub(crate) fn thread_waker() -> Waker {
 
 /// Parks once, perhaps waking for no reason. Returns false, without parking, past the deadline.
 pub(crate) fn park_until(deadline: Deadline) -> bool {
-    match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+    match deadline.map(|at| at - Instant::now()) {
         None => thread::park(),
         Some(Duration::ZERO) => return false,
         Some(left) => thread::park_timeout(left),

@@ -6,9 +6,9 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::scene::{Ending, perform};
+use super::hooks::{Ending, perform};
 use super::state::State;
-use super::{Options, Outcome, Venue};
+use super::{Options, Outcome, RunContext, Token};
 use crate::error::TaskError;
 use crate::sync::{Deadline, Mutex};
 use crate::unwind::{self, Panic};
@@ -17,17 +17,20 @@ use crate::unwind::{self, Panic};
 pub(crate) trait Runnable: Send + Sync {
     fn state(&self) -> &State;
     fn options(&self) -> &Options;
-    fn batch_is_cancelled(&self) -> bool;
-    /// Runs it. A repeating task returns when it is next due, and stays claimed.
-    fn run(&self, venue: &dyn Venue) -> Option<Deadline>;
+    /// The cancellation of its batch, if it has one.
+    fn token(&self) -> Option<&Arc<Token>>;
+    /// Runs it. A task that is to run again stays claimed, and is left to the caller to finish.
+    fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)>;
     /// Drops the closure and resolves the handle.
     fn abort(&self, error: TaskError);
 }
 
 /// A task with only its result's type left.
 pub(crate) trait Joinable<T>: Runnable {
-    /// Takes the result, or else has `waker` woken when there is one.
-    fn poll(&self, waker: Option<&Waker>) -> Option<Result<T, TaskError>>;
+    /// Whether there is a result. If not, `waker` is woken when there is.
+    fn poll(&self, waker: &Waker) -> bool;
+    /// Takes the result, which must be there.
+    fn take(&self) -> Result<T, TaskError>;
     fn is_finished(&self) -> bool;
     /// Gives up on the result.
     fn detach(&self);
@@ -69,8 +72,8 @@ pub(crate) trait Watcher: Send + Sync {
         false
     }
 
-    fn is_cancelled(&self) -> bool {
-        false
+    fn token(&self) -> Option<&Arc<Token>> {
+        None
     }
 
     /// Offers it such a panic. One that it gives back is logged.
@@ -109,7 +112,7 @@ impl<B: Body, W: Watcher> Cell<B, W> {
             waker: None,
         });
         Arc::new(Self {
-            state: State::new(options.is_timed()),
+            state: State::new(),
             options,
             stage,
             watcher,
@@ -130,28 +133,30 @@ impl<B: Body, W: Watcher> Cell<B, W> {
 
     /// Publishes the result, or nothing if the handle is known to be gone.
     ///
-    /// A task that ran is settled under the same lock. So whoever sees its place free or the pool
-    /// idle also finds the result, and whoever finds the result also sees the place free.
+    /// A task that ran gives its place back under the same lock. So whoever sees its place free or
+    /// the pool idle also finds the result, and whoever finds the result also sees the place free.
     fn resolve(
         &self,
         result: Option<Result<B::Output, TaskError>>,
-        ran: Option<(&dyn Venue, Outcome)>,
+        mut ran: Option<(&mut dyn RunContext, Outcome)>,
     ) {
         let mut stage = self.stage.lock();
-        if let Some((venue, outcome)) = ran {
-            venue.settle(outcome);
-        }
         // `detach` sets its flag before it locks, so either this sees the flag or it sees the result.
         let (resolved, unwanted) = match result {
             Some(result) if !self.state.is_detached() => (Stage::Resolved(result), None),
             unwanted => (Stage::Taken, unwanted),
         };
+        if let Some((context, outcome)) = &mut ran {
+            let wakes = matches!(*stage, Stage::Pending { waker: Some(_), .. });
+            let users_code_follows = wakes || unwanted.is_some() || self.watcher.token().is_some();
+            context.finish(*outcome, !users_code_follows);
+        }
         let pending = mem::replace(&mut *stage, resolved);
         self.state.finish();
         drop(stage);
 
-        if let Some((venue, _)) = ran {
-            venue.settled();
+        if let Some((context, _)) = ran {
+            context.notify();
         }
         if let Stage::Pending {
             waker: Some(waker), ..
@@ -165,18 +170,17 @@ impl<B: Body, W: Watcher> Cell<B, W> {
     }
 
     fn dispose(&self, unwanted: Result<B::Output, TaskError>) {
-        match unwanted {
-            Err(TaskError::Panicked(panic)) => {
-                let info = self
-                    .options
-                    .details()
-                    .and_then(|details| details.info.as_ref());
-                self.watcher
-                    .keep(panic)
-                    .inspect(|panic| panic.log_task(info));
-            }
-            other => unwind::discard(other),
-        }
+        let panic = match unwanted {
+            Err(TaskError::Panicked(panic)) => panic,
+            // A scope must not return as if a task had run that did not.
+            Err(error @ TaskError::Deadlocked) => Panic::from_message(error.to_string()),
+            other => return unwind::discard(other),
+        };
+        let details = self.options.details();
+        let info = details.and_then(|details| details.info.as_ref());
+        self.watcher
+            .keep(panic)
+            .inspect(|panic| panic.log_task(info));
     }
 }
 
@@ -189,16 +193,16 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
         &self.options
     }
 
-    fn batch_is_cancelled(&self) -> bool {
-        self.watcher.is_cancelled()
+    fn token(&self) -> Option<&Arc<Token>> {
+        self.watcher.token()
     }
 
-    fn run(&self, venue: &dyn Venue) -> Option<Deadline> {
+    fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)> {
         let body = self
             .replace_body(None)
             .expect("a claimed task has its body");
         let (step, ending) = perform(
-            venue,
+            context,
             &self.options,
             || body.step(),
             |step| match step {
@@ -214,15 +218,13 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
                 if ending == Ending::Unheard {
                     unwind::discard(result.take());
                 }
-                self.resolve(result, Some((venue, outcome)));
+                self.resolve(result, Some((context, outcome)));
                 self.watcher.finished();
                 None
             }
             Step::Again { body, due, panic } => {
                 self.replace_body(Some(body));
-                venue.settle(Outcome::of_run(panic.as_ref()));
-                venue.settled();
-                Some(due)
+                Some((Outcome::of_run(panic.as_ref()), due))
             }
         }
     }
@@ -235,22 +237,24 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
 }
 
 impl<B: Body, W: Watcher> Joinable<B::Output> for Cell<B, W> {
-    fn poll(&self, waker: Option<&Waker>) -> Option<Result<B::Output, TaskError>> {
+    fn poll(&self, waker: &Waker) -> bool {
         // Cloning and dropping a waker are users' code, so both happen outside the lock.
-        let mut spare = waker.cloned();
-        let mut stage = self.stage.lock();
-        let taken = match &mut *stage {
+        let mut spare = Some(waker.clone());
+        let resolved = match &mut *self.stage.lock() {
             Stage::Pending { waker, .. } => {
                 mem::swap(waker, &mut spare);
-                Stage::Taken
+                false
             }
-            other => mem::replace(other, Stage::Taken),
+            _ => true,
         };
-        drop(stage);
         unwind::discard(spare);
-        match taken {
-            Stage::Resolved(result) => Some(result),
-            _ => None,
+        resolved
+    }
+
+    fn take(&self) -> Result<B::Output, TaskError> {
+        match mem::replace(&mut *self.stage.lock(), Stage::Taken) {
+            Stage::Resolved(result) => result,
+            _ => unreachable!("a handle takes its result once, and only when it is there"),
         }
     }
 
@@ -260,7 +264,15 @@ impl<B: Body, W: Watcher> Joinable<B::Output> for Cell<B, W> {
 
     fn detach(&self) {
         self.state.detach();
-        if let Some(result) = self.poll(None) {
+        let mut stage = self.stage.lock();
+        if let Stage::Pending { waker, .. } = &mut *stage {
+            let waker = waker.take();
+            drop(stage);
+            return unwind::discard(waker);
+        }
+        let ended = mem::replace(&mut *stage, Stage::Taken);
+        drop(stage);
+        if let Stage::Resolved(result) = ended {
             self.dispose(result);
         }
     }

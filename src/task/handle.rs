@@ -3,13 +3,14 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::state::Cancel;
-use super::{Cell, Help, Host, Joinable, Once, Options, Runnable, Task, wait_helping};
+use super::state::Stop;
+use super::wait::{Awaited, Runs, Wait};
+use super::{Cell, Host, Id, Joinable, Once, Options, Runnable, Task, cancellation};
 use crate::error::TaskError;
-use crate::sync::{block_until, deadline_after, spin_until};
+use crate::sync::{Deadline, deadline_after, spin_until};
 
 /// How long a joiner polls before it parks: about what parking and being woken would cost.
 const SPIN: Duration = Duration::from_micros(8);
@@ -70,13 +71,14 @@ impl<T> TaskHandle<T> {
 
     /// Blocks until the task ends, and returns its value.
     ///
-    /// On one of the pool's own threads, it runs the task itself if that is queued, can start, and
-    /// no thread is free to take it, so that tasks can submit and join tasks without deadlock. It
-    /// never runs any other. The task then meets the joiner's thread-locals and the locks that the
-    /// joiner holds; [`Builder::inline_join`](crate::Builder::inline_join) turns this off. Joining
-    /// a task that the joiner's own weight keeps out of a limited workload deadlocks, as with any
-    /// lock, and so does joining a scheduled task that waits for the joiner's own place. In a serial
-    /// lane the task runs out of turn only if every other thread is waiting in a join too.
+    /// On one of the pool's own threads, it runs the task itself if that could start and no thread
+    /// is idle for it, so that tasks can submit and join tasks without deadlock. It never runs a task
+    /// that it could go on without. The task then meets the joiner's thread-locals and the locks that
+    /// the joiner holds; [`Builder::inline_join`](crate::Builder::inline_join) turns this off.
+    ///
+    /// A task of another pool, or one that is out of turn in a serial lane, runs here only to break
+    /// a deadlock. A task that the joiner's own weight keeps out of a limited workload never runs,
+    /// and the error is [`TaskError::Deadlocked`].
     ///
     /// # Errors
     ///
@@ -98,32 +100,28 @@ impl<T> TaskHandle<T> {
     /// ```
     #[doc(alias = "get")]
     pub fn join(self) -> Result<T, TaskError> {
-        let inline = !self.is_done() && self.host.joins_inline();
-        self.wait(inline)
+        let inline = self.is_done() || self.host.joins_inline();
+        self.join_running(if inline { Runs::Inline } else { Runs::Never })
     }
 
-    /// Blocks until the task ends. With `inline`, which is for the pool's own threads, it offers
-    /// to run the task.
-    pub(crate) fn wait(mut self, inline: bool) -> Result<T, TaskError> {
-        let (cell, host) = (&self.cell, &*self.host);
+    /// As `join`, for a caller that decides by itself whether this thread may run the task.
+    pub(crate) fn join_running(mut self, runs: Runs) -> Result<T, TaskError> {
+        self.wait(runs, None);
+        self.take()
+    }
+
+    /// Returns whether the task ended in time.
+    fn wait(&self, runs: Runs, deadline: Deadline) -> bool {
         self.assert_unspent();
-        let help = || {
-            if inline {
-                host.help(self.runnable())
-            } else {
-                Help::Needless
-            }
-        };
-        let done = || cell.state().is_done();
-        let attempt = |waker: &Waker| {
-            let help = help();
-            cell.poll(Some(waker)).ok_or(help)
-        };
-        let soon = done() || help() == Help::Ran || spin_until(SPIN, SPIN_GAP, done);
-        let early = if soon { cell.poll(None) } else { None };
-        let result = early.unwrap_or_else(|| wait_helping(host, attempt));
-        self.on_drop = OnDrop::Nothing;
-        result
+        let done = || self.is_done();
+        let wait = || Wait::new(&self.host, Awaited::Task(self.runnable()), runs, deadline);
+        let helps = || runs != Runs::Never && self.host.on_own_thread() && wait().help();
+        done()
+            || helps() && done()
+            || deadline.is_none() && spin_until(SPIN, SPIN_GAP, done)
+            || wait()
+                .until(|waker| self.cell.poll(waker).then_some(()))
+                .is_some()
     }
 
     /// Blocks until the task ends, for at most `timeout`. It never runs the task itself.
@@ -149,7 +147,11 @@ impl<T> TaskHandle<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, TaskError>, Timeout<T>> {
-        block_until(deadline_after(timeout), |waker| self.take(waker)).ok_or(Timeout(self))
+        if self.wait(Runs::Never, deadline_after(timeout)) {
+            Ok(self.take())
+        } else {
+            Err(Timeout(self))
+        }
     }
 
     /// Whether the task has ended, so that [`join`](Self::join) would not block.
@@ -212,17 +214,18 @@ impl<T> TaskHandle<T> {
 
     /// `None` if the call changed nothing, and else whether it kept the task from starting.
     pub(crate) fn request_stop(&self) -> Option<bool> {
-        match self.cell.state().cancel() {
-            Cancel::Claimed(held) => {
-                self.host
-                    .abort(Task::Shared(self.runnable()), held, TaskError::Cancelled);
-                Some(true)
+        loop {
+            match self.cell.state().request_stop() {
+                Stop::Unclaimed if self.host.cancel(self.runnable(), TaskError::Cancelled) => {
+                    return Some(true);
+                }
+                Stop::Unclaimed => {}
+                Stop::Signalled => {
+                    cancellation::announce(Id::of(&*self.cell));
+                    return Some(false);
+                }
+                Stop::Needless => return None,
             }
-            Cancel::Signalled => {
-                self.host.signal().wake_sleepers();
-                Some(false)
-            }
-            Cancel::Nothing => None,
         }
     }
 
@@ -235,11 +238,9 @@ impl<T> TaskHandle<T> {
         Arc::<dyn Joinable<T>>::clone(&self.cell)
     }
 
-    fn take(&mut self, waker: &Waker) -> Option<Result<T, TaskError>> {
-        self.assert_unspent();
-        let result = self.cell.poll(Some(waker))?;
+    fn take(&mut self) -> Result<T, TaskError> {
         self.on_drop = OnDrop::Nothing;
-        Some(result)
+        self.cell.take()
     }
 
     fn assert_unspent(&self) {
@@ -255,7 +256,12 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.take(cx.waker()).map_or(Poll::Pending, Poll::Ready)
+        self.assert_unspent();
+        if self.is_done() || self.cell.poll(cx.waker()) {
+            Poll::Ready(self.take())
+        } else {
+            Poll::Pending
+        }
     }
 }
 

@@ -1,55 +1,100 @@
 //! What a task needs from its pool.
 
 use std::sync::Arc;
-use std::task::Waker;
-use std::time::Duration;
 
-use super::current::Signal;
+use super::context::WorkloadId;
 use super::{Origin, Runnable, Task, TaskHooks, TaskInfo};
 use crate::error::TaskError;
 use crate::stats::Stats;
-use crate::sync::{Deadline, deadline_after, thread_waker};
 use crate::unwind::Panic;
 
-/// A workload, as its handles and jobs see it.
+/// A workload, as its handles, jobs and waiters see it.
 pub(crate) trait Host: Send + Sync {
+    fn id(&self) -> WorkloadId;
     /// What describes its tasks that have no name.
     fn info(&self) -> &TaskInfo;
     fn stats(&self) -> Stats;
-    fn signal(&self) -> &Signal;
-    /// Ends a claimed task without running it.
-    fn abort(&self, task: Task, held: Held, error: TaskError);
+    /// Ends a task without running it, unless somebody else has claimed it. Returns whether it did.
+    fn cancel(&self, task: Arc<dyn Runnable>, error: TaskError) -> bool;
+    /// Ends a claimed task that holds no place, without running it.
+    fn abort(&self, task: Task, error: TaskError);
     /// Runs a claimed task that holds no place, on this thread.
     fn run_here(&self, task: Task, origin: Origin);
-    /// Queues a loose task if a place is free.
+    /// Queues an unqueued task if a place is free.
     fn try_enqueue(&self, task: Task) -> Result<(), Task>;
-    /// Whether a `join` on this thread may run the task that it waits for.
+    /// Whether a `join` may run the task that it waits for.
     fn joins_inline(&self) -> bool;
-    /// Runs `task` on this thread, one of the pool's own, if it can start and no other is free.
-    fn help(&self, task: Arc<dyn Runnable>) -> Help;
-    /// Parks a thread that waits for one of the pool's tasks.
-    fn park(&self, deadline: Deadline);
+    /// Whether only a driver's thread may run the pool's tasks.
+    fn is_driven(&self) -> bool;
+    /// Whether the calling thread is one of those that run the pool's tasks.
+    fn on_own_thread(&self) -> bool;
+    /// Starts a task that the calling thread waits for, unless it is better left to others.
+    fn help(&self, task: &Arc<dyn Runnable>, help: Help) -> Helped;
+
+    // These three run no users' code and change nothing.
+
+    /// What keeps an unclaimed task from starting.
+    fn obstacle_to_start(&self, task: &dyn Runnable) -> Obstacle;
+    /// What keeps a place from coming free.
+    fn obstacle_to_place(&self) -> Obstacle;
+    /// What keeps the pool from becoming idle.
+    fn obstacle_to_idle(&self) -> Obstacle;
 }
 
-/// What a task held when it was claimed.
+/// What has to move before a wait can end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    /// Nothing that could be blocked: an idle thread, the timer or a permit's holder is next to act.
+    None,
+    /// One of the pool's threads that are not idle.
+    Threads { busy: usize },
+    /// One of the workload's running tasks, which hold its places.
+    Places { running: usize },
+    /// One of the workload's running tasks, which hold its limit.
+    Limit {
+        running: usize,
+        limit: Option<usize>,
+    },
+}
+
+/// How a waiter offers to start a task.
 #[derive(Clone, Copy)]
-pub(crate) enum Held {
-    Place,
-    Nothing,
+pub(crate) struct Help {
+    /// On a spare thread, so that the waiter can go on before the task ends.
+    pub(crate) aside: bool,
+    /// The waiter has waited long enough to give up on the pool's threads.
+    pub(crate) impatient: bool,
+    /// Whatever the order and the limit, because that is the way out of a deadlock.
+    pub(crate) forced: bool,
 }
 
-/// Where one claimed task runs or is aborted, and who keeps its account.
-pub(crate) trait Venue {
+/// What came of an offer to start a task.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+pub(crate) enum Helped {
+    /// It ran on this thread, or somebody else has claimed it.
+    Gone,
+    /// It has started on a spare thread.
+    Aside,
+    /// Not now: an idle thread may take it, or it cannot start yet.
+    Later,
+}
+
+/// What surrounds one run of a task.
+pub(crate) trait RunContext {
     fn hooks(&self) -> &TaskHooks;
     /// What describes the task if it has no name.
     fn info(&self) -> &TaskInfo;
-    /// Counts the task and gives its place back. It runs no user code, so a lock may be held.
-    fn settle(&self, outcome: Outcome);
+    /// The task's closure has returned or panicked. No lock is held.
+    fn returned(&self);
+    /// Counts the task and gives its place back. It runs no users' code, so a lock may be held.
+    /// `last` promises that no users' code follows either, so the thread can choose its next task.
+    fn finish(&mut self, outcome: Outcome, last: bool);
     /// Tells whoever waited for that place. No lock may be held.
-    fn settled(&self);
+    fn notify(&mut self);
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Outcome {
     Returned,
     Panicked,
@@ -66,50 +111,13 @@ impl Outcome {
         panic.map_or(Self::Returned, |_| Self::Panicked)
     }
 
-    pub(super) fn of_abort(error: &TaskError) -> Self {
+    pub(crate) fn of_abort(error: &TaskError) -> Self {
         match error {
             TaskError::Panicked(_) => Self::Panicked,
-            TaskError::Cancelled => Self::Cancelled,
+            TaskError::Cancelled | TaskError::Deadlocked => Self::Cancelled,
             TaskError::Discarded => Self::Discarded,
             TaskError::Expired => Self::Expired,
             TaskError::Refused(_) => Self::Refused,
-        }
-    }
-}
-
-/// The result of offering to run a task that this thread waits for.
-#[derive(Clone, Copy, PartialEq)]
-#[must_use]
-pub(crate) enum Help {
-    Ran,
-    /// Not now: a free thread may take it, or it cannot start yet.
-    Later,
-    /// It will finish without this thread.
-    Needless,
-}
-
-/// Blocks until `attempt` has an answer. Each attempt registers the waker and may offer help. A
-/// task that it runs can use up a wake-up, so `Ran` is followed by another attempt at once.
-///
-/// `Later` is asked again after a growing pause. An event would be prompter, but every thread that
-/// takes a task would have to send it, and this state seldom outlasts a wake-up.
-pub(crate) fn wait_helping<R>(
-    host: &dyn Host,
-    mut attempt: impl FnMut(&Waker) -> Result<R, Help>,
-) -> R {
-    const FIRST_PAUSE: Duration = Duration::from_micros(20);
-    const LONGEST_PAUSE: Duration = Duration::from_millis(10);
-    let waker = thread_waker();
-    let mut pause = FIRST_PAUSE;
-    loop {
-        match attempt(&waker) {
-            Ok(answer) => return answer,
-            Err(Help::Ran) => pause = FIRST_PAUSE,
-            Err(Help::Needless) => host.park(None),
-            Err(Help::Later) => {
-                host.park(deadline_after(pause));
-                pause = LONGEST_PAUSE.min(pause * 2);
-            }
         }
     }
 }

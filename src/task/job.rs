@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Held, Host, Task, TaskInfo};
+use super::{Host, Task, TaskInfo};
 use crate::error::TaskError;
 
 /// A task that has not started, as a [`RejectionHandler`](crate::RejectionHandler) or the caller of
@@ -27,7 +27,7 @@ use crate::error::TaskError;
 /// ```
 #[doc(alias = "Runnable")]
 pub struct Job {
-    /// Loose, and present until the job is consumed.
+    /// Unqueued, and present until the job is consumed.
     task: Option<Task>,
     host: Arc<dyn Host>,
     origin: Origin,
@@ -42,7 +42,6 @@ pub(crate) enum Origin {
 
 impl Job {
     pub(crate) fn new(task: Task, host: Arc<dyn Host>, origin: Origin) -> Self {
-        task.shared().inspect(|cell| cell.state().expose());
         Self {
             task: Some(task),
             host,
@@ -101,7 +100,7 @@ impl Job {
     }
 
     fn claim(&mut self) -> Option<Task> {
-        self.task.take().filter(Task::claim_loose)
+        self.task.take().filter(Task::claim_unqueued)
     }
 }
 
@@ -112,7 +111,7 @@ impl Drop for Job {
                 Origin::Rejected => TaskError::Discarded,
                 Origin::HandedBack => TaskError::Cancelled,
             };
-            self.host.abort(task, Held::Nothing, error);
+            self.host.abort(task, error);
         }
     }
 }

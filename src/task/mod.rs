@@ -1,61 +1,126 @@
-//! One task, from its closure to its outcome. It knows its pool only as a [`Host`] and a [`Venue`].
+//! One task, from its closure to its outcome, and the thread that runs it or waits for it.
+//!
+//! A task knows its pool only as a [`Host`] and a [`RunContext`].
 
+mod cancellation;
 mod cell;
 mod closure;
+pub(crate) mod context;
 pub mod current;
 mod handle;
+mod hooks;
 mod host;
 mod job;
 mod options;
-mod scene;
+pub(crate) mod stack;
 mod state;
 mod trace;
+pub(crate) mod wait;
 
+use std::ptr;
 use std::sync::Arc;
 
+pub(crate) use cancellation::{Signal, Token};
 pub(crate) use cell::{Body, Cell, Joinable, Once, Runnable, Step, Watcher};
 pub use handle::{TaskHandle, Timeout};
-pub(crate) use host::{Held, Help, Host, Outcome, Venue, wait_helping};
+pub(crate) use hooks::TaskHooks;
+pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext};
 pub use job::Job;
 pub(crate) use job::Origin;
 pub use options::TaskInfo;
-pub(crate) use options::{AlarmKey, Details, Options, Weight};
-pub(crate) use scene::TaskHooks;
+pub(crate) use options::{AlarmKey, Extras, Options, Waiting, Weight};
+pub(crate) use state::Waited;
 pub(crate) use trace::Trace;
 
 use crate::error::TaskError;
-use crate::sync::Deadline;
+use crate::sync::{Deadline, Instant};
 use crate::unwind;
 use closure::Closure;
-use scene::{Ending, perform};
+use hooks::{Ending, perform};
+
+/// The address of something that outlives its mention. It is only ever compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Id(usize);
+
+impl Id {
+    #[inline]
+    pub(crate) fn of<T: ?Sized>(value: &T) -> Self {
+        Self(ptr::from_ref(value).addr())
+    }
+}
 
 /// What a queue holds.
 pub(crate) enum Task {
-    /// A task with no handle and no deadline. Only its holder can reach it, so it needs no state.
-    Bare(Closure, Options),
-    /// A task that others can claim. Once one has, this is a *shell*, without closure or result.
+    /// A task with no handle. Only its holder can reach it, so it needs no state.
+    Bare(Closure, Extras),
+    /// A task that others can claim. Once one has, this is a *tombstone*.
     Shared(Arc<dyn Runnable>),
 }
 
-/// A repeating task that has finished one run, and the time of its next.
-pub(crate) type Again = (Arc<dyn Runnable>, Deadline);
+/// A repeating task that has ended one run, and still has its claim and its place.
+pub(crate) struct Again {
+    pub(crate) task: Arc<dyn Runnable>,
+    pub(crate) outcome: Outcome,
+    pub(crate) due: Deadline,
+}
 
 impl Task {
     /// A task whose result nobody waits for.
-    pub(crate) fn detached(f: impl FnOnce() + Send + 'static, options: Options) -> Self {
-        if options.deadline().is_none() {
-            return Self::Bare(Closure::new(f), options);
+    #[inline]
+    pub(crate) fn bare(f: impl FnOnce() + Send + 'static, extras: Extras) -> Self {
+        Self::Bare(Closure::new(f), extras)
+    }
+
+    /// Makes it a task that others can claim. If it is queued, `local` says whether in a deque.
+    pub(crate) fn into_shared(self, local: Option<bool>) -> Arc<dyn Runnable> {
+        match self {
+            Self::Shared(cell) => cell,
+            Self::Bare(closure, extras) => {
+                let cell = Cell::new(Once(|| closure.call()), extras.into_options(), ());
+                cell.detach();
+                local.inspect(|&local| cell.state().queue_new(local));
+                cell
+            }
         }
-        let cell = Cell::new(Once(f), options, ());
-        cell.detach();
-        Self::Shared(cell)
     }
 
     #[inline]
     pub(crate) fn options(&self) -> &Options {
         match self {
-            Self::Bare(_, options) => options,
+            Self::Bare(_, extras) => extras.options(),
             Self::Shared(cell) => cell.options(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Deadline {
+        match self {
+            Self::Bare(_, Extras::Deadline(at)) => Some(*at),
+            _ => self.options().deadline(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.deadline().is_some_and(|at| at <= Instant::now())
+    }
+
+    /// When it was queued, if the pool reports metrics.
+    #[inline]
+    pub(crate) fn queued_at(&self) -> Option<Instant> {
+        match self {
+            Self::Bare(_, Extras::QueuedAt(at)) => Some(*at),
+            _ => *self.options().details()?.queued_at.lock(),
+        }
+    }
+
+    /// Starts its time in the queue anew, after it has waited elsewhere.
+    pub(crate) fn restamp(&mut self) {
+        if let Self::Bare(_, Extras::QueuedAt(at)) = self {
+            *at = Instant::now();
+        } else if let Some(details) = self.options().details() {
+            let mut at = details.queued_at.lock();
+            *at = at.map(|_| Instant::now());
         }
     }
 
@@ -67,41 +132,48 @@ impl Task {
         }
     }
 
-    /// Whether this entry of a queue is still a task, not a shell.
+    /// Whether this entry of a queue is still a task, not a tombstone.
+    #[inline]
     pub(crate) fn is_queued(&self) -> bool {
         self.shared().is_none_or(|cell| cell.state().is_queued())
     }
 
     /// Only for its submitter, before it is submitted.
-    pub(crate) fn pin(&self) {
-        self.shared().inspect(|cell| cell.state().pin());
+    pub(crate) fn set_unevictable(&self) {
+        self.shared().inspect(|cell| cell.state().set_unevictable());
     }
 
     /// Whether it is never to be evicted or handed back.
-    pub(crate) fn is_pinned(&self) -> bool {
-        self.shared().is_some_and(|cell| cell.state().is_pinned())
+    pub(crate) fn is_unevictable(&self) -> bool {
+        self.shared()
+            .is_some_and(|cell| cell.state().is_unevictable())
     }
 
     /// Why a task that has just been claimed for running must not run after all.
     #[inline]
     pub(crate) fn reason_to_skip(&self) -> Option<TaskError> {
-        let cell = self.shared()?;
-        if cell.batch_is_cancelled() {
+        let token = self.shared().and_then(|cell| cell.token());
+        if token.is_some_and(|token| token.is_cancelled()) {
             return Some(TaskError::Cancelled);
         }
-        cell.options().is_overdue().then_some(TaskError::Expired)
+        self.is_overdue().then_some(TaskError::Expired)
     }
 
-    // Each transition returns false if somebody else claimed the task first.
-
-    #[must_use]
+    /// Only for its submitter, before anybody else can reach it.
     #[inline]
-    pub(crate) fn mark_queued(&self) -> bool {
-        self.shared().is_none_or(|cell| cell.state().queue())
+    pub(crate) fn mark_new_queued(&self, local: bool) {
+        self.shared().inspect(|cell| cell.state().queue_new(local));
+    }
+
+    // Each of these transitions returns false if somebody else claimed the task first.
+
+    #[must_use]
+    pub(crate) fn mark_queued(&self, local: bool) -> bool {
+        self.shared().is_none_or(|cell| cell.state().queue(local))
     }
 
     #[must_use]
-    pub(crate) fn mark_loose(&self) -> bool {
+    pub(crate) fn mark_unqueued(&self) -> bool {
         self.shared().is_none_or(|cell| cell.state().unqueue())
     }
 
@@ -112,42 +184,44 @@ impl Task {
     }
 
     #[must_use]
-    pub(crate) fn claim_loose(&self) -> bool {
-        self.shared().is_none_or(|cell| cell.state().claim_loose())
+    pub(crate) fn claim_unqueued(&self) -> bool {
+        self.shared()
+            .is_none_or(|cell| cell.state().claim_unqueued())
     }
 
     /// Runs a claimed task.
     #[must_use]
     #[inline(always)]
-    pub(crate) fn run(self, venue: &impl Venue) -> Option<Again> {
+    pub(crate) fn run(self, context: &mut impl RunContext) -> Option<Again> {
         match self {
-            Self::Bare(closure, options) => {
+            Self::Bare(closure, extras) => {
                 let call = || unwind::catch(|| closure.call()).err();
-                let (panic, _) = perform(venue, &options, call, |panic| {
+                let (panic, _) = perform(context, extras.options(), call, |panic| {
                     (panic.as_ref(), Ending::Unheard)
                 });
                 let outcome = Outcome::of_run(panic.as_ref());
-                drop(panic);
-                venue.settle(outcome);
-                venue.settled();
+                drop((panic, extras));
+                context.finish(outcome, true);
+                context.notify();
                 None
             }
-            Self::Shared(cell) => {
-                let due = current::with_task(&cell, || cell.run(venue))?;
-                Some((cell, due))
+            Self::Shared(task) => {
+                let (outcome, due) = task.run(context)?;
+                Some(Again { task, outcome, due })
             }
         }
     }
 
-    /// Ends a claimed task without running it. The place goes back before the closure is dropped,
-    /// so that a destructor that submits finds it free.
-    pub(crate) fn abort(self, venue: &dyn Venue, error: TaskError) {
-        venue.settle(Outcome::of_abort(&error));
-        venue.settled();
-        self.options().release_trace();
-        match self {
-            Self::Bare(closure, _) => unwind::discard(closure),
-            Self::Shared(cell) => cell.abort(error),
-        }
+    /// Ends a claimed task without running it. Its place must have gone back already, so that a
+    /// destructor that submits finds it free.
+    pub(crate) fn abort(self, error: TaskError) {
+        // A destructor may cancel the next task, and that one's the next.
+        stack::with_room(|| {
+            self.options().release_trace();
+            match self {
+                Self::Bare(closure, _) => unwind::discard(closure),
+                Self::Shared(cell) => cell.abort(error),
+            }
+        });
     }
 }

@@ -1,11 +1,13 @@
 //! What a task carries besides its closure. A plain task carries one null pointer.
 
+use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::Trace;
 use crate::priority::Priority;
-use crate::sync::{Deadline, Instant, Mutex};
+use crate::sync::{Deadline, Instant};
 use crate::unwind;
 
 /// What hooks and rejection handlers may know about a task.
@@ -73,9 +75,20 @@ impl Weight {
     pub(crate) const ONE: Self = Self::Units(1);
 }
 
-/// A time since the timer's epoch, and a serial number that makes it unique.
-pub(crate) type AlarmKey = (Duration, u64);
+/// When an alarm rings, and a serial number that makes it unique.
+pub(crate) type AlarmKey = (Instant, u64);
 
+/// Whether a task counts as scheduled.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Waiting {
+    #[default]
+    No,
+    ForItsTime,
+    /// It is due, and has this ticket for a place.
+    InLine(u64),
+}
+
+/// Its locks guard one word each and are never held across a call, so loom need not see them.
 #[derive(Default)]
 pub(crate) struct Details {
     pub(crate) info: Option<TaskInfo>,
@@ -87,13 +100,12 @@ pub(crate) struct Details {
     pub(crate) deadline: Deadline,
     /// It waits for a time before it runs, perhaps more than once.
     pub(crate) scheduled: bool,
-    /// Taken when the task ends, so that a handle or a shell holds no span open.
+    /// Taken when the task ends, so that a handle or a tombstone holds no span open.
     pub(crate) trace: Mutex<Option<Trace>>,
-    /// Its entry in the timer, read and written under the timer's lock.
+    /// Its entry in the timer.
     pub(crate) alarm: Mutex<Option<AlarmKey>>,
-    /// Its entry in the line once it is due, read and written under the line's lock.
-    pub(crate) ticket: Mutex<Option<u64>>,
-    /// When it was queued, if a probe wants to know.
+    pub(crate) waiting: Mutex<Waiting>,
+    /// When it was queued, if the pool reports metrics.
     pub(crate) queued_at: Mutex<Option<Instant>>,
 }
 
@@ -108,13 +120,6 @@ impl Options {
 
     pub(crate) fn edit(&mut self) -> &mut Details {
         self.0.get_or_insert_default()
-    }
-
-    #[inline]
-    pub(crate) fn set_trace(&mut self, trace: Option<Trace>) {
-        if trace.is_some() {
-            self.edit().trace = Mutex::new(trace);
-        }
     }
 
     pub(crate) fn info_or<'a>(&'a self, unnamed: &'a TaskInfo) -> &'a TaskInfo {
@@ -140,34 +145,46 @@ impl Options {
         self.details()?.deadline
     }
 
+    /// Whether it has the priority and the weight of a task that chooses neither.
     #[inline]
-    pub(crate) fn is_overdue(&self) -> bool {
-        self.deadline().is_some_and(|at| at <= Instant::now())
-    }
-
-    /// Whether the timer may have to do with it.
-    #[inline]
-    pub(crate) fn is_timed(&self) -> bool {
+    pub(crate) fn is_ordinary(&self) -> bool {
         self.details()
-            .is_some_and(|details| details.scheduled || details.deadline.is_some())
+            .is_none_or(|details| details.priority.is_none() && details.weight.is_none())
     }
 
     /// Whether it may go to the submitting thread's own deque.
+    #[inline]
     pub(crate) fn may_stay_local(&self) -> bool {
         self.details()
             .is_none_or(|details| !details.fair && !details.scheduled)
             && self.weight() == Weight::ONE
     }
 
-    /// Notes that it is being queued.
-    pub(crate) fn stamp(&self) {
-        if let Some(details) = self.details() {
-            *details.queued_at.lock() = Some(Instant::now());
-        }
-    }
-
     pub(crate) fn is_scheduled(&self) -> bool {
         self.details().is_some_and(|details| details.scheduled)
+    }
+
+    pub(crate) fn is_in_line(&self) -> bool {
+        self.details()
+            .is_some_and(|details| matches!(*details.waiting.lock(), Waiting::InLine(_)))
+    }
+
+    pub(crate) fn set_waiting(&self, waiting: Waiting) {
+        self.details().inspect(|it| *it.waiting.lock() = waiting);
+    }
+
+    #[inline]
+    pub(crate) fn has_alarm(&self) -> bool {
+        self.details().is_some_and(|it| it.alarm.lock().is_some())
+    }
+
+    pub(crate) fn set_alarm(&self, key: AlarmKey) {
+        self.details().inspect(|it| *it.alarm.lock() = Some(key));
+    }
+
+    #[inline]
+    pub(crate) fn take_alarm(&self) -> Option<AlarmKey> {
+        self.details()?.alarm.lock().take()
     }
 
     pub(super) fn take_trace(&self) -> Option<Trace> {
@@ -177,6 +194,73 @@ impl Options {
     pub(super) fn release_trace(&self) {
         if let Some(trace) = self.take_trace() {
             unwind::contain("subscriber", || trace.release());
+        }
+    }
+}
+
+/// A task's options, with room for one common word that would otherwise cost an allocation.
+pub(crate) enum Extras {
+    Options(Options),
+    QueuedAt(Instant),
+    Deadline(Instant),
+}
+
+impl Default for Extras {
+    #[inline]
+    fn default() -> Self {
+        Self::Options(Options::default())
+    }
+}
+
+impl Extras {
+    #[inline]
+    pub(crate) fn options(&self) -> &Options {
+        static NONE: Options = Options(None);
+        match self {
+            Self::Options(options) => options,
+            _ => &NONE,
+        }
+    }
+
+    pub(crate) fn edit(&mut self) -> &mut Details {
+        *self = Self::Options(mem::take(self).into_options());
+        match self {
+            Self::Options(options) => options.edit(),
+            _ => unreachable!("the word has just been moved into the options"),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn into_options(self) -> Options {
+        let mut options = Options::default();
+        match self {
+            Self::Options(all) => return all,
+            Self::QueuedAt(at) => options.edit().queued_at = Mutex::new(Some(at)),
+            Self::Deadline(at) => options.edit().deadline = Some(at),
+        }
+        options
+    }
+
+    #[inline]
+    pub(crate) fn set_trace(&mut self, trace: Option<Trace>) {
+        if trace.is_some() {
+            self.edit().trace = Mutex::new(trace);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn set_deadline(&mut self, at: Instant) {
+        match self {
+            Self::Options(Options(None)) => *self = Self::Deadline(at),
+            _ => self.edit().deadline = Some(at),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn set_queued_at(&mut self, at: Instant) {
+        match self {
+            Self::Options(Options(None)) | Self::QueuedAt(_) => *self = Self::QueuedAt(at),
+            _ => self.edit().queued_at = Mutex::new(Some(at)),
         }
     }
 }

@@ -2,26 +2,27 @@
 //!
 //! ```text
 //!     queue, unqueue        claim
-//! LOOSE ◀─────────▶ QUEUED ─────▶ CLAIMED ──▶ DONE
+//! UNQUEUED ◀──────▶ QUEUED ─────▶ CLAIMED ──▶ DONE
 //!  ▲ │                             ▲ │
 //!  │ └──────────── claim ──────────┘ │
 //!  └──────────────── release ────────┘
 //! ```
 //!
-//! 1. A `LOOSE` task holds no place: it is being submitted, waits for its time, or is a `Job`.
+//! 1. An `UNQUEUED` task holds no place: it is being submitted, waits for its time, or is a `Job`.
 //! 2. A `QUEUED` task holds a place.
 //! 3. A thread, a joiner, a cancel, a deadline, an eviction and a shutdown may all try to claim it.
 //!    One succeeds. Only that one touches the closure, gives the place back, and moves the task on.
 //!
-//! Until it is queued or exposed, a task has one owner, which may change the word by a plain store.
+//! 4. A `QUEUED` task is claimed only under the lock that counts it: the pool's, or its deque's.
+//!
+//! Until it is submitted, a task has one owner, which may change the word by a plain store.
 //! Every change releases and every read acquires, each the partner of the change before it.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-use super::Held;
 use crate::sync::AtomicU8;
 
-const LOOSE: u8 = 0;
+const UNQUEUED: u8 = 0;
 const QUEUED: u8 = 1;
 const CLAIMED: u8 = 2;
 const DONE: u8 = 3;
@@ -32,45 +33,55 @@ const CANCELLED: u8 = 1 << 2;
 /// The handle is gone.
 const DETACHED: u8 = 1 << 3;
 /// It belongs to a batch or a series, so it is never evicted or handed back.
-const PINNED: u8 = 1 << 4;
+const UNEVICTABLE: u8 = 1 << 4;
 
-/// Somebody besides its submitter may reach it while it is loose.
-const EXPOSED: u8 = 1 << 5;
+/// It was queued in a thread's own deque.
+const LOCAL: u8 = 1 << 5;
 
 pub(crate) struct State(AtomicU8);
 
-/// What a cancel achieved.
+/// Where a task waited when it was claimed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Waited {
+    Unqueued,
+    InQueue,
+    InDeque,
+}
+
+/// What a request to stop achieved.
 #[must_use]
-pub(crate) enum Cancel {
-    /// The task had not started. The caller has claimed it, and must abort it.
-    Claimed(Held),
-    /// Somebody else has claimed it, and this is the first request to stop.
+pub(crate) enum Stop {
+    /// Nothing, because nobody has claimed the task. The caller may try to.
+    Unclaimed,
+    /// Somebody has claimed it, and this is the first request to stop.
     Signalled,
     /// It has finished, or has been asked before.
-    Nothing,
+    Needless,
 }
 
 impl State {
     #[inline]
-    pub(super) fn new(exposed: bool) -> Self {
-        Self(AtomicU8::new(if exposed { LOOSE | EXPOSED } else { LOOSE }))
+    pub(super) fn new() -> Self {
+        Self(AtomicU8::new(UNQUEUED))
+    }
+
+    /// Queues a task that nobody else can reach yet.
+    #[inline]
+    pub(super) fn queue_new(&self, local: bool) {
+        let flag = if local { LOCAL } else { 0 };
+        self.0.store(self.0.load(Acquire) | QUEUED | flag, Release);
     }
 
     #[must_use]
-    #[inline]
-    pub(crate) fn queue(&self) -> bool {
-        // Most tasks are queued before their handle is returned, and need no read-modify-write.
-        let word = self.0.load(Acquire);
-        if word & EXPOSED == 0 {
-            self.0.store(word | QUEUED, Release);
-            return true;
-        }
-        self.shift(LOOSE, QUEUED)
+    pub(crate) fn queue(&self, local: bool) -> bool {
+        let queued = if local { QUEUED | LOCAL } else { QUEUED };
+        let queue = |word| (word & PHASE == UNQUEUED).then_some(word & !LOCAL | queued);
+        self.0.fetch_update(AcqRel, Acquire, queue).is_ok()
     }
 
     #[must_use]
     pub(crate) fn unqueue(&self) -> bool {
-        self.shift(QUEUED, LOOSE)
+        self.shift(QUEUED, UNQUEUED)
     }
 
     #[must_use]
@@ -80,24 +91,24 @@ impl State {
     }
 
     #[must_use]
-    pub(crate) fn claim_loose(&self) -> bool {
-        self.shift(LOOSE, CLAIMED)
+    pub(crate) fn claim_unqueued(&self) -> bool {
+        self.shift(UNQUEUED, CLAIMED)
     }
 
-    /// Claims the task wherever it waits, and says what it held.
+    /// Claims the task wherever it waits.
     #[must_use]
-    pub(crate) fn claim(&self) -> Option<Held> {
+    pub(crate) fn claim(&self) -> Option<Waited> {
         let claim = |word| (word & PHASE < CLAIMED).then_some(word & !PHASE | CLAIMED);
-        self.0.fetch_update(AcqRel, Acquire, claim).ok().map(held)
+        self.0.fetch_update(AcqRel, Acquire, claim).ok().map(waited)
     }
 
-    pub(crate) fn cancel(&self) -> Cancel {
-        let cancel = |word| (word & PHASE != DONE).then_some(word & !PHASE | CLAIMED | CANCELLED);
-        let (Ok(before) | Err(before)) = self.0.fetch_update(AcqRel, Acquire, cancel);
-        match before & PHASE {
-            LOOSE | QUEUED => Cancel::Claimed(held(before)),
-            CLAIMED if before & CANCELLED == 0 => Cancel::Signalled,
-            _ => Cancel::Nothing,
+    /// Asks a task that has been claimed to stop.
+    pub(crate) fn request_stop(&self) -> Stop {
+        let flag = |word| (word & (PHASE | CANCELLED) == CLAIMED).then_some(word | CANCELLED);
+        match self.0.fetch_update(AcqRel, Acquire, flag) {
+            Ok(_) => Stop::Signalled,
+            Err(word) if word & PHASE < CLAIMED => Stop::Unclaimed,
+            Err(_) => Stop::Needless,
         }
     }
 
@@ -105,7 +116,7 @@ impl State {
     /// meanwhile: the caller still has the claim, and must abort it.
     #[must_use]
     pub(crate) fn release(&self) -> bool {
-        let release = |word| (word & CANCELLED == 0).then_some(word & !PHASE | LOOSE);
+        let release = |word| (word & CANCELLED == 0).then_some(word & !PHASE | UNQUEUED);
         self.0.fetch_update(AcqRel, Acquire, release).is_ok()
     }
 
@@ -118,17 +129,17 @@ impl State {
         self.0.fetch_or(DETACHED, AcqRel);
     }
 
-    pub(super) fn expose(&self) {
-        self.0.fetch_or(EXPOSED, AcqRel);
-    }
-
     /// Only while nobody else can reach the task.
-    pub(super) fn pin(&self) {
-        self.0.store(self.0.load(Acquire) | PINNED, Release);
+    pub(super) fn set_unevictable(&self) {
+        self.0.store(self.0.load(Acquire) | UNEVICTABLE, Release);
     }
 
     pub(crate) fn is_queued(&self) -> bool {
         self.bits(PHASE) == QUEUED
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.bits(LOCAL) != 0
     }
 
     pub(crate) fn is_unclaimed(&self) -> bool {
@@ -149,8 +160,8 @@ impl State {
         self.bits(DETACHED) != 0
     }
 
-    pub(super) fn is_pinned(&self) -> bool {
-        self.bits(PINNED) != 0
+    pub(super) fn is_unevictable(&self) -> bool {
+        self.bits(UNEVICTABLE) != 0
     }
 
     #[inline]
@@ -165,10 +176,10 @@ impl State {
     }
 }
 
-fn held(word: u8) -> Held {
-    if word & PHASE == QUEUED {
-        Held::Place
-    } else {
-        Held::Nothing
+fn waited(word: u8) -> Waited {
+    match (word & PHASE, word & LOCAL) {
+        (QUEUED, 0) => Waited::InQueue,
+        (QUEUED, _) => Waited::InDeque,
+        _ => Waited::Unqueued,
     }
 }

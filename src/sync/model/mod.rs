@@ -6,21 +6,17 @@
 
 mod atomic;
 mod clock;
-mod queues;
 pub(crate) mod thread;
 
 use std::time::Duration;
 
-pub(crate) use crossbeam_deque::Steal;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use loom::sync::MutexGuard;
-pub(crate) use loom::sync::atomic::fence;
 
 pub(crate) use atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-pub(crate) use clock::Instant;
-pub(crate) use queues::{Channel, Deque, Stealer};
+pub(super) use clock::uptime;
 
-/// A few cancels cause a sweep, and a single one still leaves a shell for a thread to meet.
+/// A few cancels cause a sweep, and a single one still leaves a tombstone for a thread to meet.
 pub(crate) const SWEEP_SLACK: usize = 1;
 
 /// loom's macro does not take a `const` block as it is written, but does as an expression.
@@ -30,6 +26,25 @@ macro_rules! model_local {
     };
 }
 pub(crate) use model_local as thread_local;
+
+/// Made anew for each interleaving.
+macro_rules! global {
+    ($(#[$doc:meta])* static $name:ident: $type:ty) => {
+        loom::lazy_static! {
+            static ref $name: $type = Default::default();
+        }
+    };
+}
+pub(crate) use global;
+
+/// Loom's threads have stacks of its own making, which the system knows nothing of.
+pub(crate) fn remaining_stack() -> Option<usize> {
+    None
+}
+
+pub(crate) fn grow_stack<R>(_: usize, f: impl FnOnce() -> R) -> R {
+    f()
+}
 
 #[derive(Default)]
 pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);

@@ -12,7 +12,7 @@ use std::time::Duration;
 use loom::sync::atomic::AtomicI8;
 pub(crate) use loom::thread::{ThreadId, yield_now};
 
-use super::Instant;
+use super::clock;
 
 /// A timed park of up to this long can run out at any step of another thread. A longer one never
 /// does, so a lost wake-up is a deadlock rather than a delay.
@@ -77,10 +77,10 @@ pub(crate) fn park_timeout(time: Duration) {
     if time > LONGEST_TIMEOUT {
         return park();
     }
-    let start = Instant::now();
+    let start = clock::uptime();
     yield_now();
     if !current().take_token() {
-        start.let_pass(time);
+        clock::advance_to(start + time);
     }
 }
 

@@ -1,0 +1,33 @@
+//! Handing figures to the probes.
+
+use crate::pool::Pool;
+use crate::pool::threads::Roster;
+use crate::stats::Stats;
+use crate::unwind;
+
+/// Reports what has changed. Tasks that only a lease has counted are left out.
+pub(crate) fn publish(pool: &Pool) {
+    if pool.setup.probes.is_none() {
+        return;
+    }
+    let publishing = pool.publishing.lock();
+    let mut state = pool.state.lock();
+    let mut reports = state.scheduler.workloads_mut().take_reports();
+    for (_, stats) in &mut reports {
+        *stats = with_threads(*stats, &state.roster);
+    }
+    drop(state);
+    for (telemetry, stats) in &reports {
+        telemetry.changed(stats);
+    }
+    drop(publishing);
+    unwind::discard(reports);
+}
+
+pub(super) fn with_threads(stats: Stats, roster: &Roster) -> Stats {
+    Stats {
+        threads: roster.threads(),
+        largest_threads: roster.largest(),
+        ..stats
+    }
+}

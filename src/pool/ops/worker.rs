@@ -1,0 +1,289 @@
+//! A worker's loop: take a task and run it; else spin briefly; else sleep, and perhaps retire.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+use std::{io, mem};
+
+use super::enqueue::lease;
+use super::lock::{Locked, lock};
+use super::run::{Mode, Next, run};
+use super::spawn::spawn;
+use crate::pool::Pool;
+use crate::pool::scheduler::{Deque, Status, Turn};
+use crate::pool::telemetry::Telemetry;
+use crate::pool::threads::SpawnTicket;
+use crate::pool::workload::{DEFAULT, Key};
+use crate::sync::{AtomicBool, Deadline, Instant, park_until, spin_until, thread_waker};
+use crate::task::context::{self, Role};
+use crate::task::{Id, Task, stack};
+use crate::unwind::{self, event};
+
+/// The longest spin.
+const SPIN: Duration = Duration::from_micros(40);
+/// The pause between a spinner's looks while tasks come in a stream. Each look takes cache lines
+/// away from a submitter, and a pause lets tasks gather.
+const STREAM_GAP: Duration = Duration::from_nanos(1000);
+/// The pause while they come singly, as from a submitter that waits for each.
+const SINGLE_GAP: Duration = Duration::from_nanos(50);
+/// A thread spins only if its last idle spell, waking included, was shorter than this. So a
+/// trickle of tasks costs no spinning at all.
+const SHORT_SPELL: Duration = Duration::from_micros(100);
+
+/// A thread with tasks of its own still takes every so many from the shared queues.
+const SHARED_TURN: u64 = 32;
+/// And it steals this often, since a deque's owner may be busy for long. Doing so more often would
+/// open many branches of a recursive job at once.
+const STEAL_INTERVAL: Duration = Duration::from_millis(10);
+
+enum Step {
+    Run(Key, Task),
+    Spin,
+    Park(Deadline),
+    Retire,
+}
+
+#[derive(Default)]
+struct Worker {
+    status: Status,
+    /// What it chose as its last task finished.
+    next: Option<Step>,
+    /// Which telemetry the loop has, and another to replace it before the next task.
+    telemetry: (Option<Id>, Option<Arc<Telemetry>>),
+    deque: Option<Arc<Deque>>,
+    /// How many tasks it has started, and how many of those before it last ran out.
+    started: (u64, u64),
+    last_steal: Option<Instant>,
+    /// When it first parked since its last task.
+    idle_since: Option<Instant>,
+    spins: bool,
+}
+
+fn work(pool: &Arc<Pool>, (): ()) {
+    let mut worker = Worker {
+        deque: pool.setup.work_stealing.then(Arc::default),
+        ..Worker::default()
+    };
+    stack::measure();
+    context::set_deque(worker.deque.clone().map(|deque| Box::new(deque) as _));
+    let mut telemetry = None;
+    context::in_frame(&pool.signal, true, || {
+        loop {
+            match (worker.next.take()).unwrap_or_else(|| worker.step_alone(pool)) {
+                Step::Run(key, task) => {
+                    if worker.telemetry.1.is_some() {
+                        unwind::discard(mem::replace(&mut telemetry, worker.telemetry.1.take()));
+                    }
+                    let telemetry = telemetry.as_deref().expect("it comes with the first task");
+                    run(pool, (key, task), telemetry, Mode::Worker, &mut worker);
+                }
+                Step::Spin => _ = spin_until(SPIN, worker.gap(), || pool.inboxes.has_news()),
+                Step::Park(deadline) => _ = park_until(deadline),
+                Step::Retire => return,
+            }
+        }
+    });
+}
+
+impl Worker {
+    #[inline(never)]
+    fn step_alone(&mut self, pool: &Arc<Pool>) -> Step {
+        self.step(&mut lock(pool))
+    }
+
+    #[inline(always)]
+    fn step(&mut self, pool: &mut Locked<'_>) -> Step {
+        pool.roster.check_in();
+        let was = self.status;
+        if was != Status::Working {
+            if let Some(step) = self.sleep_on(pool) {
+                return step;
+            }
+            pool.idle.activate(&mut self.status);
+        }
+        if pool.roster.has_surplus() {
+            return self.retire(pool);
+        }
+        let found = match &self.deque {
+            None => pool.scheduler.start_next(),
+            Some(_) => self.start_with_deque(pool),
+        };
+        let Some((key, task)) = found else {
+            return self.rest(pool, was);
+        };
+        let telemetry = pool.workload(key).telemetry();
+        if self.telemetry.0 != Some(Id::of(&**telemetry)) {
+            self.telemetry = (Some(Id::of(&**telemetry)), Some(Arc::clone(telemetry)));
+        }
+        (self.started.0, self.idle_since) = (self.started.0 + 1, None);
+        Step::Run(key, task)
+    }
+
+    #[inline(never)]
+    fn start_with_deque(&mut self, pool: &mut Locked<'_>) -> Option<(Key, Task)> {
+        let deque = self.deque.as_ref()?;
+        let turn = match self.is_shared_turn().then(Instant::now) {
+            None => Turn::Own,
+            Some(now) if now - *self.last_steal.get_or_insert(now) < STEAL_INTERVAL => Turn::Shared,
+            Some(now) => {
+                self.last_steal = Some(now);
+                Turn::Steal
+            }
+        };
+        pool.scheduler.recall_deque(deque);
+        let found = pool.scheduler.start_next_with(deque, turn)?;
+        if deque.has_entries() {
+            lease(pool, DEFAULT, Some(deque));
+        }
+        Some(found)
+    }
+
+    fn is_shared_turn(&self) -> bool {
+        (self.started.0 + 1) % SHARED_TURN == 0
+    }
+
+    fn gap(&mut self) -> Duration {
+        let streak = self.started.0 - mem::replace(&mut self.started.1, self.started.0);
+        if streak > 1 { STREAM_GAP } else { SINGLE_GAP }
+    }
+
+    /// Decides for a worker that has found no task.
+    #[inline(never)]
+    fn rest(&mut self, pool: &mut Locked<'_>, was: Status) -> Step {
+        if self.spins && was != Status::Spinning && pool.idle.spin(&mut self.status) {
+            return Step::Spin;
+        }
+        pool.idle.park(&mut self.status, thread_waker());
+        if pool.idle.sleepers() == pool.roster.threads() {
+            // That frees the buffers of a stream of tasks.
+            pool.scheduler.recall_all();
+        }
+        self.idle_since.get_or_insert_with(Instant::now);
+        // A sleeper whose time is up as it lies down looks again at once.
+        self.sleep_on(pool)
+            .unwrap_or(Step::Park(Some(Instant::now())))
+    }
+
+    /// Decides for a worker that is parked. `None` means that it is to look for a task.
+    fn sleep_on(&mut self, pool: &mut Locked<'_>) -> Option<Step> {
+        let idle_since = self
+            .idle_since
+            .filter(|_| self.status != Status::Spinning)?;
+        if !pool.idle.is_asleep(self.status) || pool.roster.has_surplus() {
+            self.spins = idle_since.elapsed() < SHORT_SPELL;
+            return None;
+        }
+        let (open, busy) = (pool.lifecycle.is_open(), !pool.scheduler.is_idle());
+        let limit = pool
+            .roster
+            .sizes()
+            .idle_limit(pool.roster.threads(), open, busy);
+        let until = idle_since.checked_add(limit);
+        if until.is_none_or(|until| !limit.is_zero() && until > Instant::now()) {
+            return Some(Step::Park(until));
+        }
+        // A lease may have counted on this thread.
+        pool.scheduler.recall_all();
+        if pool.scheduler.has_work() {
+            return None;
+        }
+        pool.idle.activate(&mut self.status);
+        Some(self.retire(pool))
+    }
+
+    #[cold]
+    fn retire(&mut self, pool: &mut Locked<'_>) -> Step {
+        pool.roster.retire();
+        pool.scheduler.recall_all();
+        context::set_deque(None);
+        let left = self
+            .deque
+            .take()
+            .map(|deque| pool.scheduler.drain_deques(Some(&deque)));
+        pool.update(DEFAULT, |workload, _| {
+            left.into_iter()
+                .flatten()
+                .for_each(|task| workload.adopt(task));
+        });
+        Step::Retire
+    }
+}
+
+impl Next for Worker {
+    #[inline(always)]
+    fn finish_leased(&mut self, last: bool) -> bool {
+        let Some(deque) = &self.deque else {
+            return false;
+        };
+        let Some(next) = deque.finish(last && !self.is_shared_turn()) else {
+            return false;
+        };
+        self.started.0 += u64::from(next.is_some());
+        self.next = next.map(|task| Step::Run(DEFAULT, task));
+        true
+    }
+
+    #[inline(always)]
+    fn choose(&mut self, pool: &mut Locked<'_>) {
+        self.next = Some(self.step(pool));
+    }
+}
+
+/// A worker that has been counted and has not begun. Dropping it takes the count back.
+struct Starting {
+    pool: Option<Arc<Pool>>,
+    key: u64,
+    dropped: Arc<AtomicBool>,
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.take() else { return };
+        self.dropped.store(true, SeqCst);
+        let mut state = lock(&pool);
+        state.roster.abandon(self.key);
+        state.scheduler.recall_all();
+        state.scheduler.workloads_mut().touch(DEFAULT);
+        state.lifecycle.release();
+    }
+}
+
+/// Starts a worker that has been counted.
+pub(super) fn launch(pool: &Arc<Pool>, SpawnTicket { key, number }: SpawnTicket) -> io::Result<()> {
+    let dropped = Arc::new(AtomicBool::new(false));
+    let mut starting = Starting {
+        pool: Some(Arc::clone(pool)),
+        key,
+        dropped: Arc::clone(&dropped),
+    };
+    let begin = move || _ = starting.take().map(|pool| lock(&pool).roster.confirm(key));
+    let name = format!("{}-{number}", pool.name());
+    context::holding(pool.id(), || {
+        let spawned = spawn(pool, name, Role::Worker, begin, work).and_then(|()| {
+            let error = || io::Error::other("the spawner dropped the thread's body");
+            if dropped.load(SeqCst) {
+                Err(error())
+            } else {
+                Ok(())
+            }
+        });
+        if let Err(error) = &spawned {
+            event!(WARN, pool = pool.name(), %error, "thread could not start");
+        }
+        let mut state = lock(pool);
+        match spawned {
+            Ok(()) => state.roster.confirm(key),
+            Err(_) => state.roster.free_number(number),
+        }
+        state.lifecycle.release();
+        drop(state);
+        pool.changed.notify_all();
+        spawned
+    })
+}
+
+impl Starting {
+    fn take(&mut self) -> Option<Arc<Pool>> {
+        self.pool.take()
+    }
+}

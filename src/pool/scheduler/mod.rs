@@ -1,0 +1,246 @@
+//! Which task is next, and who sleeps. Workers and the driver both take their tasks here.
+
+mod deque;
+mod idle;
+mod inbox;
+mod leases;
+mod ready;
+mod workloads;
+
+use std::sync::Arc;
+use std::task::Waker;
+
+pub(super) use deque::Deque;
+pub(super) use idle::{Idle, Status};
+pub(super) use inbox::{Inboxes, Pushed};
+pub(super) use workloads::Workloads;
+
+use super::threads::sizing::Headroom;
+use super::workload::{DEFAULT, Key, Outbox};
+use crate::priority::Priority;
+use crate::sync::Deadline;
+use crate::task::Task;
+use deque::Deques;
+use leases::Leases;
+
+/// The most places that a deque's lease starts with.
+const DEQUE_LEASE: usize = 256;
+
+/// It holds the tasks that are outside their workload's queue, in an inbox or a deque.
+pub(super) struct Scheduler {
+    workloads: Workloads,
+    leases: Leases,
+    deques: Option<Deques>,
+}
+
+/// Where a worker with a deque looks first, after work of high priority.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Turn {
+    Own,
+    Shared,
+    Steal,
+}
+
+impl Scheduler {
+    pub(super) fn new(inboxes: Arc<Inboxes>, work_stealing: bool) -> Self {
+        Self {
+            workloads: Workloads::default(),
+            leases: Leases::new(inboxes),
+            deques: work_stealing.then(Deques::default),
+        }
+    }
+
+    #[inline]
+    pub(super) fn workloads(&self) -> &Workloads {
+        &self.workloads
+    }
+
+    #[inline]
+    pub(super) fn workloads_mut(&mut self) -> &mut Workloads {
+        &mut self.workloads
+    }
+
+    /// Queues a task that has been marked as queued, in a place that was free or that of a `permit`.
+    pub(super) fn push(&mut self, key: Key, task: Task, permit: bool, deque: Option<&Arc<Deque>>) {
+        self.workloads.update(key, |workload, outbox| {
+            workload.add_permits(-i64::from(permit));
+            let Some((deques, deque)) = self.deques.as_mut().zip(deque) else {
+                return workload.push(task, outbox);
+            };
+            deques.push(deque, task, outbox);
+            workload.add_local(1);
+        });
+    }
+
+    /// Claims and starts the next task, for a thread that has no deque.
+    #[inline(always)]
+    pub(super) fn start_next(&mut self) -> Option<(Key, Task)> {
+        self.leases.collect_needed(&mut self.workloads);
+        self.workloads.start_next(Priority::Low)
+    }
+
+    /// The same for a worker that has one.
+    pub(super) fn start_next_with(&mut self, own: &Arc<Deque>, turn: Turn) -> Option<(Key, Task)> {
+        self.leases.collect_needed(&mut self.workloads);
+        let shared = |this: &mut Self, floor| this.workloads.start_next(floor);
+        let steal = |this: &mut Self| this.start_local(|deques, outbox| deques.steal(own, outbox));
+        shared(self, Priority::High)
+            .or_else(|| (turn == Turn::Steal).then(|| steal(self))?)
+            .or_else(|| (turn != Turn::Own).then(|| shared(self, Priority::Normal))?)
+            .or_else(|| self.start_local(|deques, outbox| deques.pop(own, outbox)))
+            .or_else(|| shared(self, Priority::Normal))
+            .or_else(|| steal(self))
+            .or_else(|| shared(self, Priority::Low))
+    }
+
+    fn start_local(
+        &mut self,
+        claim: impl FnOnce(&mut Deques, &mut Outbox<'_>) -> Option<Task>,
+    ) -> Option<(Key, Task)> {
+        let task = self.with_deques(claim)??;
+        self.workloads.update(DEFAULT, |workload, _| {
+            workload.add_local(-1);
+            workload.start(task.options().weight(), false);
+        });
+        Some((DEFAULT, task))
+    }
+
+    /// Calls `f` if some deque is listed, and posts the ledgers of the leases that it ends.
+    #[inline]
+    fn with_deques<R>(&mut self, f: impl FnOnce(&mut Deques, &mut Outbox<'_>) -> R) -> Option<R> {
+        let deques = self.deques.as_mut().filter(|deques| !deques.is_empty())?;
+        Some(self.workloads.update(DEFAULT, |workload, outbox| {
+            let result = f(deques, outbox);
+            deques.take_ended().for_each(|ledger| workload.post(ledger));
+            result
+        }))
+    }
+
+    /// Whether a thread should look for a task, leaving the inboxes aside.
+    #[inline]
+    pub(super) fn has_work(&mut self) -> bool {
+        self.workloads.first_ready(Priority::Low).is_some()
+            || self.with_deques(|deques, _| deques.has_entries()) == Some(true)
+    }
+
+    /// Whether there is no task, queued or running.
+    pub(super) fn is_idle(&self) -> bool {
+        let leased = self.deques.as_ref().is_some_and(Deques::has_leases);
+        self.workloads.total().tasks == 0 && !leased && !self.leases.has_pending()
+    }
+
+    /// Makes sure that some thread will find whatever could start. Returns a sleeper to wake.
+    #[inline(always)]
+    #[must_use]
+    pub(super) fn alert(&mut self, idle: &mut Idle) -> Option<Waker> {
+        // An owner with a lease takes no look at the shared queues.
+        let leased = self.deques.as_ref().is_some_and(Deques::has_leases);
+        if leased && self.workloads.first_ready(Priority::High).is_some() {
+            self.recall_deques();
+        }
+        if idle.needs_waking() {
+            return self.wake_or_arm(idle);
+        }
+        if idle.has_spinner() && self.has_work() {
+            self.leases.ring();
+        } else {
+            self.leases.reset();
+        }
+        None
+    }
+
+    fn wake_or_arm(&mut self, idle: &mut Idle) -> Option<Waker> {
+        while !self.has_work() {
+            if !self.leases.arm() {
+                return None;
+            }
+            self.leases.collect_all(&mut self.workloads);
+        }
+        self.leases.reset();
+        idle.wake_one()
+    }
+
+    // Leases.
+
+    /// Lets a workload, which has no lease, accept as many tasks as need no decision.
+    pub(super) fn lease(&mut self, key: Key, headroom: Headroom, threads: usize, review: Deadline) {
+        if headroom == Headroom::Threads {
+            self.leases.check_threads(&mut self.workloads, 0);
+        }
+        let (free, slots) = self.workloads.get(key).leasable();
+        // Deques need places to lease too.
+        let free = if self.deques.is_some() {
+            free / 2
+        } else {
+            free
+        };
+        let places = match headroom {
+            Headroom::Unlimited => free,
+            Headroom::Queue => free.min(slots),
+            Headroom::Threads => free.min(self.unclaimed_threads(threads)),
+            Headroom::None => 0,
+        };
+        let is_urgent = self.workloads.get(key).config().priority == Priority::High;
+        if places > 0 && !self.workloads.holds_back() && !(is_urgent && self.deques.is_some()) {
+            self.leases.grant(&mut self.workloads, key, places, review);
+            if headroom == Headroom::Threads {
+                self.leases.count_on_threads(key, places);
+            }
+        }
+    }
+
+    /// Lets one of `threads` workers, which has no lease, use its deque without the pool's lock.
+    pub(super) fn lease_deque(&mut self, deque: &Arc<Deque>, threads: usize) {
+        let workload = self.workloads.get(DEFAULT);
+        let (free, _) = workload.leasable();
+        let allowed = free > 0 && workload.config().priority == Priority::Normal;
+        if let Some(deques) = self.deques.as_mut().filter(|_| allowed) {
+            let places = DEQUE_LEASE.min(free / (2 * threads));
+            deques.lease(deque, places);
+            (self.workloads).update(DEFAULT, |workload, _| workload.lease(places));
+        }
+    }
+
+    /// Must follow each change to a pool that is below its maximum.
+    #[inline]
+    pub(super) fn check_leases(&mut self, threads: usize) {
+        let unclaimed = self.unclaimed_threads(threads);
+        self.leases.check_threads(&mut self.workloads, unclaimed);
+    }
+
+    fn unclaimed_threads(&self, threads: usize) -> usize {
+        let total = self.workloads.total();
+        total.free_of(threads).saturating_sub(total.runnable)
+    }
+
+    #[inline]
+    pub(super) fn recall(&mut self, key: Key) {
+        self.leases.recall(&mut self.workloads, key);
+    }
+
+    pub(super) fn recall_deque(&mut self, deque: &Deque) {
+        self.with_deques(|deques, _| deques.recall(deque));
+    }
+
+    pub(super) fn recall_deques(&mut self) {
+        self.with_deques(|deques, _| deques.recall_all());
+    }
+
+    /// Afterwards every count is exact, and stays so while the lock is held.
+    pub(super) fn recall_all(&mut self) {
+        self.leases.recall_all(&mut self.workloads);
+        self.recall_deques();
+    }
+
+    /// Counts every task that has been accepted, but leaves the inboxes their leases.
+    pub(super) fn collect(&mut self) {
+        self.leases.collect_all(&mut self.workloads);
+        self.recall_deques();
+    }
+
+    /// Removes the tasks of `only` that deque or else of all. They still count as queued.
+    pub(super) fn drain_deques(&mut self, only: Option<&Arc<Deque>>) -> Vec<Task> {
+        let tasks = self.with_deques(|deques, outbox| deques.drain(only, outbox));
+        tasks.unwrap_or_default()
+    }
+}

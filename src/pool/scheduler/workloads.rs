@@ -1,0 +1,244 @@
+//! A pool's workloads, and what is kept about them as they change: the sum of their loads, which are
+//! ready, and which have figures to report. Nothing here visits them all on a task's path.
+
+use std::mem;
+use std::sync::Arc;
+
+use slab::Slab;
+
+use super::ready::Ready;
+use crate::pool::telemetry::Telemetry;
+use crate::pool::workload::{Key, Load, Notice, Outbox, Pending, WorkloadState};
+use crate::priority::Priority;
+use crate::stats::Stats;
+use crate::task::Task;
+
+#[derive(Default)]
+pub(in crate::pool) struct Workloads {
+    slots: Slab<Box<Slot>>,
+    total: Load,
+    ready: Ready,
+    pending: Pending,
+    /// What the workloads that are gone had counted.
+    departed: Stats,
+    /// Those with a probe that have changed since the last report.
+    changed: Vec<Key>,
+    /// The last figures of those with a probe that are gone.
+    last_reports: Vec<Report>,
+}
+
+pub(in crate::pool) type Report = (Arc<Telemetry>, Stats);
+
+struct Slot {
+    state: WorkloadState,
+    load: Load,
+    /// The level at which it can start a task.
+    ready_at: Option<Priority>,
+    /// It has a probe, and that has its latest figures.
+    reported: bool,
+    /// It has an inbox's lease.
+    streaming: bool,
+}
+
+impl Workloads {
+    pub(in crate::pool) fn insert(&mut self, state: WorkloadState) -> Key {
+        self.slots.insert(Box::new(Slot {
+            reported: state.telemetry().has_probe(),
+            state,
+            load: Load::default(),
+            ready_at: None,
+            streaming: false,
+        }))
+    }
+
+    /// Removes a workload if it is unused. It is to be dropped with no lock held.
+    #[must_use]
+    pub(in crate::pool) fn remove(&mut self, key: Key) -> Option<WorkloadState> {
+        self.slots.get(key).filter(|slot| slot.state.is_unused())?;
+        let state = self.slots.remove(key).state;
+        self.departed.add_tasks(&state.stats());
+        if state.telemetry().has_probe() {
+            let report = (Arc::clone(state.telemetry()), state.stats());
+            self.last_reports.push(report);
+        }
+        Some(state)
+    }
+
+    #[inline]
+    pub(in crate::pool) fn get(&self, key: Key) -> &WorkloadState {
+        &self.slots[key].state
+    }
+
+    pub(in crate::pool) fn contains(&self, key: Key) -> bool {
+        self.slots.contains(key)
+    }
+
+    pub(in crate::pool) fn keys(&self) -> Vec<Key> {
+        self.slots.iter().map(|(key, _)| key).collect()
+    }
+
+    pub(in crate::pool) fn load(&self, key: Key) -> Load {
+        self.slots[key].load
+    }
+
+    #[inline]
+    pub(in crate::pool) fn total(&self) -> &Load {
+        &self.total
+    }
+
+    /// The one way to change a workload.
+    #[inline(always)]
+    pub(in crate::pool) fn update<R>(
+        &mut self,
+        key: Key,
+        change: impl FnOnce(&mut WorkloadState, &mut Outbox<'_>) -> R,
+    ) -> R {
+        let slot = &mut *self.slots[key];
+        let mut outbox = Outbox::new(key, slot.streaming, &mut self.pending);
+        let result = change(&mut slot.state, &mut outbox);
+        let load = slot.state.settle(&mut outbox);
+        self.total.replace(&slot.load, &load);
+        slot.load = load;
+        let ready_at = (load.runnable > 0).then(|| slot.state.top()).flatten();
+        if mem::replace(&mut slot.ready_at, ready_at) != ready_at {
+            ready_at.inspect(|&level| self.ready.list(key, level));
+        }
+        if slot.reported {
+            slot.reported = false;
+            self.changed.push(key);
+            self.pending.notices.push(Notice::Changed);
+        }
+        result
+    }
+
+    /// Notes a change to the figures that a workload reports but does not own.
+    pub(in crate::pool) fn touch(&mut self, key: Key) {
+        self.update(key, |_, _| ());
+    }
+
+    pub(super) fn set_streaming(&mut self, key: Key, streaming: bool) {
+        self.slots[key].streaming = streaming;
+    }
+
+    /// The workload whose turn it is, among those that can start a task of at least `floor`.
+    #[inline]
+    pub(super) fn first_ready(&mut self, floor: Priority) -> Option<(Key, Priority)> {
+        let slots = &self.slots;
+        let can_start = |key, level| slots.get(key).is_some_and(|it| it.ready_at == Some(level));
+        self.ready.first(floor, can_start)
+    }
+
+    /// Claims and starts the next task of at least `floor`.
+    #[inline(always)]
+    pub(super) fn start_next(&mut self, floor: Priority) -> Option<(Key, Task)> {
+        let (key, level) = self.first_ready(floor)?;
+        self.ready.rotate(level);
+        let task = self.update(key, |workload, outbox| workload.start_next(level, outbox))?;
+        Some((key, task))
+    }
+
+    /// From now on new tasks are held back, or else no longer.
+    pub(in crate::pool) fn hold_back(&mut self, on: bool) {
+        self.admit_held_back();
+        self.pending.held_back = on.then(Vec::new);
+    }
+
+    pub(super) fn holds_back(&self) -> bool {
+        self.pending.held_back.is_some()
+    }
+
+    /// For a caller that looks for a particular task.
+    #[inline]
+    pub(in crate::pool) fn admit_held_back(&mut self) {
+        let tasks = self.pending.held_back.as_mut().map(mem::take);
+        for (key, task) in tasks.into_iter().flatten() {
+            self.update(key, |workload, outbox| workload.admit(task, outbox));
+        }
+    }
+
+    #[inline]
+    pub(in crate::pool) fn has_notices(&self) -> bool {
+        !self.pending.notices.is_empty()
+    }
+
+    #[must_use]
+    pub(in crate::pool) fn take_notices(&mut self) -> Vec<Notice> {
+        mem::take(&mut self.pending.notices)
+    }
+
+    /// The figures of all workloads together, without those of the threads.
+    pub(in crate::pool) fn stats(&self) -> Stats {
+        let mut stats = self.departed;
+        (self.slots.iter()).for_each(|(_, slot)| stats.add_tasks(&slot.state.stats()));
+        stats
+    }
+
+    /// The figures that have changed since the last call, without those of the threads.
+    #[must_use]
+    pub(in crate::pool) fn take_reports(&mut self) -> Vec<Report> {
+        let mut reports = mem::take(&mut self.last_reports);
+        for key in mem::take(&mut self.changed) {
+            if let Some(slot) = self.slots.get_mut(key).filter(|slot| !slot.reported) {
+                slot.reported = true;
+                reports.push((Arc::clone(slot.state.telemetry()), slot.state.stats()));
+            }
+        }
+        reports
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::WorkloadConfig;
+    use crate::task::{Extras, Outcome, Weight};
+
+    fn add(workloads: &mut Workloads, limit: Option<usize>, tasks: usize) -> Key {
+        let key = workloads.insert(WorkloadState::new(Telemetry::new(None, None)));
+        workloads.update(key, |workload, outbox| {
+            let config = WorkloadConfig {
+                max_concurrency: limit,
+                ..WorkloadConfig::default()
+            };
+            _ = workload.configure(config, outbox);
+            workload.fit_to(8);
+            (0..tasks).for_each(|_| workload.push(Task::bare(|| (), Extras::default()), outbox));
+        });
+        key
+    }
+
+    #[test]
+    fn a_workload_at_its_limit_asks_for_no_thread_and_gets_no_turn() {
+        let mut workloads = Workloads::default();
+        let (serial, free) = (
+            add(&mut workloads, Some(1), 3),
+            add(&mut workloads, None, 2),
+        );
+        assert_eq!(
+            (workloads.total().tasks, workloads.total().runnable),
+            (5, 3)
+        );
+        let turns = std::iter::from_fn(|| Some(workloads.start_next(Priority::Low)?.0));
+        assert_eq!(turns.collect::<Vec<_>>(), [serial, free, free]);
+        assert_eq!((workloads.total().busy, workloads.total().runnable), (3, 0));
+        workloads.update(serial, |it, _| {
+            it.finish(Weight::ONE, false, Outcome::Returned)
+        });
+        assert_eq!(
+            workloads.first_ready(Priority::Low),
+            Some((serial, Priority::Normal))
+        );
+    }
+
+    #[test]
+    fn a_workload_goes_only_with_its_last_task_and_stays_in_the_totals() {
+        let mut workloads = Workloads::default();
+        let key = add(&mut workloads, None, 1);
+        assert!(workloads.start_next(Priority::Low).is_some() && workloads.remove(key).is_none());
+        workloads.update(key, |it, _| {
+            it.finish(Weight::ONE, false, Outcome::Returned)
+        });
+        assert!(workloads.remove(key).is_some());
+        assert_eq!(workloads.stats().completed, 1);
+    }
+}

@@ -1,0 +1,62 @@
+//! How hooks, logs and metrics know a workload.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::stats::Stats;
+use crate::task::TaskInfo;
+use crate::unwind;
+
+/// How often figures that have changed go to the probes.
+pub(super) const TICK: Duration = Duration::from_millis(50);
+
+/// Watches one workload. It is called from any thread, with no lock held that tasks need.
+pub(crate) trait Probe: Send + Sync {
+    /// Called on the tick, and when the pool comes to rest. Calls never overlap.
+    fn changed(&self, stats: &Stats);
+    /// One of the pool's threads ran a task.
+    fn ran(&self, waited: Duration, took: Duration);
+}
+
+/// Makes a probe from the pool's name and the workload's.
+pub(crate) type ProbeFactory = Box<dyn Fn(&str, Option<&str>) -> Box<dyn Probe> + Send + Sync>;
+
+/// The part of a workload that never changes, and so is read with no lock.
+pub(super) struct Telemetry {
+    info: TaskInfo,
+    probe: Option<Box<dyn Probe>>,
+}
+
+impl Telemetry {
+    pub(super) fn new(name: Option<&str>, probe: Option<Box<dyn Probe>>) -> Arc<Self> {
+        let info = TaskInfo {
+            name: None,
+            workload: name.map(Arc::from),
+        };
+        Arc::new(Self { info, probe })
+    }
+
+    /// What describes the workload's tasks that have no name.
+    #[inline]
+    pub(super) fn info(&self) -> &TaskInfo {
+        &self.info
+    }
+
+    #[inline]
+    pub(super) fn has_probe(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    pub(super) fn changed(&self, stats: &Stats) {
+        if let Some(probe) = &self.probe {
+            unwind::contain("metrics", || probe.changed(stats));
+        }
+    }
+
+    #[inline]
+    pub(super) fn ran(&self, waited: Duration, took: Duration) {
+        if let Some(probe) = &self.probe {
+            unwind::contain("metrics", || probe.ran(waited, took));
+        }
+    }
+}

@@ -1,0 +1,484 @@
+//! Everything that one workload does not share with the others.
+
+mod fifo;
+mod limit;
+mod line;
+mod load;
+mod outbox;
+mod places;
+mod queue;
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+pub(super) use fifo::{KEPT_CAPACITY, push_back};
+pub(super) use line::Ticket;
+pub(super) use load::Load;
+pub(super) use outbox::{Key, Notice, Outbox, Pending};
+
+use super::telemetry::Telemetry;
+use crate::config::WorkloadConfig;
+use crate::policy::RejectionPolicy;
+use crate::priority::Priority;
+use crate::stats::Stats;
+use crate::sync::Instant;
+use crate::task::{Options, Outcome, Runnable, Task, Waited, Waiting, Weight};
+use limit::Limit;
+use line::{Line, Served};
+use places::Places;
+use queue::Queue;
+
+/// The workload that every pool has.
+pub(super) const DEFAULT: Key = 0;
+
+/// A method that takes an [`Outbox`] must be followed by [`settle`](Self::settle).
+pub(super) struct WorkloadState {
+    places: Places,
+    queue: Queue,
+    limit: Limit,
+    line: Line,
+    /// The counters, and the gauge of scheduled tasks.
+    counts: Stats,
+    /// How many `WorkloadRef`s there are to it.
+    refs: usize,
+    config: WorkloadConfig,
+    telemetry: Arc<Telemetry>,
+}
+
+/// What was done under a lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub(super) struct Ledger {
+    /// The places that the lease had.
+    pub(super) leased: usize,
+    pub(super) accepted: usize,
+    pub(super) started: usize,
+    pub(super) completed: usize,
+}
+
+impl WorkloadState {
+    /// It has no places until it is configured.
+    pub(super) fn new(telemetry: Arc<Telemetry>) -> Self {
+        Self {
+            places: Places::default(),
+            queue: Queue::default(),
+            limit: Limit::default(),
+            line: Line::default(),
+            counts: Stats::default(),
+            refs: 0,
+            config: WorkloadConfig::default(),
+            telemetry,
+        }
+    }
+
+    /// Hands free places to the line, and returns the load that results.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, outbox: &mut Outbox<'_>) -> Load {
+        if !self.line.is_empty() {
+            self.serve_line(outbox);
+        }
+        if self.refs == 0 && self.is_unused() {
+            outbox.unused();
+        }
+        self.load(None, outbox)
+    }
+
+    #[cold]
+    fn serve_line(&mut self, outbox: &mut Outbox<'_>) {
+        while self.places.free() > 0 {
+            match self.line.serve(outbox) {
+                None => return,
+                Some(Served::Caller) => self.places.add_permits(1),
+                Some(Served::Due(task)) => self.admit_due(task, outbox),
+            }
+        }
+        if let Some(at) = self.line.next_lapse().filter(|_| !self.line.is_empty()) {
+            outbox.review_by(at);
+        }
+    }
+
+    /// Its load, as it is or as it would be with one more task queued.
+    #[inline(always)]
+    pub(super) fn load(&mut self, newcomer: Option<&Options>, outbox: &mut Outbox<'_>) -> Load {
+        let new = usize::from(newcomer.is_some());
+        let (queued, running) = (self.places.queued() + new, self.places.running());
+        let mut runnable = queued;
+        if self.limit.applies() {
+            // The queued tasks are taken to weigh what the first does.
+            let first = self.queue.peek(outbox).map(Task::options).or(newcomer);
+            let weight = first.map_or(Weight::ONE, Options::weight);
+            runnable = queued.min(self.limit.room_for(weight, running));
+        }
+        let mut beyond = self.places.beyond_capacity();
+        if newcomer.is_some() && self.places.queued() >= self.config.queue_capacity {
+            beyond += 1;
+        }
+        Load {
+            tasks: queued + running,
+            busy: self.places.threads(),
+            runnable,
+            pressing: runnable.min(beyond.max(self.queue.len_at(Priority::High))),
+        }
+    }
+
+    // Settings and figures.
+
+    pub(super) fn config(&self) -> &WorkloadConfig {
+        &self.config
+    }
+
+    #[inline]
+    pub(super) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.telemetry
+    }
+
+    /// Returns the old settings, to drop with no lock held. `fit_to` must follow.
+    #[must_use]
+    pub(super) fn configure(
+        &mut self,
+        config: WorkloadConfig,
+        outbox: &mut Outbox<'_>,
+    ) -> WorkloadConfig {
+        self.limit.set(config.max_concurrency);
+        self.queue.set_priority(config.priority, outbox);
+        mem::replace(&mut self.config, config)
+    }
+
+    #[must_use]
+    pub(super) fn replace_policy(&mut self, policy: RejectionPolicy) -> RejectionPolicy {
+        mem::replace(&mut self.config.rejection_policy, policy)
+    }
+
+    pub(super) fn fit_to(&mut self, max_threads: usize) {
+        let width = self.width(max_threads);
+        self.places.resize(self.config.queue_capacity, width);
+    }
+
+    /// How many of its tasks can run at once.
+    pub(super) fn width(&self, max_threads: usize) -> usize {
+        max_threads.min(self.config.max_concurrency.unwrap_or(usize::MAX))
+    }
+
+    /// Its figures, without those of the threads.
+    pub(super) fn stats(&self) -> Stats {
+        Stats {
+            active: self.places.running(),
+            queued: self.places.queued(),
+            ..self.counts
+        }
+    }
+
+    pub(super) fn counts_mut(&mut self) -> &mut Stats {
+        &mut self.counts
+    }
+
+    /// Counts a task that ended on one of the pool's threads, or without running.
+    #[inline]
+    pub(super) fn count(&mut self, outcome: Outcome) {
+        let counts = &mut self.counts;
+        counts.panicked += u64::from(outcome == Outcome::Panicked);
+        match outcome {
+            Outcome::Returned | Outcome::Panicked => counts.completed += 1,
+            Outcome::Cancelled => counts.cancelled += 1,
+            Outcome::Discarded => counts.discarded += 1,
+            Outcome::Expired => counts.expired += 1,
+            Outcome::Refused => {}
+        }
+    }
+
+    pub(super) fn add_ref(&mut self) {
+        self.refs += 1;
+    }
+
+    pub(super) fn remove_ref(&mut self) {
+        self.refs -= 1;
+    }
+
+    /// Whether it has no task, and nothing can give it one.
+    pub(super) fn is_unused(&self) -> bool {
+        self.refs + self.places.queued() + self.places.running() + self.counts.scheduled == 0
+    }
+
+    // Places.
+
+    /// Whether a newcomer can take a place. The line is served first, so it has none to spare.
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.places.free() > 0
+    }
+
+    pub(super) fn total_places(&self) -> usize {
+        self.places.limit()
+    }
+
+    pub(super) fn permits(&self) -> usize {
+        self.places.permits()
+    }
+
+    pub(super) fn add_permits(&mut self, places: i64) {
+        self.places.add_permits(places);
+    }
+
+    /// How many places a lease could have, and how many of those are slots of the queue.
+    pub(super) fn leasable(&self) -> (usize, usize) {
+        (self.places.surely_free(), self.places.free_slots())
+    }
+
+    pub(super) fn lease(&mut self, places: usize) {
+        self.places.add_leased(places as i64);
+    }
+
+    /// Takes in what an inbox's lease has accepted, and gives up `returned` more of its places.
+    pub(super) fn receive(
+        &mut self,
+        tasks: &mut VecDeque<Task>,
+        plain: bool,
+        returned: usize,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.places.add_leased(-((tasks.len() + returned) as i64));
+        self.places.add_queued(tasks.len() as i64);
+        if !plain {
+            (tasks.drain(..)).for_each(|task| self.queue.push(task, outbox));
+        } else if !tasks.is_empty() {
+            self.queue.append(tasks);
+        }
+    }
+
+    /// Ends a deque's lease.
+    pub(super) fn post(&mut self, ledger: Ledger) {
+        let (accepted, started) = (ledger.accepted as i64, ledger.started as i64);
+        self.places.add_leased(-(ledger.leased as i64));
+        self.add_local(accepted - started);
+        (self.places).add_running(started - ledger.completed as i64, false);
+        self.counts.completed += ledger.completed as u64;
+    }
+
+    // The line.
+
+    pub(super) fn new_ticket(&mut self) -> Ticket {
+        self.line.new_ticket()
+    }
+
+    #[must_use]
+    pub(super) fn wait(
+        &mut self,
+        ticket: Ticket,
+        waker: Waker,
+        patience: Option<Duration>,
+    ) -> Option<Waker> {
+        self.line.wait(ticket, waker, patience)
+    }
+
+    /// Whether the ticket has been granted a place, which then counts as a permit.
+    pub(super) fn collect(&mut self, ticket: Ticket) -> bool {
+        self.line.collect(ticket)
+    }
+
+    /// Gives up a position in line, and any place that it has been granted.
+    #[must_use]
+    pub(super) fn leave(&mut self, ticket: Ticket) -> Option<Waker> {
+        let granted = self.line.collect(ticket);
+        self.places.add_permits(-i64::from(granted));
+        self.line.leave(ticket)
+    }
+
+    /// Takes back the places that futures have failed to collect.
+    pub(super) fn lapse_grants(&mut self, outbox: &mut Outbox<'_>) {
+        if self.line.next_lapse().is_some() {
+            let lapsed = self.line.lapse(Instant::now(), outbox);
+            self.places.add_permits(-(lapsed as i64));
+        }
+    }
+
+    /// Has a scheduled task whose time has come wait for a place.
+    pub(super) fn line_up(&mut self, task: &Arc<dyn Runnable>) {
+        let ticket = self.line.wait_due(Arc::clone(task));
+        task.options().set_waiting(Waiting::InLine(ticket));
+    }
+
+    /// Counts a task that waits for its time.
+    pub(super) fn schedule(&mut self, options: &Options) {
+        self.counts.scheduled += 1;
+        options.set_waiting(Waiting::ForItsTime);
+    }
+
+    /// Queues a scheduled task whose time has come, whether or not there is room.
+    pub(super) fn admit_due(&mut self, task: Arc<dyn Runnable>, outbox: &mut Outbox<'_>) {
+        self.unschedule(task.options());
+        let mut task = Task::Shared(task);
+        task.restamp();
+        if task.mark_queued(false) {
+            self.push(task, outbox);
+        }
+    }
+
+    /// A task no longer counts as scheduled, and leaves the line if it is in it.
+    pub(super) fn unschedule(&mut self, options: &Options) {
+        let Some(details) = options.details() else {
+            return;
+        };
+        let waiting = mem::take(&mut *details.waiting.lock());
+        self.counts.scheduled -= usize::from(waiting != Waiting::No);
+        if let Waiting::InLine(ticket) = waiting {
+            _ = self.line.leave(ticket);
+        }
+    }
+
+    /// For shutdown: wakes those in line, and returns the due tasks, which still count as scheduled.
+    pub(super) fn dismiss_line(&mut self, outbox: &mut Outbox<'_>) -> Vec<Arc<dyn Runnable>> {
+        self.line.dismiss(outbox)
+    }
+
+    // The queue.
+
+    #[inline]
+    pub(super) fn level_of(&self, options: &Options) -> Priority {
+        self.queue.level_of(options)
+    }
+
+    /// The level of the next task in its shared queue.
+    #[inline]
+    pub(super) fn top(&self) -> Option<Priority> {
+        self.queue.top()
+    }
+
+    /// Whether a task that it is yet to receive would have others ahead of it.
+    #[inline]
+    pub(super) fn has_backlog(&self) -> bool {
+        self.queue.len_at(self.config.priority) > 0
+    }
+
+    /// Queues a task that has been marked as queued.
+    #[inline]
+    pub(super) fn push(&mut self, task: Task, outbox: &mut Outbox<'_>) {
+        self.places.add_queued(1);
+        if let Some(task) = outbox.hold_back(task) {
+            self.queue.push(task, outbox);
+        }
+    }
+
+    /// Lets a task that was held back into the queue.
+    pub(super) fn admit(&mut self, task: Task, outbox: &mut Outbox<'_>) {
+        self.queue.push(task, outbox);
+    }
+
+    /// Counts tasks that have entered or left deques.
+    pub(super) fn add_local(&mut self, tasks: i64) {
+        self.places.add_queued(tasks);
+    }
+
+    /// Moves a task here from a retired thread's deque.
+    pub(super) fn adopt(&mut self, task: Task) {
+        // Its state word is to say that it is no longer in a deque.
+        let moved = task.mark_unqueued() && task.mark_queued(false);
+        debug_assert!(moved);
+        self.queue.adopt(task);
+    }
+
+    /// Claims and starts the oldest task of a level. Its load must say that one is runnable.
+    #[inline(always)]
+    pub(super) fn start_next(&mut self, level: Priority, outbox: &mut Outbox<'_>) -> Option<Task> {
+        let task = self.queue.pop(level, outbox)?;
+        self.places.add_queued(-1);
+        self.start(task.options().weight(), false);
+        Some(task)
+    }
+
+    /// Claims the next task, whatever the limit says. Its place counts as a permit's afterwards.
+    pub(super) fn pop(&mut self, outbox: &mut Outbox<'_>) -> Option<Task> {
+        let task = self.queue.pop(self.top()?, outbox)?;
+        self.places.add_permits(1);
+        self.places.add_queued(-1);
+        Some(task)
+    }
+
+    /// Counts a claimed task as running.
+    #[inline]
+    pub(super) fn start(&mut self, weight: Weight, nested: bool) {
+        self.limit.start(weight);
+        self.places.add_running(1, nested);
+    }
+
+    /// Gives back the place of a task that was started.
+    #[inline]
+    pub(super) fn finish(&mut self, weight: Weight, nested: bool, outcome: Outcome) {
+        self.limit.finish(weight);
+        self.places.add_running(-1, nested);
+        self.count(outcome);
+    }
+
+    /// Counts out a task that has been claimed from where it waited.
+    pub(super) fn forget(&mut self, options: &Options, waited: Waited, outbox: &mut Outbox<'_>) {
+        match waited {
+            Waited::Unqueued => self.unschedule(options),
+            Waited::InDeque => self.add_local(-1),
+            Waited::InQueue => {
+                self.places.add_queued(-1);
+                self.queue.forget(options, outbox);
+            }
+        }
+    }
+
+    /// Claims the oldest task of the lowest level, up to `ceiling`. Its place is free afterwards.
+    pub(super) fn evict(&mut self, ceiling: Priority, outbox: &mut Outbox<'_>) -> Option<Task> {
+        let task = self.queue.evict(ceiling, outbox)?;
+        self.places.add_queued(-1);
+        Some(task)
+    }
+
+    /// Claims the tasks at the front whose deadline has passed, and asks for the next review.
+    pub(super) fn take_overdue(&mut self, now: Instant, outbox: &mut Outbox<'_>) -> Vec<Task> {
+        let mut overdue = Vec::new();
+        loop {
+            match self.queue.pop_overdue(now, outbox) {
+                Ok(task) => overdue.push(task),
+                Err(next) => {
+                    next.into_iter().for_each(|at| outbox.review_by(at));
+                    self.places.add_queued(-(overdue.len() as i64));
+                    return overdue;
+                }
+            }
+        }
+    }
+
+    /// Removes the tasks of a level without claiming them.
+    pub(super) fn drain(&mut self, level: Priority, outbox: &mut Outbox<'_>) -> Vec<Task> {
+        let tasks = self.queue.drain(level, outbox);
+        self.places.add_queued(-(tasks.len() as i64));
+        tasks
+    }
+
+    pub(super) fn sweep(&mut self, outbox: &mut Outbox<'_>) {
+        self.queue.sweep(outbox);
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.queue.trim();
+    }
+
+    // The limit.
+
+    pub(super) fn expect_exclusive(&mut self) {
+        self.limit.expect_exclusive();
+    }
+
+    /// Whether a task that ran outside the pool could break a promise to the others.
+    pub(super) fn is_limited(&self) -> bool {
+        self.limit.applies()
+    }
+
+    pub(super) fn admits(&self, weight: Weight) -> bool {
+        self.limit.room_for(weight, self.places.running()) > 0
+    }
+
+    /// Whether starting `task` now would break the order of a serial lane.
+    pub(super) fn is_out_of_turn(&mut self, task: &dyn Runnable, outbox: &mut Outbox<'_>) -> bool {
+        let is_other =
+            |first: &Task| (first.shared()).is_none_or(|first| !std::ptr::addr_eq(&**first, task));
+        self.config.max_concurrency == Some(1) && self.queue.peek(outbox).is_some_and(is_other)
+    }
+}

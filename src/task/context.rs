@@ -1,0 +1,276 @@
+//! What the calling thread is to the pools, and what it is doing for them.
+//!
+//! Each run of a task is a *frame*. Frames stack up when one task runs inside another, of any pool.
+//! The context has no destructor, so it can be used while the thread's other locals are being
+//! destroyed. It frees its lists as they become empty instead.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::cancellation::{Caller, Signal};
+use super::{Id, Runnable, Weight};
+use crate::sync::thread_local;
+use crate::unwind;
+
+/// The [`Id`] of a pool's [`Signal`].
+pub(crate) type PoolId = Id;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WorkloadId {
+    pub(crate) pool: PoolId,
+    pub(crate) key: usize,
+}
+
+/// What a pool started a thread for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Worker,
+    /// It runs a task that a waiter must not run on its own stack.
+    Spare,
+    /// A worker or a spare that the pool no longer counts.
+    Retired,
+    Timer,
+}
+
+pub(super) struct Frame {
+    pub(super) pool: PoolId,
+    pub(super) caller: Caller,
+    /// The workload that counts the task as running, and what the task weighs there.
+    pub(super) running: Option<(usize, Weight)>,
+}
+
+struct Context {
+    /// The pool that started this thread.
+    home: Option<(PoolId, Role)>,
+    /// This thread's deque in that pool.
+    deque: Option<Box<dyn Any>>,
+    /// The pools whose driver this thread owns.
+    driven: Vec<PoolId>,
+    frames: Vec<Frame>,
+    /// The pools that cannot terminate until a call on this thread returns.
+    holds: Vec<PoolId>,
+    /// The workload whose line this thread is waking, and the wakers that it has yet to call.
+    waking: Option<(WorkloadId, Vec<Waker>)>,
+    stack: Stack,
+}
+
+/// What [`stack`](super::stack) knows of the thread.
+#[derive(Clone, Copy)]
+pub(super) struct Stack {
+    /// The most that has been seen free on the thread's own stack.
+    pub(super) size: usize,
+    /// How many fresh stacks are in use.
+    pub(super) extensions: usize,
+}
+
+/// `f` must run no users' code.
+#[inline(always)]
+fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
+    thread_local! {
+        static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
+            ManuallyDrop::new(RefCell::new(Context {
+                home: None,
+                deque: None,
+                driven: Vec::new(),
+                frames: Vec::new(),
+                holds: Vec::new(),
+                waking: None,
+                stack: Stack { size: 0, extensions: 0 },
+            }))
+        };
+    }
+    CONTEXT.with(|context| f(&mut context.borrow_mut()))
+}
+
+fn pop<T>(list: &mut Vec<T>) -> Option<T> {
+    let last = list.pop();
+    if list.is_empty() {
+        *list = Vec::new();
+    }
+    last
+}
+
+pub(crate) fn set_role(pool: PoolId, role: Role) {
+    with(|context| context.home = Some((pool, role)));
+}
+
+/// What this thread is to `pool`, if that started it.
+#[inline]
+pub(crate) fn role_in(pool: PoolId) -> Option<Role> {
+    with(|context| context.home).and_then(|(home, role)| (home == pool).then_some(role))
+}
+
+pub(crate) fn set_deque(deque: Option<Box<dyn Any>>) {
+    let _old = with(|context| mem::replace(&mut context.deque, deque));
+}
+
+/// Lends `f` this thread's deque in `pool`, if it has one. `f` must run no users' code.
+#[inline]
+pub(crate) fn with_deque<D: Any, R>(pool: PoolId, f: impl FnOnce(Option<&D>) -> R) -> R {
+    with(|context| {
+        let at_home = context.home.is_some_and(|(home, _)| home == pool);
+        let deque = context.deque.as_deref().filter(|_| at_home);
+        f(deque.and_then(<dyn Any>::downcast_ref))
+    })
+}
+
+pub(crate) fn start_driving(pool: PoolId) {
+    with(|context| context.driven.push(pool));
+}
+
+pub(crate) fn stop_driving(pool: PoolId) {
+    with(|context| {
+        context.driven.retain(|&driven| driven != pool);
+        context.driven.shrink_to_fit();
+    });
+}
+
+/// Whether this is one of the threads that run the tasks of `pool`.
+#[inline]
+pub(crate) fn is_thread_of(pool: PoolId) -> bool {
+    with(|context| {
+        let started = |(home, role)| home == pool && role != Role::Timer;
+        context.home.is_some_and(started) || context.driven.contains(&pool)
+    })
+}
+
+/// Whether a pool's progress can depend on this thread.
+#[inline]
+pub(crate) fn is_in_a_pool() -> bool {
+    with(|context| {
+        context.home.is_some() || !context.driven.is_empty() || !context.frames.is_empty()
+    })
+}
+
+/// Whether a task of `pool` is anywhere on this thread's stack.
+pub(crate) fn is_inside(pool: PoolId) -> bool {
+    with(|context| context.frames.iter().rev().any(|frame| frame.pool == pool))
+}
+
+/// Whether `pool` counts this thread as busy with a task.
+pub(crate) fn is_busy_in(pool: PoolId) -> bool {
+    let busy = |frame: &Frame| frame.pool == pool && frame.running.is_some();
+    with(|context| context.frames.iter().rev().any(busy))
+}
+
+pub(crate) fn depth() -> usize {
+    with(|context| context.frames.len())
+}
+
+/// Whether `pool` cannot terminate until a call on this thread returns.
+pub(crate) fn is_holding(pool: PoolId) -> bool {
+    with(|context| context.holds.contains(&pool))
+}
+
+/// Notes that `pool` cannot terminate during `f`, which must not unwind.
+pub(crate) fn holding<R>(pool: PoolId, f: impl FnOnce() -> R) -> R {
+    with(|context| context.holds.push(pool));
+    let result = f();
+    with(|context| pop(&mut context.holds));
+    result
+}
+
+/// Runs `f`, which must not unwind, in a new frame for tasks of the pool that owns `signal`.
+///
+/// They hear whatever pools the frames below them hear, and their own if `heeds_stop`.
+pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce() -> R) -> R {
+    with(|context| {
+        let below = context.frames.last().map(|frame| &frame.caller.signals);
+        let heard = || below.into_iter().flat_map(|signals| signals.iter());
+        let adds = heeds_stop && !heard().any(|heard| Arc::ptr_eq(heard, signal));
+        let signals = match below {
+            Some(signals) if !adds => Arc::clone(signals),
+            _ => heard().chain(adds.then_some(signal)).cloned().collect(),
+        };
+        context.frames.push(Frame {
+            pool: Id::of(&**signal),
+            caller: Caller {
+                signals,
+                task: None,
+            },
+            running: None,
+        });
+    });
+    let result = f();
+    let _frame = with(|context| pop(&mut context.frames));
+    result
+}
+
+/// Says which task the top frame runs, and returns the one that it ran before.
+#[inline(always)]
+pub(crate) fn set_task(
+    task: Option<Arc<dyn Runnable>>,
+    running: Option<(usize, Weight)>,
+) -> Option<Arc<dyn Runnable>> {
+    with(|context| {
+        let frame = context.frames.last_mut()?;
+        frame.running = running;
+        mem::replace(&mut frame.caller.task, task)
+    })
+}
+
+/// The top frame's task has given its place back.
+#[inline]
+pub(crate) fn set_finished() {
+    with(|context| context.frames.last_mut()?.running.take());
+}
+
+pub(super) fn caller() -> Option<Caller> {
+    with(|context| Some(context.frames.last()?.caller.clone()))
+}
+
+/// The running task, if it belongs to `pool`.
+pub(crate) fn caller_in(pool: PoolId) -> Option<Caller> {
+    with(|context| {
+        let frame = context.frames.last().filter(|frame| frame.pool == pool)?;
+        Some(frame.caller.clone())
+    })
+}
+
+pub(super) fn is_cancelled() -> bool {
+    caller().is_some_and(|caller| caller.is_cancelled())
+}
+
+/// Takes the frames for the time of a wait, along with the pools that count on this thread.
+pub(super) fn suspend() -> (Vec<Frame>, Vec<PoolId>) {
+    with(|context| {
+        let counted = |&(_, role): &_| matches!(role, Role::Worker | Role::Spare);
+        let home = context.home.filter(counted).map(|(pool, _)| pool);
+        let pools = context.driven.iter().copied().chain(home).collect();
+        (mem::take(&mut context.frames), pools)
+    })
+}
+
+pub(super) fn resume(frames: Vec<Frame>) {
+    with(|context| context.frames = frames);
+}
+
+/// Wakes a future that has been handed a place in `workload`.
+///
+/// Its waker may drop it, which hands the place to the next future, and so on down the line. Those
+/// wake-ups are left to the outermost call, so that they do not nest.
+pub(crate) fn wake_in_line(workload: WorkloadId, waker: Waker) {
+    let outermost = with(|context| match &mut context.waking {
+        Some((waking, wakers)) if *waking == workload => {
+            wakers.push(waker);
+            None
+        }
+        waking => Some((waking.replace((workload, Vec::new())), waker)),
+    });
+    let Some((outer, first)) = outermost else {
+        return;
+    };
+    let mut next = Some(first);
+    while let Some(waker) = next {
+        unwind::wake(waker);
+        next = with(|context| context.waking.as_mut()?.1.pop());
+    }
+    with(|context| context.waking = outer);
+}
+
+pub(super) fn with_stack<R>(f: impl FnOnce(&mut Stack) -> R) -> R {
+    with(|context| f(&mut context.stack))
+}

@@ -1,0 +1,112 @@
+//! What surrounds one run of a task: its span and the hooks.
+
+use super::trace::{self, Entered};
+use super::{Options, RunContext, TaskInfo, Trace};
+use crate::unwind::{self, Panic, event};
+
+type Hook = Box<dyn Fn(&TaskInfo) + Send + Sync>;
+type PanicHook = Box<dyn Fn(&TaskInfo, &Panic) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct TaskHooks {
+    pub(crate) before: Option<Hook>,
+    pub(crate) after: Option<Hook>,
+    pub(crate) on_panic: Option<PanicHook>,
+}
+
+/// What follows a run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// Somebody will receive its result.
+    Heard,
+    /// Nobody will, so a panic is logged.
+    Unheard,
+    /// Another run. A panic is logged.
+    Again,
+}
+
+/// Runs `work`, which must not unwind, in the task's span and between the hooks. `ending` says, from
+/// its result, whether it panicked and what follows.
+#[inline(always)]
+pub(super) fn perform<R>(
+    context: &(impl RunContext + ?Sized),
+    options: &Options,
+    work: impl FnOnce() -> R,
+    ending: impl FnOnce(&R) -> (Option<&Panic>, Ending),
+) -> (R, Ending) {
+    let hooks = context.hooks();
+    let mut entered = None;
+    if options.details().is_some() || hooks.before.is_some() || trace::is_on() {
+        open(
+            hooks,
+            options.info_or(context.info()),
+            options,
+            &mut entered,
+        );
+    }
+    let result = work();
+    context.returned();
+    let (panic, ending) = ending(&result);
+    if entered.is_some() || hooks.after.is_some() || panic.is_some() {
+        close(
+            hooks,
+            options.info_or(context.info()),
+            options,
+            &mut entered,
+            panic,
+            ending,
+        );
+    }
+    (result, ending)
+}
+
+fn open(hooks: &TaskHooks, info: &TaskInfo, options: &Options, entered: &mut Option<Entered>) {
+    *entered = Trace::enter(options.take_trace());
+    if let Some(hook) = &hooks.before {
+        unwind::contain("before_task", || hook(info));
+    }
+}
+
+fn close(
+    hooks: &TaskHooks,
+    info: &TaskInfo,
+    options: &Options,
+    entered: &mut Option<Entered>,
+    panic: Option<&Panic>,
+    ending: Ending,
+) {
+    if let Some(panic) = panic {
+        if ending != Ending::Heard {
+            panic.log_task(Some(info));
+        }
+        if let Some(hook) = &hooks.on_panic {
+            unwind::contain("on_panic", || hook(info, panic));
+        }
+    }
+    if let Some(hook) = &hooks.after {
+        unwind::contain("after_task", || hook(info));
+    }
+    let trace = entered
+        .take()
+        .and_then(|entered| entered.exit(ending == Ending::Again));
+    if let (Some(trace), Some(details)) = (trace, options.details()) {
+        *details.trace.lock() = Some(trace);
+    }
+}
+
+impl Panic {
+    /// Logs a task's panic that no handle will deliver.
+    pub(crate) fn log_task(&self, info: Option<&TaskInfo>) {
+        let (task, workload) = (
+            info.and_then(TaskInfo::name),
+            info.and_then(TaskInfo::workload),
+        );
+        event!(
+            ERROR,
+            task,
+            workload,
+            panic = self.message(),
+            "task panicked"
+        );
+    }
+}
