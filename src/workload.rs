@@ -12,7 +12,7 @@ use crate::pool::ops::{open, publish, reconfigure, shutdown, submit};
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::Mutex;
-use crate::task::{Task, TaskHandle};
+use crate::task::{Extras, Task, TaskHandle};
 
 /// A stream of tasks with its own queue, rejection policy and counters. Only the threads are shared
 /// with the pool's other workloads, so one that floods never makes another refuse a task.
@@ -151,7 +151,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        submit::submit(self.inner(), Task::bare(f, self.inner().plain()), None)
+        submit::execute(self.inner(), Task::bare(f, Extras::default()))
     }
 
     /// Replaces the rejection policy for tasks submitted from now on.

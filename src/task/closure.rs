@@ -4,12 +4,13 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::{self, MaybeUninit};
 
 /// 32 bytes.
 type Storage = MaybeUninit<[u64; 4]>;
 
-/// Invariant: `storage` holds a valid `F`, for the `F` that `consume` was instantiated with.
+/// Invariant: `storage` holds a valid `F`, for the `F` that `consume` was instantiated with,
+/// until it has been called.
 pub(crate) struct Closure {
     storage: Storage,
     consume: unsafe fn(*mut Storage, Fate),
@@ -44,12 +45,13 @@ impl Closure {
         }
     }
 
+    /// Calls it where it lies, and leaves a closure that does nothing.
     #[inline]
-    pub(super) fn call(self) {
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: the invariant holds, and `ManuallyDrop` keeps `drop` from consuming the closure
-        // again, even if the call unwinds.
-        unsafe { (this.consume)(&raw mut this.storage, Fate::Call) }
+    pub(super) fn call(&mut self) {
+        let consume = mem::replace(&mut self.consume, |_, _| ());
+        // SAFETY: the invariant held for `consume`, and what replaces it never touches the storage,
+        // so the closure is not consumed again even if the call unwinds.
+        unsafe { consume(&raw mut self.storage, Fate::Call) }
     }
 }
 

@@ -82,7 +82,8 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
             }))
         };
     }
-    CONTEXT.with(|context| f(&mut context.borrow_mut()))
+    let with = CONTEXT.try_with(|context| f(&mut context.borrow_mut()));
+    with.expect("it has no destructor, so it is always there")
 }
 
 fn pop<T>(list: &mut Vec<T>) -> Option<T> {
@@ -199,17 +200,27 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
     result
 }
 
-/// Says which task the top frame runs, and returns the one that it ran before.
+/// Says which task the top frame runs. If it has a handle, `clear_task` must follow.
 #[inline(always)]
-pub(crate) fn set_task(
-    task: Option<Arc<dyn Runnable>>,
-    running: Option<(usize, Weight)>,
-) -> Option<Arc<dyn Runnable>> {
+pub(crate) fn set_task(task: Option<&Arc<dyn Runnable>>, running: Option<(usize, Weight)>) {
     with(|context| {
-        let frame = context.frames.last_mut()?;
+        let Some(frame) = context.frames.last_mut() else {
+            return;
+        };
         frame.running = running;
-        mem::replace(&mut frame.caller.task, task)
-    })
+        if let Some(task) = task {
+            frame.caller.task = Some(Arc::clone(task));
+        }
+    });
+}
+
+#[inline]
+pub(crate) fn clear_task() {
+    let _task = with(|context| {
+        let frame = context.frames.last_mut()?;
+        frame.running = None;
+        frame.caller.task.take()
+    });
 }
 
 /// The top frame's task has given its place back.

@@ -30,7 +30,7 @@ pub(crate) use job::Origin;
 pub use options::TaskInfo;
 pub(crate) use options::{AlarmKey, Extras, Options, Waiting, Weight};
 pub(crate) use state::Waited;
-pub(crate) use trace::Trace;
+pub(crate) use trace::{Trace, is_on as tracing_is_on};
 
 use crate::error::TaskError;
 use crate::sync::{Deadline, Instant};
@@ -75,8 +75,8 @@ impl Task {
     pub(crate) fn into_shared(self, local: Option<bool>) -> Arc<dyn Runnable> {
         match self {
             Self::Shared(cell) => cell,
-            Self::Bare(closure, extras) => {
-                let cell = Cell::new(Once(|| closure.call()), extras.into_options(), ());
+            Self::Bare(mut closure, extras) => {
+                let cell = Cell::new(Once(move || closure.call()), extras.into_options(), ());
                 cell.detach();
                 local.inspect(|&local| cell.state().queue_new(local));
                 cell
@@ -149,6 +149,12 @@ impl Task {
             .is_some_and(|cell| cell.state().is_unevictable())
     }
 
+    /// Whether it is a closure and nothing else.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self, Self::Bare(_, Extras::Options(options)) if options.details().is_none())
+    }
+
     /// Why a task that has just been claimed for running must not run after all.
     #[inline]
     pub(crate) fn reason_to_skip(&self) -> Option<TaskError> {
@@ -192,7 +198,7 @@ impl Task {
     /// Runs a claimed task.
     #[must_use]
     #[inline(always)]
-    pub(crate) fn run(self, context: &mut impl RunContext) -> Option<Again> {
+    pub(crate) fn run(&mut self, context: &mut impl RunContext) -> Option<Again> {
         match self {
             Self::Bare(closure, extras) => {
                 let call = || unwind::catch(|| closure.call()).err();
@@ -200,13 +206,14 @@ impl Task {
                     (panic.as_ref(), Ending::Unheard)
                 });
                 let outcome = Outcome::of_run(panic.as_ref());
-                drop((panic, extras));
+                drop(panic);
                 context.finish(outcome, true);
                 context.notify();
                 None
             }
             Self::Shared(task) => {
                 let (outcome, due) = task.run(context)?;
+                let task = Arc::clone(task);
                 Some(Again { task, outcome, due })
             }
         }

@@ -30,7 +30,7 @@ pub(crate) struct Trace {
 
 /// Whether any subscriber in the process wants anything. It is one load.
 #[inline]
-pub(super) fn is_on() -> bool {
+pub(crate) fn is_on() -> bool {
     LevelFilter::current() != LevelFilter::OFF
 }
 

@@ -113,12 +113,14 @@ impl DriverLoop {
     /// Returns whether the next task ran, if there is one.
     fn run_next(&self) -> Option<bool> {
         let mut pool = lock(&self.pool);
-        let (key, task) = pool.scheduler.start_next()?;
+        let mut task = None;
+        let key = pool.scheduler.start_next(&mut task)?;
         let telemetry = Arc::clone(pool.workload(key).telemetry());
         drop(pool);
         Some(run(
             &self.pool,
-            (key, task),
+            key,
+            &mut task,
             &telemetry,
             Mode::Worker,
             &mut (),

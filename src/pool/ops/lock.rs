@@ -22,14 +22,20 @@ pub(super) struct Locked<'a> {
 
 #[inline(always)]
 pub(super) fn lock(pool: &Arc<Pool>) -> Locked<'_> {
-    Locked {
-        pool,
-        state: Some(pool.state.lock()),
-        effects: Effects::default(),
-    }
+    Locked::new(pool, pool.state.lock())
 }
 
 impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub(super) fn new(pool: &'a Arc<Pool>, mut state: MutexGuard<'a, State>) -> Self {
+        state.scheduler.end_streak();
+        Self {
+            pool,
+            state: Some(state),
+            effects: Effects::default(),
+        }
+    }
+
     #[inline]
     pub(super) fn pool(&self) -> &'a Arc<Pool> {
         self.pool
@@ -116,13 +122,22 @@ impl<'a> Locked<'a> {
     /// Releases the lock for a caller that holds another, and has to apply the effects later.
     #[inline(always)]
     pub(super) fn unlock_deferring(mut self) -> Effects {
-        self.release()
+        self.release(false)
     }
 
+    /// The same for a worker that has just chosen its next step.
     #[inline(always)]
-    fn release(&mut self) -> Effects {
+    pub(super) fn unlock_for_streak(mut self) -> Effects {
+        self.release(true)
+    }
+
+    #[inline(never)]
+    fn release(&mut self, streak: bool) -> Effects {
         if let Some(mut state) = self.state.take() {
             settle(self.pool, &mut state, &mut self.effects);
+            if streak {
+                state.scheduler.begin_streak();
+            }
         }
         mem::take(&mut self.effects)
     }
@@ -134,7 +149,7 @@ impl<'a> Locked<'a> {
 
     #[inline(never)]
     fn unlock(&mut self) {
-        self.release().apply(self.pool);
+        self.release(false).apply(self.pool);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::pool::telemetry::Telemetry;
 use crate::pool::workload::Key;
 use crate::stats::Stats;
 use crate::sync::{Instant, Mutex, thread};
-use crate::task::{Extras, TaskInfo, Trace};
+use crate::task::{Extras, TaskInfo, Trace, tracing_is_on};
 
 /// It keeps the workload's state in the pool, but does not keep the pool open.
 ///
@@ -81,6 +81,12 @@ impl WorkloadRef {
             extras.set_queued_at(Instant::now());
         }
         extras
+    }
+
+    /// Whether [`complete`](Self::complete) might add anything.
+    #[inline(always)]
+    pub(super) fn adds_extras(&self) -> bool {
+        self.telemetry.has_probe() || tracing_is_on()
     }
 
     /// The extras of a task that chooses no option.

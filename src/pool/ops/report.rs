@@ -12,6 +12,8 @@ pub(crate) fn publish(pool: &Pool) {
     }
     let publishing = pool.publishing.lock();
     let mut state = pool.state.lock();
+    // The next task to end then counts as a change, and asks for the next tick.
+    state.scheduler.end_streak();
     let mut reports = state.scheduler.workloads_mut().take_reports();
     for (_, stats) in &mut reports {
         *stats = with_threads(*stats, &state.roster);

@@ -9,7 +9,7 @@ use crate::error::TaskError;
 use crate::pool::Pool;
 use crate::pool::telemetry::Telemetry;
 use crate::pool::timer::Alarm;
-use crate::pool::workload::{DEFAULT, Key, WorkloadState};
+use crate::pool::workload::Key;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
     Again, Origin, Outcome, RunContext, Runnable, Task, TaskHooks, TaskInfo, Weight, context, stack,
@@ -33,108 +33,155 @@ pub(in crate::pool) struct Started {
     pub(super) telemetry: Arc<Telemetry>,
 }
 
-/// What a thread does as its task finishes, to save taking the pool's lock again.
-pub(super) trait Next {
-    /// Counts a plain task of the default workload under a deque's lease, if there is one.
-    fn finish_leased(&mut self, _last: bool) -> bool {
-        false
-    }
-
-    /// Chooses what to do next.
-    fn choose(&mut self, _pool: &mut Locked<'_>) {}
+/// How a task's place is given back. A worker does more under the same lock.
+pub(super) trait Finish {
+    /// `last` promises that no users' code follows.
+    fn finish(&mut self, pool: &Arc<Pool>, ended: Ended, last: bool) -> Effects;
 }
 
-impl Next for () {}
+impl Finish for () {
+    fn finish(&mut self, pool: &Arc<Pool>, ended: Ended, _: bool) -> Effects {
+        let mut pool = lock(pool);
+        ended.count(&mut pool);
+        pool.unlock_deferring()
+    }
+}
 
-struct Run<'a, N> {
-    pool: &'a Arc<Pool>,
-    key: Key,
-    telemetry: &'a Telemetry,
+/// A run that is over, and has not been counted.
+#[derive(Clone, Copy)]
+pub(super) struct Ended {
+    pub(super) key: Key,
     mode: Mode,
     weight: Weight,
+    outcome: Outcome,
+}
+
+impl Ended {
+    /// Whether counting it comes down to one more task completed.
+    #[inline(always)]
+    pub(super) fn is_plain(&self) -> bool {
+        self.weight == Weight::ONE && self.outcome == Outcome::Returned
+    }
+
+    pub(super) fn count(self, pool: &mut Locked<'_>) {
+        let Self {
+            key,
+            mode,
+            weight,
+            outcome,
+        } = self;
+        pool.update(key, |workload, _| match (mode, outcome) {
+            (Mode::Outside(_), Outcome::Refused) => {}
+            (Mode::Outside(origin), _) => {
+                let counts = workload.counts_mut();
+                counts.caller_ran += u64::from(origin == Origin::Rejected);
+                counts.caller_panicked += u64::from(outcome == Outcome::Panicked);
+            }
+            _ => workload.finish(weight, mode == Mode::Nested, outcome),
+        });
+    }
+}
+
+struct Run<'a, F> {
+    pool: &'a Arc<Pool>,
+    telemetry: &'a Telemetry,
+    /// What it will count as, if it returns.
+    ended: Ended,
     /// When it was queued and when it started, if there is a probe.
     times: Option<(Instant, Instant)>,
     effects: Effects,
-    next: &'a mut N,
+    finisher: &'a mut F,
 }
 
-/// Runs a claimed task in the top frame, unless it has turned out overdue or unwanted. Returns
-/// whether it ran.
+/// Runs the claimed task in `slot` in the top frame, unless it has turned out overdue or unwanted.
+/// Returns whether it ran.
 #[inline(always)]
 pub(super) fn run(
     pool: &Arc<Pool>,
-    (key, task): (Key, Task),
+    key: Key,
+    slot: &mut Option<Task>,
     telemetry: &Telemetry,
     mode: Mode,
-    next: &mut impl Next,
+    finisher: &mut impl Finish,
 ) -> bool {
-    let weight = task.options().weight();
-    if task.options().has_alarm() {
-        lock(pool).disarm(task.options());
-    }
-    if let Some(error) = task.reason_to_skip() {
-        let mut pool = lock(pool);
-        pool.update(key, |it, _| finish(it, mode, weight, Outcome::Refused));
-        abort(pool, key, task, error);
-        return false;
-    }
-    let has_place = !matches!(mode, Mode::Outside(_));
-    let timed = has_place && telemetry.has_probe();
-    let mut run = Run {
-        pool,
+    let Some(task) = slot else { return false };
+    let (weight, outcome) = (task.options().weight(), Outcome::Returned);
+    let ended = Ended {
         key,
-        telemetry,
         mode,
         weight,
-        times: timed
-            .then(|| Some((task.queued_at()?, Instant::now())))
-            .flatten(),
-        effects: Effects::default(),
-        next,
+        outcome,
     };
-    context::set_task(task.shared().cloned(), has_place.then_some((key, weight)));
+    let has_place = !matches!(mode, Mode::Outside(_));
+    let mut times = None;
+    if !task.is_plain() {
+        if let Some(error) = task.reason_to_skip() {
+            skip(pool, ended, slot, error);
+            return false;
+        }
+        if task.options().has_alarm() {
+            lock(pool).disarm(task.options());
+        }
+        times = task
+            .queued_at()
+            .filter(|_| has_place)
+            .map(|at| (at, Instant::now()));
+    }
+    let effects = Effects::default();
+    let mut run = Run {
+        pool,
+        telemetry,
+        ended,
+        times,
+        effects,
+        finisher,
+    };
+    context::set_task(task.shared(), has_place.then_some((key, weight)));
     let again = task.run(&mut run);
-    drop(context::set_task(None, None));
+    if task.shared().is_some() {
+        context::clear_task();
+    }
+    *slot = None;
     if let Some(again) = again {
-        repeat(pool, key, mode, again);
+        repeat(pool, ended, again);
     }
     true
 }
 
+#[cold]
+fn skip(pool: &Arc<Pool>, ended: Ended, slot: &mut Option<Task>, error: TaskError) {
+    let (mut pool, outcome) = (lock(pool), Outcome::Refused);
+    Ended { outcome, ..ended }.count(&mut pool);
+    context::set_finished();
+    abort(pool, ended.key, slot.take().expect("it has a task"), error);
+}
+
 /// Runs a claimed task on a thread that is in the middle of something else.
 pub(super) fn run_nested(pool: &Arc<Pool>, started: Started, mode: Mode) {
-    let (task, heeds_stop) = (
-        (started.key, started.task),
+    let (mut task, heeds_stop) = (
+        Some(started.task),
         mode != Mode::Outside(Origin::HandedBack),
     );
     stack::with_room(|| {
         context::in_frame(&pool.signal, heeds_stop, || {
-            run(pool, task, &started.telemetry, mode, &mut ());
+            run(
+                pool,
+                started.key,
+                &mut task,
+                &started.telemetry,
+                mode,
+                &mut (),
+            );
         });
     });
-}
-
-#[inline(always)]
-fn finish(workload: &mut WorkloadState, mode: Mode, weight: Weight, outcome: Outcome) {
-    match (mode, outcome) {
-        (Mode::Outside(_), Outcome::Refused) => {}
-        (Mode::Outside(origin), _) => {
-            let counts = workload.counts_mut();
-            counts.caller_ran += u64::from(origin == Origin::Rejected);
-            counts.caller_panicked += u64::from(outcome == Outcome::Panicked);
-        }
-        _ => workload.finish(weight, mode == Mode::Nested, outcome),
-    }
 }
 
 /// Ends one run of a repeating task, and schedules the next. A series was checked against
 /// `max_scheduled` when it began, so its later runs are not.
 #[cold]
-fn repeat(pool: &Arc<Pool>, key: Key, mode: Mode, Again { task, outcome, due }: Again) {
-    let mut pool = lock(pool);
-    pool.update(key, |it, _| {
-        finish(it, mode, task.options().weight(), outcome)
-    });
+fn repeat(pool: &Arc<Pool>, ended: Ended, Again { task, outcome, due }: Again) {
+    let (mut pool, key) = (lock(pool), ended.key);
+    Ended { outcome, ..ended }.count(&mut pool);
     if pool.lifecycle.is_open() && task.state().release() {
         set_due(&mut pool, key, task, due);
     } else {
@@ -150,7 +197,7 @@ pub(super) fn set_due(pool: &mut Locked<'_>, key: Key, task: Arc<dyn Runnable>, 
     task.options().set_alarm(alarm);
 }
 
-impl<N: Next> RunContext for Run<'_, N> {
+impl<F: Finish> RunContext for Run<'_, F> {
     #[inline]
     fn hooks(&self) -> &TaskHooks {
         &self.pool.setup.task_hooks
@@ -170,22 +217,17 @@ impl<N: Next> RunContext for Run<'_, N> {
 
     #[inline(always)]
     fn finish(&mut self, outcome: Outcome, last: bool) {
-        let Self {
-            key, mode, weight, ..
-        } = *self;
         if !last {
             context::set_finished();
         }
-        let is_plain = key == DEFAULT && weight == Weight::ONE && outcome == Outcome::Returned;
-        if is_plain && self.next.finish_leased(last) {
-            return;
+        let ended = Ended {
+            outcome,
+            ..self.ended
+        };
+        let effects = self.finisher.finish(self.pool, ended, last);
+        if !effects.is_empty() {
+            self.effects = effects;
         }
-        let mut pool = lock(self.pool);
-        pool.update(key, |workload, _| finish(workload, mode, weight, outcome));
-        if last && pool.is_quiet() {
-            self.next.choose(&mut pool);
-        }
-        self.effects = pool.unlock_deferring();
     }
 
     #[inline(always)]

@@ -11,14 +11,36 @@ use super::reject::{Verdict, await_in_line, reject, wait_in_line};
 use super::run::set_due;
 use crate::error::SubmitError;
 use crate::policy::RejectionPolicy;
+use crate::pool::Pool;
 use crate::pool::lifecycle::Phase;
-use crate::pool::scheduler::{Deque, Pushed};
+use crate::pool::scheduler::Deque;
 use crate::pool::workload::DEFAULT;
 use crate::sync::Deadline;
-use crate::task::{Task, context};
+use crate::task::Task;
+use crate::task::context::{self, Role};
+
+/// As `submit`, for a closure with no handle and no option.
+#[inline(always)]
+pub(crate) fn execute(workload: &Arc<WorkloadRef>, mut task: Task) -> Result<(), SubmitError> {
+    let pool = workload.pool();
+    // Inlined, this writes the closure straight into the inbox.
+    if !workload.adds_extras() && !pool.setup.work_stealing {
+        let Some(vacancy) = pool.inboxes.reserve(workload.key(), None) else {
+            return submit(workload, task, None);
+        };
+        if vacancy.fill(task) {
+            wake(pool);
+        }
+        return Ok(());
+    }
+    if let Task::Bare(_, extras) = &mut task {
+        *extras = workload.plain();
+    }
+    submit(workload, task, None)
+}
 
 /// Queues a new task, or has it meet `policy` or else the workload's own.
-#[inline]
+#[inline(never)]
 pub(crate) fn submit(
     workload: &Arc<WorkloadRef>,
     task: Task,
@@ -50,32 +72,39 @@ pub(crate) async fn submit_async(
 
 /// Queues a new task under a lease, or gives it back.
 #[inline(always)]
-fn push_leased(workload: &WorkloadRef, mut task: Task) -> Option<Task> {
-    let (pool, key, options) = (workload.pool(), workload.key(), task.options());
-    if !options.is_ordinary() || options.deadline().is_some() && task.is_unevictable() {
+fn push_leased(workload: &WorkloadRef, task: Task) -> Option<Task> {
+    let (pool, key, deadline) = (workload.pool(), workload.key(), task.deadline());
+    if !task.options().is_ordinary() || deadline.is_some() && task.is_unevictable() {
         return Some(task);
     }
-    if pool.setup.work_stealing && key == DEFAULT && options.may_stay_local() {
-        task = match context::with_deque(pool.id(), |deque: Option<&Arc<Deque>>| match deque {
-            Some(deque) if task.deadline().is_none() => Err(deque.push(task)),
-            Some(_) => Err(Some(task)),
-            None => Ok(task),
-        }) {
-            Ok(task) => task,
-            Err(declined) => return declined,
-        };
+    let may_be_local =
+        pool.setup.work_stealing && key == DEFAULT && task.options().may_stay_local();
+    if may_be_local && context::role_in(pool.id()) == Some(Role::Worker) {
+        return push_local(pool, task);
     }
-    match pool.inboxes.push(key, task) {
-        Pushed::Done => None,
-        Pushed::MustWake => {
-            drop(lock(pool));
-            None
-        }
-        Pushed::Declined(task) => Some(task),
+    let Some(vacancy) = pool.inboxes.reserve(key, deadline) else {
+        return Some(task);
+    };
+    if vacancy.fill(task) {
+        wake(pool);
     }
+    None
 }
 
-#[inline(never)]
+/// Queues a new task under the lease of this thread's deque, or gives it back.
+fn push_local(pool: &Pool, task: Task) -> Option<Task> {
+    context::with_deque(pool.id(), |deque: Option<&Arc<Deque>>| match deque {
+        Some(deque) if task.deadline().is_none() => deque.push(task),
+        _ => Some(task),
+    })
+}
+
+/// Releasing the lock wakes a sleeper if one is needed.
+#[cold]
+fn wake(pool: &Arc<Pool>) {
+    drop(lock(pool));
+}
+
 fn offer(
     workload: &Arc<WorkloadRef>,
     task: Task,

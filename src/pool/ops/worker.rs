@@ -7,7 +7,8 @@ use std::{io, mem};
 
 use super::enqueue::lease;
 use super::lock::{Locked, lock};
-use super::run::{Mode, Next, run};
+use super::run::{Ended, Finish, Mode, run};
+use super::settle::Effects;
 use super::spawn::spawn;
 use crate::pool::Pool;
 use crate::pool::scheduler::{Deque, Status, Turn};
@@ -36,8 +37,10 @@ const SHARED_TURN: u64 = 32;
 /// open many branches of a recursive job at once.
 const STEAL_INTERVAL: Duration = Duration::from_millis(10);
 
+#[derive(Clone, Copy)]
 enum Step {
-    Run(Key, Task),
+    /// The task is in the worker's slot.
+    Run(Key),
     Spin,
     Park(Deadline),
     Retire,
@@ -48,6 +51,7 @@ struct Worker {
     status: Status,
     /// What it chose as its last task finished.
     next: Option<Step>,
+    slot: Option<Task>,
     /// Which telemetry the loop has, and another to replace it before the next task.
     telemetry: (Option<Id>, Option<Arc<Telemetry>>),
     deque: Option<Arc<Deque>>,
@@ -70,12 +74,13 @@ fn work(pool: &Arc<Pool>, (): ()) {
     context::in_frame(&pool.signal, true, || {
         loop {
             match (worker.next.take()).unwrap_or_else(|| worker.step_alone(pool)) {
-                Step::Run(key, task) => {
+                Step::Run(key) => {
                     if worker.telemetry.1.is_some() {
                         unwind::discard(mem::replace(&mut telemetry, worker.telemetry.1.take()));
                     }
                     let telemetry = telemetry.as_deref().expect("it comes with the first task");
-                    run(pool, (key, task), telemetry, Mode::Worker, &mut worker);
+                    let mut task = worker.slot.take();
+                    run(pool, key, &mut task, telemetry, Mode::Worker, &mut worker);
                 }
                 Step::Spin => _ = spin_until(SPIN, worker.gap(), || pool.inboxes.has_news()),
                 Step::Park(deadline) => _ = park_until(deadline),
@@ -88,10 +93,11 @@ fn work(pool: &Arc<Pool>, (): ()) {
 impl Worker {
     #[inline(never)]
     fn step_alone(&mut self, pool: &Arc<Pool>) -> Step {
+        context::set_finished();
         self.step(&mut lock(pool))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn step(&mut self, pool: &mut Locked<'_>) -> Step {
         pool.roster.check_in();
         let was = self.status;
@@ -105,10 +111,10 @@ impl Worker {
             return self.retire(pool);
         }
         let found = match &self.deque {
-            None => pool.scheduler.start_next(),
+            None => pool.scheduler.start_next(&mut self.slot),
             Some(_) => self.start_with_deque(pool),
         };
-        let Some((key, task)) = found else {
+        let Some(key) = found else {
             return self.rest(pool, was);
         };
         let telemetry = pool.workload(key).telemetry();
@@ -116,11 +122,11 @@ impl Worker {
             self.telemetry = (Some(Id::of(&**telemetry)), Some(Arc::clone(telemetry)));
         }
         (self.started.0, self.idle_since) = (self.started.0 + 1, None);
-        Step::Run(key, task)
+        Step::Run(key)
     }
 
     #[inline(never)]
-    fn start_with_deque(&mut self, pool: &mut Locked<'_>) -> Option<(Key, Task)> {
+    fn start_with_deque(&mut self, pool: &mut Locked<'_>) -> Option<Key> {
         let deque = self.deque.as_ref()?;
         let turn = match self.is_shared_turn().then(Instant::now) {
             None => Turn::Own,
@@ -131,7 +137,9 @@ impl Worker {
             }
         };
         pool.scheduler.recall_deque(deque);
-        let found = pool.scheduler.start_next_with(deque, turn)?;
+        let found = pool
+            .scheduler
+            .start_next_with(deque, turn, &mut self.slot)?;
         if deque.has_entries() {
             lease(pool, DEFAULT, Some(deque));
         }
@@ -209,23 +217,49 @@ impl Worker {
     }
 }
 
-impl Next for Worker {
+impl Finish for Worker {
     #[inline(always)]
-    fn finish_leased(&mut self, last: bool) -> bool {
-        let Some(deque) = &self.deque else {
-            return false;
-        };
-        let Some(next) = deque.finish(last && !self.is_shared_turn()) else {
-            return false;
-        };
-        self.started.0 += u64::from(next.is_some());
-        self.next = next.map(|task| Step::Run(DEFAULT, task));
-        true
+    fn finish(&mut self, pool: &Arc<Pool>, ended: Ended, last: bool) -> Effects {
+        if self.deque.is_some() && self.finish_in_deque(ended, last) {
+            return Effects::default();
+        }
+        let mut state = pool.state.lock();
+        if last && ended.is_plain() && state.scheduler.advance_streak(ended.key, &mut self.slot) {
+            self.start(ended.key);
+            return Effects::default();
+        }
+        self.finish_locked(Locked::new(pool, state), ended, last)
+    }
+}
+
+impl Worker {
+    #[inline(always)]
+    fn start(&mut self, key: Key) {
+        (self.started.0, self.next) = (self.started.0 + 1, Some(Step::Run(key)));
     }
 
-    #[inline(always)]
-    fn choose(&mut self, pool: &mut Locked<'_>) {
-        self.next = Some(self.step(pool));
+    /// Counts a task under the lease of its deque, if it can.
+    fn finish_in_deque(&mut self, ended: Ended, last: bool) -> bool {
+        let may_start = last && !self.is_shared_turn();
+        let deque = self
+            .deque
+            .as_ref()
+            .filter(|_| ended.key == DEFAULT && ended.is_plain());
+        let counted = deque.is_some_and(|deque| deque.finish(may_start.then_some(&mut self.slot)));
+        if self.slot.is_some() {
+            self.start(DEFAULT);
+        }
+        counted
+    }
+
+    #[inline(never)]
+    fn finish_locked(&mut self, mut pool: Locked<'_>, ended: Ended, last: bool) -> Effects {
+        ended.count(&mut pool);
+        if !(last && pool.is_quiet()) {
+            return pool.unlock_deferring();
+        }
+        self.next = Some(self.step(&mut pool));
+        pool.unlock_for_streak()
     }
 }
 

@@ -50,13 +50,19 @@ impl Deque {
         None
     }
 
-    /// Counts a task that has returned, if there is a lease to count it under. With `then_start` it
-    /// also starts the newest task, unless that is a tombstone.
+    /// Counts a task that has returned, if there is a lease to count it under. Given a slot, it also
+    /// starts the newest task and puts it there, unless that is a tombstone.
     #[inline]
-    pub(in crate::pool) fn finish(&self, then_start: bool) -> Option<Option<Task>> {
-        let mut inner = self.0.lock();
-        inner.lease.as_mut()?.completed += 1;
-        Some(then_start.then(|| inner.start_leased()).flatten())
+    #[must_use]
+    pub(in crate::pool) fn finish(&self, next: Option<&mut Option<Task>>) -> bool {
+        let Inner { lease, tasks, .. } = &mut *self.0.lock();
+        let Some(ledger) = lease else { return false };
+        ledger.completed += 1;
+        if let Some(next) = next.filter(|_| tasks.back().is_some_and(Task::claim_queued)) {
+            ledger.started += 1;
+            *next = tasks.pop_back();
+        }
+        true
     }
 
     pub(in crate::pool) fn has_entries(&self) -> bool {
@@ -65,14 +71,6 @@ impl Deque {
 }
 
 impl Inner {
-    #[inline]
-    fn start_leased(&mut self) -> Option<Task> {
-        let ledger = self.lease.as_mut()?;
-        self.tasks.back().filter(|task| task.claim_queued())?;
-        ledger.started += 1;
-        self.tasks.pop_back()
-    }
-
     #[inline]
     fn needs_sweep(&self) -> bool {
         self.tasks.len() >= 2 * self.swept_len + SWEEP_SLACK
@@ -235,8 +233,8 @@ mod tests {
         assert!(!accepts());
         deques.lease(&deque, 1);
         assert!(accepts() && !accepts() && deques.has_entries());
-        assert!(matches!(deque.finish(true), Some(Some(_))) && accepts() && !accepts());
-        assert!(matches!(deque.finish(true), Some(Some(_))));
+        assert!(deque.finish(Some(&mut None)) && accepts() && !accepts());
+        assert!(deque.finish(Some(&mut None)));
         assert!(!deques.has_entries() && deques.is_empty() && !accepts());
         let ledger = Ledger {
             leased: 1,

@@ -29,7 +29,7 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::pool::workload::{KEPT_CAPACITY, Key, push_back};
-use crate::sync::{AtomicUsize, CachePadded, Deadline, Mutex};
+use crate::sync::{AtomicUsize, CachePadded, Deadline, Mutex, MutexGuard};
 use crate::task::Task;
 
 /// How many workloads can have a lease at once. Those whose keys collide take turns.
@@ -60,13 +60,22 @@ struct Inbox {
     tasks: VecDeque<Task>,
 }
 
-#[must_use]
-pub(in crate::pool) enum Pushed {
-    Done,
-    /// The caller must take the pool's lock, which wakes a sleeper.
-    MustWake,
-    /// There is no lease for it.
-    Declined(Task),
+/// A place in a locked inbox.
+pub(in crate::pool) struct Vacancy<'a> {
+    inbox: MutexGuard<'a, Inbox>,
+    doorbell: &'a AtomicUsize,
+}
+
+impl Vacancy<'_> {
+    /// Returns whether the caller must take the pool's lock, which wakes a sleeper.
+    #[inline(always)]
+    #[must_use]
+    pub(in crate::pool) fn fill(mut self, task: Task) -> bool {
+        task.mark_new_queued(false);
+        push_back(&mut self.inbox.tasks, task);
+        let bit = 1 << (self.inbox.key % INBOXES);
+        self.inbox.tasks.len() == 1 && self.doorbell.fetch_or(bit, Relaxed) & ARMED != 0
+    }
 }
 
 /// What an inbox held besides its tasks.
@@ -77,23 +86,20 @@ pub(super) struct Taken {
 }
 
 impl Inboxes {
-    /// Accepts a new task of ordinary priority and weight.
-    #[inline(always)]
-    pub(in crate::pool) fn push(&self, key: Key, task: Task) -> Pushed {
-        let (slot, deadline) = (key % INBOXES, task.deadline());
-        let mut inbox = self.inboxes[slot].lock();
+    /// Takes a place under the workload's lease, for a new task of ordinary priority and weight.
+    ///
+    /// The task comes in a second step, so that its submitter can build it where it is to lie.
+    #[inline]
+    pub(in crate::pool) fn reserve(&self, key: Key, deadline: Deadline) -> Option<Vacancy<'_>> {
+        let mut inbox = self.inboxes[key % INBOXES].lock();
         let unwatched = |at| inbox.reviewed_by.is_none_or(|review| at < review);
         if inbox.places == 0 || inbox.key != key || deadline.is_some_and(unwatched) {
-            return Pushed::Declined(task);
+            return None;
         }
         inbox.places -= 1;
         inbox.mixed |= deadline.is_some();
-        task.mark_new_queued(false);
-        push_back(&mut inbox.tasks, task);
-        if inbox.tasks.len() == 1 && self.doorbell.fetch_or(1 << slot, Relaxed) & ARMED != 0 {
-            return Pushed::MustWake;
-        }
-        Pushed::Done
+        let doorbell = &self.doorbell;
+        Some(Vacancy { inbox, doorbell })
     }
 
     /// Whether the spinner should come and look.
@@ -157,13 +163,19 @@ mod tests {
     #[test]
     fn a_lease_takes_so_many_tasks_of_one_workload_and_the_first_wakes() {
         let inboxes = Inboxes::default();
-        let push = |key| inboxes.push(key, Task::bare(|| (), Extras::default()));
+        let push = |key| {
+            Some(
+                inboxes
+                    .reserve(key, None)?
+                    .fill(Task::bare(|| (), Extras::default())),
+            )
+        };
         inboxes.lease(1, 2, None);
         assert!(!inboxes.arm());
-        assert!(matches!(push(1 + INBOXES), Pushed::Declined(_)));
-        assert!(matches!(push(1), Pushed::MustWake));
-        assert!(matches!(push(1), Pushed::Done));
-        assert!(matches!(push(1), Pushed::Declined(_)));
+        assert_eq!(
+            [1 + INBOXES, 1, 1, 1].map(push),
+            [None, Some(true), Some(false), None]
+        );
         assert!(inboxes.arm());
         let mut tasks = VecDeque::new();
         assert_eq!(inboxes.take(1, true, &mut tasks).returned, 0);

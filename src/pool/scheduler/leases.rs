@@ -99,6 +99,12 @@ impl Leases {
         self.inboxes.pending() != 0
     }
 
+    #[inline(always)]
+    pub(super) fn has_pending_besides(&self, key: Key) -> bool {
+        let own = usize::from(self.holders[key % INBOXES] == Some(key)) << (key % INBOXES);
+        self.inboxes.pending() & !own != 0
+    }
+
     #[inline(never)]
     fn take(&mut self, all: &mut Workloads, slot: usize, recall: bool) {
         let Some(key) = self.holders[slot] else {

@@ -5,6 +5,7 @@ mod idle;
 mod inbox;
 mod leases;
 mod ready;
+mod streak;
 mod workloads;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use std::task::Waker;
 
 pub(super) use deque::Deque;
 pub(super) use idle::{Idle, Status};
-pub(super) use inbox::{Inboxes, Pushed};
+pub(super) use inbox::Inboxes;
 pub(super) use workloads::Workloads;
 
 use super::threads::sizing::Headroom;
@@ -22,15 +23,17 @@ use crate::sync::Deadline;
 use crate::task::Task;
 use deque::Deques;
 use leases::Leases;
+use streak::Streak;
 
 /// The most places that a deque's lease starts with.
 const DEQUE_LEASE: usize = 256;
 
-/// It holds the tasks that are outside their workload's queue, in an inbox or a deque.
+/// It holds the tasks that are outside their workload's queue, in an inbox, a deque or a streak.
 pub(super) struct Scheduler {
     workloads: Workloads,
     leases: Leases,
     deques: Option<Deques>,
+    streak: Streak,
 }
 
 /// Where a worker with a deque looks first, after work of high priority.
@@ -41,12 +44,21 @@ pub(super) enum Turn {
     Steal,
 }
 
+#[derive(Clone, Copy)]
+enum Source {
+    /// The workloads' queues, from this priority up.
+    Shared(Priority),
+    Own,
+    Stolen,
+}
+
 impl Scheduler {
     pub(super) fn new(inboxes: Arc<Inboxes>, work_stealing: bool) -> Self {
         Self {
             workloads: Workloads::default(),
             leases: Leases::new(inboxes),
             deques: work_stealing.then(Deques::default),
+            streak: Streak::default(),
         }
     }
 
@@ -72,37 +84,45 @@ impl Scheduler {
         });
     }
 
-    /// Claims and starts the next task, for a thread that has no deque.
+    /// Claims and starts the next task, for a thread that has no deque, and puts it `into` a slot.
     #[inline(always)]
-    pub(super) fn start_next(&mut self) -> Option<(Key, Task)> {
+    pub(super) fn start_next(&mut self, into: &mut Option<Task>) -> Option<Key> {
         self.leases.collect_needed(&mut self.workloads);
-        self.workloads.start_next(Priority::Low)
+        self.workloads.start_next(Priority::Low, into)
     }
 
     /// The same for a worker that has one.
-    pub(super) fn start_next_with(&mut self, own: &Arc<Deque>, turn: Turn) -> Option<(Key, Task)> {
-        self.leases.collect_needed(&mut self.workloads);
-        let shared = |this: &mut Self, floor| this.workloads.start_next(floor);
-        let steal = |this: &mut Self| this.start_local(|deques, outbox| deques.steal(own, outbox));
-        shared(self, Priority::High)
-            .or_else(|| (turn == Turn::Steal).then(|| steal(self))?)
-            .or_else(|| (turn != Turn::Own).then(|| shared(self, Priority::Normal))?)
-            .or_else(|| self.start_local(|deques, outbox| deques.pop(own, outbox)))
-            .or_else(|| shared(self, Priority::Normal))
-            .or_else(|| steal(self))
-            .or_else(|| shared(self, Priority::Low))
-    }
-
-    fn start_local(
+    pub(super) fn start_next_with(
         &mut self,
-        claim: impl FnOnce(&mut Deques, &mut Outbox<'_>) -> Option<Task>,
-    ) -> Option<(Key, Task)> {
-        let task = self.with_deques(claim)??;
-        self.workloads.update(DEFAULT, |workload, _| {
-            workload.add_local(-1);
-            workload.start(task.options().weight(), false);
-        });
-        Some((DEFAULT, task))
+        own: &Arc<Deque>,
+        turn: Turn,
+        into: &mut Option<Task>,
+    ) -> Option<Key> {
+        use Source::{Own, Shared, Stolen};
+        self.leases.collect_needed(&mut self.workloads);
+        let (high, normal, low) = (
+            Shared(Priority::High),
+            Shared(Priority::Normal),
+            Shared(Priority::Low),
+        );
+        let order = match turn {
+            Turn::Own => [high, Own, normal, Stolen, low],
+            Turn::Shared => [high, normal, Own, Stolen, low],
+            Turn::Steal => [high, Stolen, normal, Own, low],
+        };
+        order.into_iter().find_map(|source| {
+            *into = match source {
+                Shared(floor) => return self.workloads.start_next(floor, into),
+                Own => self.with_deques(|deques, outbox| deques.pop(own, outbox))?,
+                Stolen => self.with_deques(|deques, outbox| deques.steal(own, outbox))?,
+            };
+            let weight = into.as_ref()?.options().weight();
+            self.workloads.update(DEFAULT, |workload, _| {
+                workload.add_local(-1);
+                workload.start(weight, false);
+            });
+            Some(DEFAULT)
+        })
     }
 
     /// Calls `f` if some deque is listed, and posts the ledgers of the leases that it ends.
@@ -158,6 +178,28 @@ impl Scheduler {
         }
         self.leases.reset();
         idle.wake_one()
+    }
+
+    // Streaks.
+
+    /// It must be the last thing that is done under the lock.
+    #[inline]
+    pub(super) fn begin_streak(&mut self) {
+        if self.deques.as_ref().is_none_or(Deques::is_empty) {
+            self.streak.begin(&mut self.workloads);
+        }
+    }
+
+    /// As [`Streak::advance`], unless another workload's inbox may have a task that is to go first.
+    #[inline(always)]
+    pub(super) fn advance_streak(&mut self, key: Key, into: &mut Option<Task>) -> bool {
+        !self.leases.has_pending_besides(key) && self.streak.advance(key, into)
+    }
+
+    /// It must be the first thing that is done under the lock.
+    #[inline(always)]
+    pub(super) fn end_streak(&mut self) {
+        self.streak.end(&mut self.workloads);
     }
 
     // Leases.

@@ -25,7 +25,7 @@ impl Ready {
     }
 
     /// The workload whose turn it is, among those that `can_start` a task of at least `floor`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn first(
         &mut self,
         floor: Priority,
@@ -42,6 +42,10 @@ impl Ready {
             }
         }
         None
+    }
+
+    pub(super) fn is_contested(&self, level: Priority) -> bool {
+        self.rings[level as usize].len() > 1
     }
 
     /// The first of that level has had its turn.

@@ -1,6 +1,7 @@
 //! A pool's workloads, and what is kept about them as they change: the sum of their loads, which are
 //! ready, and which have figures to report. Nothing here visits them all on a task's path.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
@@ -96,6 +97,14 @@ impl Workloads {
         let slot = &mut *self.slots[key];
         let mut outbox = Outbox::new(key, slot.streaming, &mut self.pending);
         let result = change(&mut slot.state, &mut outbox);
+        self.settle(key);
+        result
+    }
+
+    #[inline(never)]
+    fn settle(&mut self, key: Key) {
+        let slot = &mut *self.slots[key];
+        let mut outbox = Outbox::new(key, slot.streaming, &mut self.pending);
         let load = slot.state.settle(&mut outbox);
         self.total.replace(&slot.load, &load);
         slot.load = load;
@@ -108,7 +117,6 @@ impl Workloads {
             self.changed.push(key);
             self.pending.notices.push(Notice::Changed);
         }
-        result
     }
 
     /// Notes a change to the figures that a workload reports but does not own.
@@ -121,20 +129,36 @@ impl Workloads {
     }
 
     /// The workload whose turn it is, among those that can start a task of at least `floor`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn first_ready(&mut self, floor: Priority) -> Option<(Key, Priority)> {
         let slots = &self.slots;
         let can_start = |key, level| slots.get(key).is_some_and(|it| it.ready_at == Some(level));
         self.ready.first(floor, can_start)
     }
 
-    /// Claims and starts the next task of at least `floor`.
+    /// Claims and starts the next task of at least `floor`, and puts it `into` an empty slot.
     #[inline(always)]
-    pub(super) fn start_next(&mut self, floor: Priority) -> Option<(Key, Task)> {
+    pub(super) fn start_next(&mut self, floor: Priority, into: &mut Option<Task>) -> Option<Key> {
         let (key, level) = self.first_ready(floor)?;
         self.ready.rotate(level);
-        let task = self.update(key, |workload, outbox| workload.start_next(level, outbox))?;
-        Some((key, task))
+        self.update(
+            key,
+            #[inline(always)]
+            |workload, outbox| workload.start_next(level, into, outbox),
+        );
+        Some(key)
+    }
+
+    /// Swaps the queue whose turn it is into `tasks`, if every turn would be its own.
+    #[inline]
+    pub(super) fn lend_queue(&mut self, tasks: &mut VecDeque<Task>) -> Option<(Key, Priority)> {
+        if self.total.runnable < 2 {
+            return None;
+        }
+        let (key, level) = self.first_ready(Priority::Low)?;
+        let is_lent =
+            !self.ready.is_contested(level) && self.slots[key].state.lend_queue(level, tasks);
+        is_lent.then_some((key, level))
     }
 
     /// From now on new tasks are held back, or else no longer.
@@ -218,7 +242,7 @@ mod tests {
             (workloads.total().tasks, workloads.total().runnable),
             (5, 3)
         );
-        let turns = std::iter::from_fn(|| Some(workloads.start_next(Priority::Low)?.0));
+        let turns = std::iter::from_fn(|| workloads.start_next(Priority::Low, &mut None));
         assert_eq!(turns.collect::<Vec<_>>(), [serial, free, free]);
         assert_eq!((workloads.total().busy, workloads.total().runnable), (3, 0));
         workloads.update(serial, |it, _| {
@@ -234,7 +258,10 @@ mod tests {
     fn a_workload_goes_only_with_its_last_task_and_stays_in_the_totals() {
         let mut workloads = Workloads::default();
         let key = add(&mut workloads, None, 1);
-        assert!(workloads.start_next(Priority::Low).is_some() && workloads.remove(key).is_none());
+        assert!(
+            workloads.start_next(Priority::Low, &mut None).is_some()
+                && workloads.remove(key).is_none()
+        );
         workloads.update(key, |it, _| {
             it.finish(Weight::ONE, false, Outcome::Returned)
         });

@@ -34,12 +34,22 @@ pub(super) struct Fifo {
 }
 
 /// Appends to a buffer, which doubling would leave half unused after a long backlog.
-#[inline]
+#[inline(always)]
 pub(in crate::pool) fn push_back(buffer: &mut VecDeque<Task>, task: Task) {
-    if buffer.len() == buffer.capacity() && buffer.len() >= SMALL_CAPACITY {
-        buffer.reserve_exact(buffer.len() / 10);
+    if buffer.len() == buffer.capacity() {
+        grow(buffer);
     }
     buffer.push_back(task);
+}
+
+#[cold]
+fn grow(buffer: &mut VecDeque<Task>) {
+    let len = buffer.len();
+    buffer.reserve_exact(if len < SMALL_CAPACITY {
+        len.max(4)
+    } else {
+        len / 10
+    });
 }
 
 impl Fifo {
@@ -71,6 +81,26 @@ impl Fifo {
         }
     }
 
+    /// Swaps its entries with an empty buffer, unless they are in two parts.
+    pub(super) fn lend(&mut self, tasks: &mut VecDeque<Task>) -> bool {
+        let is_whole = self.spared.is_empty();
+        if is_whole {
+            mem::swap(&mut self.rest, tasks);
+        }
+        is_whole
+    }
+
+    /// Undoes `lend`, after which so many tasks have been `popped`.
+    pub(super) fn take_back(
+        &mut self,
+        tasks: &mut VecDeque<Task>,
+        popped: usize,
+        outbox: &mut Outbox<'_>,
+    ) {
+        mem::swap(&mut self.rest, tasks);
+        self.count_out(popped, outbox);
+    }
+
     /// The oldest task, which stays queued.
     #[inline]
     pub(super) fn peek(&mut self, outbox: &mut Outbox<'_>) -> Option<&Task> {
@@ -82,16 +112,25 @@ impl Fifo {
         self.spared.front().or(self.rest.front())
     }
 
-    /// Claims the oldest task.
-    #[inline]
-    pub(super) fn pop(&mut self, outbox: &mut Outbox<'_>) -> Option<Task> {
+    /// Claims the oldest task, and puts it `into` an empty slot.
+    ///
+    /// Returning it would copy it at each call on the way up, which costs more than all the rest.
+    #[inline(always)]
+    pub(super) fn pop(&mut self, into: &mut Option<Task>, outbox: &mut Outbox<'_>) {
         loop {
-            let task = self.spared.pop_front().or_else(|| self.rest.pop_front())?;
-            if task.claim_queued() {
-                self.count_out(outbox);
-                return Some(task);
+            let part = if self.spared.is_empty() {
+                &mut self.rest
+            } else {
+                &mut self.spared
+            };
+            match part.front().map(Task::claim_queued) {
+                None => return,
+                Some(true) => {
+                    mem::forget(mem::replace(into, part.pop_front()));
+                    return self.count_out(1, outbox);
+                }
+                Some(false) => outbox.discard(part.pop_front()),
             }
-            outbox.discard(Some(task));
         }
     }
 
@@ -101,7 +140,7 @@ impl Fifo {
             if task.is_unevictable() {
                 self.spared.push_back(task);
             } else if task.claim_queued() {
-                self.count_out(outbox);
+                self.count_out(1, outbox);
                 return Some(task);
             } else {
                 outbox.discard(Some(task));
@@ -119,7 +158,7 @@ impl Fifo {
 
     /// One of its entries has become a tombstone.
     pub(super) fn forget_one(&mut self, outbox: &mut Outbox<'_>) {
-        self.count_out(outbox);
+        self.count_out(1, outbox);
         if self.spared.len() + self.rest.len() > 2 * self.len + SWEEP_SLACK {
             self.sweep(outbox);
         }
@@ -151,17 +190,22 @@ impl Fifo {
         }
     }
 
-    #[inline]
-    fn count_out(&mut self, outbox: &mut Outbox<'_>) {
-        self.len -= 1;
+    #[inline(always)]
+    fn count_out(&mut self, tasks: usize, outbox: &mut Outbox<'_>) {
+        self.len -= tasks;
         if self.len == 0 {
-            self.latest = None;
-            if !self.spared.is_empty() || !self.rest.is_empty() {
-                self.sweep(outbox);
-            }
-            if self.rest.capacity() > SMALL_CAPACITY || !outbox.expects_more() {
-                self.trim();
-            }
+            self.clear(outbox);
+        }
+    }
+
+    /// Its last task has gone.
+    fn clear(&mut self, outbox: &mut Outbox<'_>) {
+        self.latest = None;
+        if !self.spared.is_empty() || !self.rest.is_empty() {
+            self.sweep(outbox);
+        }
+        if self.rest.capacity() > SMALL_CAPACITY || !outbox.expects_more() {
+            self.trim();
         }
     }
 }
@@ -204,6 +248,8 @@ mod tests {
             fifo.forget_one(outbox);
             assert!(fifo.rest.len() <= 2 + SWEEP_SLACK);
         }
-        assert!(fifo.pop(outbox).is_some() && fifo.pop(outbox).is_none());
+        let mut first = None;
+        fifo.pop(&mut first, outbox);
+        assert!(first.is_some() && fifo.rest.is_empty());
     }
 }

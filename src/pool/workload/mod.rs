@@ -381,11 +381,35 @@ impl WorkloadState {
 
     /// Claims and starts the oldest task of a level. Its load must say that one is runnable.
     #[inline(always)]
-    pub(super) fn start_next(&mut self, level: Priority, outbox: &mut Outbox<'_>) -> Option<Task> {
-        let task = self.queue.pop(level, outbox)?;
-        self.places.add_queued(-1);
-        self.start(task.options().weight(), false);
-        Some(task)
+    pub(super) fn start_next(
+        &mut self,
+        level: Priority,
+        into: &mut Option<Task>,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.queue.pop_into(level, into, outbox);
+        if let Some(task) = into {
+            self.places.add_queued(-1);
+            self.start(task.options().weight(), false);
+        }
+    }
+
+    /// Swaps the tasks of a level into `tasks`, unless the end of a task needs more than counting.
+    pub(super) fn lend_queue(&mut self, level: Priority, tasks: &mut VecDeque<Task>) -> bool {
+        self.line.is_empty() && !self.limit.applies() && self.queue.lend(level, tasks)
+    }
+
+    /// Undoes `lend_queue`, after which so many tasks have returned and so many have started.
+    pub(super) fn take_back_queue(
+        &mut self,
+        level: Priority,
+        tasks: &mut VecDeque<Task>,
+        turnover: usize,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.queue.take_back(level, tasks, turnover, outbox);
+        self.places.add_queued(-(turnover as i64));
+        self.counts.completed += turnover as u64;
     }
 
     /// Claims the next task, whatever the limit says. Its place counts as a permit's afterwards.

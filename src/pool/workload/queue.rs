@@ -54,6 +54,20 @@ impl Queue {
         self.levels[self.priority as usize].append(tasks);
     }
 
+    pub(super) fn lend(&mut self, level: Priority, tasks: &mut VecDeque<Task>) -> bool {
+        self.levels[level as usize].lend(tasks)
+    }
+
+    pub(super) fn take_back(
+        &mut self,
+        level: Priority,
+        tasks: &mut VecDeque<Task>,
+        popped: usize,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.levels[level as usize].take_back(tasks, popped, outbox);
+    }
+
     pub(super) fn adopt(&mut self, task: Task) {
         self.levels[self.level_of(task.options()) as usize].adopt(task);
     }
@@ -63,10 +77,21 @@ impl Queue {
         self.levels[self.top()? as usize].peek(outbox)
     }
 
-    /// Claims the oldest task of a level.
-    #[inline]
+    /// Claims the oldest task of a level, and puts it `into` an empty slot.
+    #[inline(always)]
+    pub(super) fn pop_into(
+        &mut self,
+        level: Priority,
+        into: &mut Option<Task>,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.levels[level as usize].pop(into, outbox);
+    }
+
     pub(super) fn pop(&mut self, level: Priority, outbox: &mut Outbox<'_>) -> Option<Task> {
-        self.levels[level as usize].pop(outbox)
+        let mut task = None;
+        self.pop_into(level, &mut task, outbox);
+        task
     }
 
     /// Claims the oldest task of the lowest level, up to `ceiling`.
