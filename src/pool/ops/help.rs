@@ -1,17 +1,16 @@
-//! Starting a task for a thread that waits for it, and saying why one does not start.
+//! Starting a task for a thread that waits for it.
 
 use std::sync::Arc;
 
 use super::WorkloadRef;
 use super::abort::claim;
-use super::lock::{Locked, lock};
+use super::lock::Locked;
 use super::run::{Mode, Started, run_nested};
-use super::spawn::spawn;
+use super::spare::run_on_spare;
 use crate::pool::workload::Key;
-use crate::pool::{Pool, State};
 use crate::sync::Instant;
 use crate::task::context::{self, Role};
-use crate::task::{Help, Helped, Obstacle, Runnable, Task, stack};
+use crate::task::{Help, Helped, Runnable, Task};
 
 /// With this many spare threads busy, a waiter runs a task on its own stack after all.
 const MOST_SPARES: usize = 256;
@@ -105,107 +104,4 @@ fn has_free_thread(pool: &mut Locked<'_>) -> bool {
         || between_tasks
             && context::is_busy_in(pool.pool().id())
             && pool.roster.expects_check_in(Instant::now())
-}
-
-/// A task for a spare thread that has not begun. If that never does, the task runs where this is dropped.
-struct Handover(Arc<Pool>, Option<Started>);
-
-impl Handover {
-    fn take(&mut self) -> Option<Started> {
-        self.1.take()
-    }
-}
-
-impl Drop for Handover {
-    fn drop(&mut self) {
-        if let Some(started) = self.take() {
-            self.0.spares.abandon();
-            context::holding(self.0.id(), || run_nested(&self.0, started, Mode::Nested));
-            lock(&self.0).lifecycle.release();
-        }
-    }
-}
-
-fn run_on_spare(mut pool: Locked<'_>, started: Started) {
-    let shared = pool.pool();
-    let Some(started) = shared.spares.hand_over(started) else {
-        return;
-    };
-    pool.lifecycle.hold();
-    let mut handover = Handover(Arc::clone(shared), Some(started));
-    let work = |pool: &Arc<Pool>, mut next: Option<Started>| {
-        stack::measure();
-        while let Some(started) = next {
-            run_nested(pool, started, Mode::Nested);
-            next = pool.spares.next();
-        }
-    };
-    let name = format!("{}-spare", shared.name());
-    pool.unlock_holding(|| _ = spawn(shared, name, Role::Spare, move || handover.take(), work));
-}
-
-pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> Obstacle {
-    let (state, key) = (workload.pool().state.lock(), workload.key());
-    let (workloads, options) = (state.scheduler.workloads(), task.options());
-    let (own, load) = (workloads.get(key), workloads.load(key));
-    let running = own.stats().active;
-    if !task.state().is_queued() && !options.is_in_line() {
-        Obstacle::None
-    } else if !own.admits(options.weight()) {
-        let limit = own.config().max_concurrency;
-        Obstacle::Limit { running, limit }
-    } else if options.is_in_line() {
-        places(workload, &state)
-    } else if load.runnable == 0 && load.tasks > running {
-        // A heavier task is ahead of it.
-        Obstacle::Places { running }
-    } else {
-        threads(workload.pool(), &state)
-    }
-}
-
-pub(super) fn obstacle_to_place(workload: &WorkloadRef) -> Obstacle {
-    places(workload, &workload.pool().state.lock())
-}
-
-pub(super) fn obstacle_to_idle(pool: &Pool) -> Obstacle {
-    let state = pool.state.lock();
-    let (total, busy) = (
-        state.scheduler.workloads().total(),
-        busy_threads(pool, &state),
-    );
-    match busy == 0 || total.runnable > 0 && !pool.setup.driven && state.idle.count() > 0 {
-        true => Obstacle::None,
-        false => Obstacle::Threads { busy },
-    }
-}
-
-fn places(workload: &WorkloadRef, state: &State) -> Obstacle {
-    let (workloads, key) = (state.scheduler.workloads(), workload.key());
-    let (own, running) = (workloads.get(key), workloads.get(key).stats().active);
-    if own.has_room() || own.permits() > 0 {
-        Obstacle::None
-    } else if workloads.load(key).runnable > 0 {
-        threads(workload.pool(), state)
-    } else {
-        Obstacle::Places { running }
-    }
-}
-
-fn threads(pool: &Pool, state: &State) -> Obstacle {
-    match busy_threads(pool, state) {
-        _ if !pool.setup.driven && state.idle.count() > 0 => Obstacle::None,
-        0 => Obstacle::None,
-        busy => Obstacle::Threads { busy },
-    }
-}
-
-/// A driver's thread is never idle: between its calls it does other things, and may wait.
-fn busy_threads(pool: &Pool, state: &State) -> usize {
-    let idle = if pool.setup.driven {
-        0
-    } else {
-        state.idle.count()
-    };
-    state.roster.threads() - idle + pool.spares.busy()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::enqueue::{Entry, try_enqueue};
-use super::{WorkloadRef, abort, help, reject};
+use super::{WorkloadRef, abort, help, obstacle, reject};
 use crate::error::TaskError;
 use crate::stats::Stats;
 use crate::task::context::{self, WorkloadId};
@@ -63,14 +63,14 @@ impl Host for WorkloadRef {
     }
 
     fn obstacle_to_start(&self, task: &dyn Runnable) -> Obstacle {
-        help::obstacle_to_start(self, task)
+        obstacle::obstacle_to_start(self, task)
     }
 
     fn obstacle_to_place(&self) -> Obstacle {
-        help::obstacle_to_place(self)
+        obstacle::obstacle_to_place(self)
     }
 
     fn obstacle_to_idle(&self) -> Obstacle {
-        help::obstacle_to_idle(self.pool())
+        obstacle::obstacle_to_idle(self.pool())
     }
 }

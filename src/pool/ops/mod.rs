@@ -11,10 +11,12 @@ mod reference;
 mod abort;
 mod acquire;
 mod enqueue;
+mod obstacle;
 mod run;
 mod spawn;
 
 mod reject;
+mod spare;
 
 mod help;
 pub(crate) mod reconfigure;

@@ -1,0 +1,71 @@
+//! Saying what keeps a task from starting, a place from coming free, or a pool from becoming idle.
+
+use super::WorkloadRef;
+use crate::pool::{Pool, State};
+use crate::task::{Obstacle, Runnable};
+
+pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> Obstacle {
+    let (state, key) = (workload.pool().state.lock(), workload.key());
+    let (workloads, options) = (state.scheduler.workloads(), task.options());
+    let (own, load) = (workloads.get(key), workloads.load(key));
+    let running = own.stats().active;
+    if !task.state().is_queued() && !options.is_in_line() {
+        Obstacle::None
+    } else if !own.admits(options.weight()) {
+        let limit = own.config().max_concurrency;
+        Obstacle::Limit { running, limit }
+    } else if options.is_in_line() {
+        places(workload, &state)
+    } else if load.runnable == 0 && load.tasks > running {
+        // A heavier task is ahead of it.
+        Obstacle::Places { running }
+    } else {
+        threads(workload.pool(), &state)
+    }
+}
+
+pub(super) fn obstacle_to_place(workload: &WorkloadRef) -> Obstacle {
+    places(workload, &workload.pool().state.lock())
+}
+
+pub(super) fn obstacle_to_idle(pool: &Pool) -> Obstacle {
+    let state = pool.state.lock();
+    let (total, busy) = (
+        state.scheduler.workloads().total(),
+        busy_threads(pool, &state),
+    );
+    match busy == 0 || total.runnable > 0 && !pool.setup.driven && state.idle.count() > 0 {
+        true => Obstacle::None,
+        false => Obstacle::Threads { busy },
+    }
+}
+
+fn places(workload: &WorkloadRef, state: &State) -> Obstacle {
+    let (workloads, key) = (state.scheduler.workloads(), workload.key());
+    let (own, running) = (workloads.get(key), workloads.get(key).stats().active);
+    if own.has_room() || own.permits() > 0 {
+        Obstacle::None
+    } else if workloads.load(key).runnable > 0 {
+        threads(workload.pool(), state)
+    } else {
+        Obstacle::Places { running }
+    }
+}
+
+fn threads(pool: &Pool, state: &State) -> Obstacle {
+    match busy_threads(pool, state) {
+        _ if !pool.setup.driven && state.idle.count() > 0 => Obstacle::None,
+        0 => Obstacle::None,
+        busy => Obstacle::Threads { busy },
+    }
+}
+
+/// A driver's thread is never idle: between its calls it does other things, and may wait.
+fn busy_threads(pool: &Pool, state: &State) -> usize {
+    let idle = if pool.setup.driven {
+        0
+    } else {
+        state.idle.count()
+    };
+    state.roster.threads() - idle + pool.spares.busy()
+}
