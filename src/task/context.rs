@@ -11,18 +11,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::cancellation::{Caller, Signal};
+use super::holdings::{Holdings, Resource};
+pub(crate) use super::holdings::{PoolId, WorkloadId};
 use super::{Id, Runnable, Weight};
 use crate::sync::thread_local;
 use crate::unwind;
-
-/// The [`Id`] of a pool's [`Signal`].
-pub(crate) type PoolId = Id;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct WorkloadId {
-    pub(crate) pool: PoolId,
-    pub(crate) key: usize,
-}
 
 /// What a pool started a thread for.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,11 +28,25 @@ pub(crate) enum Role {
     Timer,
 }
 
-pub(super) struct Frame {
-    pub(super) pool: PoolId,
-    pub(super) caller: Caller,
+struct Frame {
+    pool: PoolId,
+    caller: Caller,
     /// The workload that counts the task as running, and what the task weighs there.
-    pub(super) running: Option<(usize, Weight)>,
+    running: Option<(usize, Weight)>,
+}
+
+impl Frame {
+    fn held(&self) -> impl Iterator<Item = (Resource, Weight)> + use<> {
+        let (task, pool) = (self.caller.task.as_deref(), self.pool);
+        let token = task.and_then(Runnable::token);
+        let workload = |key| Resource::Workload(WorkloadId { pool, key });
+        let held = [
+            task.map(|task| (Resource::Task(Id::of(task)), Weight::ONE)),
+            token.map(|token| (Resource::Batch(Id::of(&**token)), Weight::ONE)),
+            self.running.map(|(key, weight)| (workload(key), weight)),
+        ];
+        held.into_iter().flatten()
+    }
 }
 
 struct Context {
@@ -50,11 +57,35 @@ struct Context {
     /// The pools whose driver this thread owns.
     driven: Vec<PoolId>,
     frames: Vec<Frame>,
+    /// What the first `indexed` frames hold. It is kept from one wait to the next, so that a wait
+    /// costs no more on a deep stack. The top frame can change, so it is there only during a wait.
+    holdings: Holdings,
+    indexed: usize,
     /// The pools that cannot terminate until a call on this thread returns.
     holds: Vec<PoolId>,
     /// The workload whose line this thread is waking, and the wakers that it has yet to call.
     waking: Option<(WorkloadId, Vec<Waker>)>,
+    /// How many of its waits for a place in a row have ended without one, to break a deadlock.
+    overdrafts: usize,
     stack: Stack,
+}
+
+impl Context {
+    #[inline]
+    fn unindex_top(&mut self) {
+        if self.indexed > 0 && self.indexed == self.frames.len() {
+            self.indexed -= 1;
+            let held = self.frames[self.indexed].held();
+            held.for_each(|(resource, _)| self.holdings.remove(resource));
+        }
+    }
+
+    /// The pools that count this thread among theirs.
+    fn pools(&self) -> impl Iterator<Item = PoolId> {
+        let counted = |&(_, role): &_| matches!(role, Role::Worker | Role::Spare);
+        let home = self.home.filter(counted).map(|(pool, _)| pool);
+        self.driven.iter().copied().chain(home)
+    }
 }
 
 /// What [`stack`](super::stack) knows of the thread.
@@ -76,8 +107,11 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
                 deque: None,
                 driven: Vec::new(),
                 frames: Vec::new(),
+                holdings: Holdings::new(),
+                indexed: 0,
                 holds: Vec::new(),
                 waking: None,
+                overdrafts: 0,
                 stack: Stack { size: 0, extensions: 0 },
             }))
         };
@@ -196,7 +230,11 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
         });
     });
     let result = f();
-    let _frame = with(|context| pop(&mut context.frames));
+    let _frame = with(|context| {
+        let frame = pop(&mut context.frames);
+        context.unindex_top();
+        frame
+    });
     result
 }
 
@@ -245,18 +283,26 @@ pub(super) fn is_cancelled() -> bool {
     caller().is_some_and(|caller| caller.is_cancelled())
 }
 
-/// Takes the frames for the time of a wait, along with the pools that count on this thread.
-pub(super) fn suspend() -> (Vec<Frame>, Vec<PoolId>) {
+/// Takes all that this thread holds, for the time of a wait.
+pub(super) fn suspend() -> Holdings {
     with(|context| {
-        let counted = |&(_, role): &_| matches!(role, Role::Worker | Role::Spare);
-        let home = context.home.filter(counted).map(|(pool, _)| pool);
-        let pools = context.driven.iter().copied().chain(home).collect();
-        (mem::take(&mut context.frames), pools)
+        let mut holdings = mem::take(&mut context.holdings);
+        let new = context.frames[context.indexed..]
+            .iter()
+            .flat_map(Frame::held);
+        let threads = (context.pools()).map(|pool| (Resource::Threads(pool), Weight::ONE));
+        new.chain(threads).for_each(|held| holdings.add(held));
+        context.indexed = context.frames.len();
+        holdings
     })
 }
 
-pub(super) fn resume(frames: Vec<Frame>) {
-    with(|context| context.frames = frames);
+pub(super) fn resume(mut holdings: Holdings) {
+    with(|context| {
+        (context.pools()).for_each(|pool| holdings.remove(Resource::Threads(pool)));
+        context.holdings = holdings;
+        context.unindex_top();
+    });
 }
 
 /// Wakes a future that has been handed a place in `workload`.
@@ -280,6 +326,14 @@ pub(crate) fn wake_in_line(workload: WorkloadId, waker: Waker) {
         next = with(|context| context.waking.as_mut()?.1.pop());
     }
     with(|context| context.waking = outer);
+}
+
+pub(super) fn overdrafts() -> usize {
+    with(|context| context.overdrafts)
+}
+
+pub(super) fn set_overdrafts(count: usize) {
+    with(|context| context.overdrafts = count);
 }
 
 pub(super) fn with_stack<R>(f: impl FnOnce(&mut Stack) -> R) -> R {

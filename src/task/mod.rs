@@ -8,6 +8,7 @@ mod closure;
 pub(crate) mod context;
 pub mod current;
 mod handle;
+mod holdings;
 mod hooks;
 mod host;
 mod job;

@@ -4,6 +4,7 @@
 mod common;
 
 mod abandoned;
+mod bystanders;
 mod hedging;
 mod lifecycle;
 mod nesting;

@@ -1,9 +1,11 @@
 //! A task that runs inside a task of another pool belongs to both.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
-use workyard::{Cancelled, RejectionPolicy, ThreadPoolExecutor, current};
+use workyard::{Cancelled, RejectionPolicy, TaskHandle, ThreadPoolExecutor, current};
 
 use crate::common::*;
 use crate::ends;
@@ -111,4 +113,53 @@ fn two_busy_pools_may_each_wait_for_a_new_task_of_the_other() {
         });
         assert_eq!(join_all(parents), [0, 1]);
     }
+}
+
+#[test]
+fn a_producer_stops_overfilling_a_queue_if_another_way_out_exists() {
+    let block = sized(1, 2).rejection_policy(RejectionPolicy::Block(HOUR));
+    let (consumer, producer, both) = (block.build().unwrap(), fixed(1, 2), Gate::new());
+    let (other, met) = (producer.clone(), both.clone());
+    let joiner = consumer.submit(move || {
+        met.meet(2);
+        other.submit(|| ()).unwrap().join().unwrap();
+    });
+    let most = inside(&producer, move |_| {
+        both.meet(2);
+        let queued_after_submit = |_| {
+            consumer.execute(|| ()).unwrap();
+            consumer.stats().queued
+        };
+        (0..500).map(queued_after_submit).max().unwrap()
+    });
+    assert!(most < 100, "{most} tasks were queued");
+    outcome(joiner.unwrap()).unwrap();
+}
+
+#[test]
+fn a_waiter_for_any_task_does_not_nest_what_only_one_of_them_needs() {
+    let (home, other) = (fixed(1, 4), fixed(2, 4));
+    let (send_own_handle, own_handle) = mpsc::channel::<TaskHandle<()>>();
+    let (same, (send_result, result)) = (home.clone(), mpsc::channel());
+    let owner = home.submit(move || {
+        let after_owner = same.submit(move || own_handle.recv().unwrap().join().unwrap());
+        let (quick, mut group, started) = (same.submit(|| ()), other.group(), Gate::new());
+        let [first, second] = [started.clone(), started.clone()];
+        let slow = move || {
+            first.meet(3);
+            send_result.send(after_owner.unwrap().join()).unwrap();
+        };
+        group.submit(slow).unwrap();
+        let fast = move || {
+            second.meet(3);
+            // The pause makes this the last thread to block.
+            thread::sleep(ms(50));
+            quick.unwrap().join().unwrap();
+        };
+        group.submit(fast).unwrap();
+        started.meet(3);
+        group.join_next().unwrap().unwrap();
+    });
+    send_own_handle.send(owner.unwrap()).unwrap();
+    assert_is!(result.recv_timeout(PATIENCE), Ok(Ok(())));
 }

@@ -146,6 +146,25 @@ fn nested_scopes_end_on_a_driver() {
     on_a_driver(4, nest_scopes);
 }
 
+/// Every join here is a deadlock to break, so finding one must not take longer as the stacks grow.
+#[test]
+fn joins_of_children_end_between_two_pools() {
+    const LENGTH: usize = 4_000;
+    fn descend(next: Workload, other: Workload, left: usize) -> usize {
+        if left == 0 {
+            return 0;
+        }
+        let same = next.clone();
+        let child = next.submit(move || descend(other, same, left - 1));
+        child.unwrap().join().unwrap() + 1
+    }
+    in_child_process(|| {
+        let pools = [fixed(1, LENGTH), fixed(1, LENGTH)];
+        let [first, second] = pools.each_ref().map(|pool| Workload::clone(pool));
+        assert_eq!(descend(first, second, LENGTH), LENGTH);
+    });
+}
+
 /// Each task submits the next. The last one, or the one that is refused, reports to `end`.
 fn submit_next(pool: Workload, left: usize, end: Sender<Result<(), SubmitError>>) {
     if left == 0 {

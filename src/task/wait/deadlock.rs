@@ -5,46 +5,35 @@
 //! moves. So it is *stuck* if all those holders are stuck too. The stuck threads are found by
 //! supposing that all are, and clearing those that have a holder outside the set.
 //!
-//! If the tasks do not wait in a cycle, some stuck thread waits for a task that has not started or
-//! for a place. The cure is to start that task, or to queue without the place.
+//! A *knot* is a set of stuck threads that all wait for each other, directly or not, and for no
+//! other thread. It is the deadlock itself: the other stuck threads go on once the knots do.
+//!
+//! If the tasks do not wait in a cycle, some thread of a knot waits for a task that has not started
+//! or for a place. The cure is to start that task, or to queue without the place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::{Add, Sub};
 
-use crate::task::context::{PoolId, WorkloadId};
-use crate::task::{Id, Obstacle, Weight};
+use crate::task::holdings::{Holdings, Resource, WorkloadId};
+use crate::task::{Obstacle, Weight};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Resource {
-    Task(Id),
-    Batch(Id),
-    Workload(WorkloadId),
-    Threads(PoolId),
-}
+/// After this many overdrafts in a row, a thread is taken for a producer that would never stop.
+const FEW_OVERDRAFTS: usize = 32;
 
 /// A resource, and how many holders it has in all.
 #[derive(Clone, Copy)]
 pub(super) struct Need(pub(super) Resource, pub(super) usize);
 
-/// What one frame holds.
-#[derive(Clone, Copy)]
-pub(super) struct Held {
-    pub(super) task: Option<Id>,
-    pub(super) batch: Option<Id>,
-    pub(super) running: Option<(WorkloadId, Weight)>,
-}
-
 /// What could be done about a wait.
 #[derive(Clone, Copy)]
 pub(super) enum Offer {
     Nothing,
-    Overdraw,
+    Overdraw { in_a_row: usize },
     Start { weight: Weight, driven: bool },
 }
 
-pub(super) struct Blocked {
-    /// The pools that count it among their threads.
-    pub(super) pools: Vec<PoolId>,
-    pub(super) frames: Vec<Held>,
+pub(super) struct Blocked<'a> {
+    pub(super) holdings: &'a Holdings,
     /// Where it waits.
     pub(super) workload: WorkloadId,
     /// The running tasks that it waits for.
@@ -53,6 +42,8 @@ pub(super) struct Blocked {
     pub(super) obstacle: Option<Obstacle>,
     pub(super) offer: Offer,
     pub(super) timed: bool,
+    /// It waits for any one of several tasks.
+    pub(super) any_will_do: bool,
     /// Its wait is about to end, whatever the other threads do.
     pub(super) ends_anyway: bool,
 }
@@ -62,6 +53,8 @@ pub(super) enum Cure {
     /// Start the task that this other thread, or the same one, waits for.
     Start {
         awaited_by: usize,
+        /// The actor might go on without the task, which therefore must not run on its stack.
+        aside: bool,
     },
     Overdraw,
     /// End the awaited task, which does not fit its limit beside those that wait for it.
@@ -74,24 +67,16 @@ enum Harm {
     OutOfTurn,
     BeyondCapacity,
     OnForeignThread,
+    FarBeyondCapacity,
     BeyondLimit,
     /// A driver runs a task that it does not wait for, since no other thread may.
     Unneeded,
     Failure,
 }
 
-impl Blocked {
-    fn holdings(&self) -> impl Iterator<Item = Resource> {
-        let of_frame = |held: &Held| {
-            let workload = held.running.map(|(id, _)| Resource::Workload(id));
-            let (task, batch) = (
-                held.task.map(Resource::Task),
-                held.batch.map(Resource::Batch),
-            );
-            [task, batch, workload].into_iter().flatten()
-        };
-        let threads = self.pools.iter().copied().map(Resource::Threads);
-        threads.chain(self.frames.iter().flat_map(of_frame))
+impl Blocked<'_> {
+    fn holds(&self, resource: Resource) -> bool {
+        !self.holdings.of(resource).is_empty()
     }
 
     fn needs(&self) -> impl Iterator<Item = Need> {
@@ -113,13 +98,14 @@ pub(super) fn find_cure(threads: &[Blocked]) -> Option<(usize, Cure)> {
         return None;
     }
     let mildest = |stuck: Vec<usize>, worst: Harm| {
-        let cures = stuck.iter().filter_map(|&i| cure_for(threads, &stuck, i));
+        let knots = knots(threads, &stuck);
+        let cures = knots.iter().filter_map(|&i| cure_for(threads, &stuck, i));
         cures
             .filter(|&(harm, ..)| harm <= worst)
             .min_by_key(|&(harm, ..)| harm)
     };
     // A limit is never passed to save waiting for a time-out.
-    let (_, actor, cure) = mildest(stuck(threads, |_| true), Harm::OnForeignThread)
+    let (_, actor, cure) = mildest(stuck(threads, |_| true), Harm::FarBeyondCapacity)
         .or_else(|| mildest(stuck(threads, |thread| !thread.timed), Harm::Failure))?;
     Some((actor, cure))
 }
@@ -130,15 +116,15 @@ fn stuck(threads: &[Blocked], may_be: impl Fn(&Blocked) -> bool) -> Vec<usize> {
         .collect();
     let needed = stuck.iter().flat_map(|&i| threads[i].needs());
     let mut holders: BTreeMap<Resource, usize> = needed.map(|need| (need.0, 0)).collect();
-    for resource in stuck.iter().flat_map(|&i| threads[i].holdings()) {
-        holders.entry(resource).and_modify(|count| *count += 1);
+    for &i in &stuck {
+        threads[i].holdings.tally(&mut holders, usize::add);
     }
     loop {
         let before = stuck.len();
         stuck.retain(|&i| {
             let is_stuck = threads[i].needs().all(|need| holders[&need.0] >= need.1);
-            for resource in threads[i].holdings().take_while(|_| !is_stuck) {
-                holders.entry(resource).and_modify(|count| *count -= 1);
+            if !is_stuck {
+                threads[i].holdings.tally(&mut holders, usize::sub);
             }
             is_stuck
         });
@@ -148,52 +134,92 @@ fn stuck(threads: &[Blocked], may_be: impl Fn(&Blocked) -> bool) -> Vec<usize> {
     }
 }
 
+/// The threads of all the knots.
+fn knots(threads: &[Blocked], stuck: &[usize]) -> Vec<usize> {
+    let waits_for = |i: usize, j: usize| threads[i].needs().any(|need| threads[j].holds(need.0));
+    // No root waits for an earlier one, and every knot has one.
+    let (mut roots, mut rest) = (Vec::new(), stuck.to_vec());
+    while let Some(&root) = rest.last() {
+        take_reachable(root, &mut rest, |from, to| waits_for(to, from));
+        roots.push(root);
+    }
+    // So a root is in a knot unless it waits for a later one.
+    let (mut knots, mut rest) = (Vec::new(), stuck.to_vec());
+    for root in roots.into_iter().rev() {
+        if rest.contains(&root) {
+            let mut waiters = take_reachable(root, &mut rest, |from, to| waits_for(to, from));
+            knots.extend(take_reachable(root, &mut waiters, waits_for));
+        }
+    }
+    knots.sort_unstable();
+    knots
+}
+
+/// Takes out of `rest` the threads that `leads` to from `first`, which comes first in the result.
+fn take_reachable(
+    first: usize,
+    rest: &mut Vec<usize>,
+    leads: impl Fn(usize, usize) -> bool,
+) -> Vec<usize> {
+    rest.retain(|&i| i != first);
+    let (mut found, mut next) = (vec![first], 0);
+    while let Some(&from) = found.get(next) {
+        rest.retain(|&to| {
+            let is_reached = leads(from, to);
+            found.extend(is_reached.then_some(to));
+            !is_reached
+        });
+        next += 1;
+    }
+    found
+}
+
 fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm, usize, Cure)> {
     let Blocked { workload, .. } = threads[waiter];
     let (weight, driven) = match threads[waiter].offer {
         Offer::Nothing => return None,
-        Offer::Overdraw => return Some((Harm::BeyondCapacity, waiter, Cure::Overdraw)),
+        Offer::Overdraw { in_a_row } => {
+            let harm = match in_a_row < FEW_OVERDRAFTS {
+                true => Harm::BeyondCapacity,
+                false => Harm::FarBeyondCapacity,
+            };
+            return Some((harm, waiter, Cure::Overdraw));
+        }
         Offer::Start { weight, driven } => (weight, driven),
     };
     let chain = dependents(threads, stuck, waiter);
     let mut least_harm = Harm::OutOfTurn;
     if let Some(Obstacle::Limit { limit, .. }) = threads[waiter].obstacle {
-        let frames = chain.iter().flat_map(|&i| &threads[i].frames);
-        let running = frames.filter_map(|held| held.running);
-        let held = running.filter_map(|(id, weight)| (id == workload).then_some(weight));
-        if !fits(weight, &held.collect::<Vec<_>>(), limit) {
+        let held = |&i: &usize| threads[i].holdings.of(Resource::Workload(workload));
+        let held: Vec<Weight> = chain.iter().flat_map(held).copied().collect();
+        if !fits(weight, &held, limit) {
             return Some((Harm::Failure, waiter, Cure::Fail));
         }
         least_harm = Harm::BeyondLimit;
     }
-    let at_home = |&i: &usize| threads[i].pools.contains(&workload.pool);
+    let at_home = |&i: &usize| threads[i].holds(Resource::Threads(workload.pool));
     let is_free_to_run = |i: &usize| at_home(i) && !threads[*i].timed;
-    let (harm, actor) = match chain.iter().copied().find(is_free_to_run) {
+    let is_bound = |&i: &usize| !threads[i].timed && !threads[i].any_will_do;
+    let bound: Vec<usize> = chain.iter().copied().filter(is_bound).collect();
+    // These cannot go on without the task, so it cannot be waiting for them.
+    let bound = dependents(threads, &bound, waiter);
+    let (harm, actor) = match bound.iter().chain(&chain).copied().find(is_free_to_run) {
         Some(actor) => (Harm::OutOfTurn, actor),
         None if driven => (Harm::Unneeded, stuck.iter().copied().find(is_free_to_run)?),
         None => (Harm::OnForeignThread, waiter),
     };
-    let cure = Cure::Start { awaited_by: waiter };
+    let cure = Cure::Start {
+        awaited_by: waiter,
+        aside: !bound.contains(&actor),
+    };
     Some((harm.max(least_harm), actor, cure))
 }
 
 /// `waiter`, and then the stuck threads that wait for a task on its stack, directly or not.
 fn dependents(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Vec<usize> {
-    let (mut chain, mut rest) = (vec![waiter], stuck.to_vec());
-    rest.retain(|&i| i != waiter);
-    let mut next = 0;
-    while let Some(&holder) = chain.get(next) {
-        let held: BTreeSet<Resource> = threads[holder].holdings().collect();
-        rest.retain(|&i| {
-            let depends = threads[i]
-                .started
-                .is_some_and(|need| held.contains(&need.0));
-            chain.extend(depends.then_some(i));
-            !depends
-        });
-        next += 1;
-    }
-    chain
+    take_reachable(waiter, &mut stuck.to_vec(), |holder, i| {
+        (threads[i].started).is_some_and(|need| threads[holder].holds(need.0))
+    })
 }
 
 /// Whether a task could run beside those that `held` these weights, and no others.
@@ -210,7 +236,10 @@ fn fits(weight: Weight, held: &[Weight], limit: Option<usize>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::OnceLock;
+
     use super::*;
+    use crate::task::Id;
 
     static IDS: [u8; 4] = [0; 4];
 
@@ -226,14 +255,18 @@ mod tests {
     }
 
     /// A thread of pool `home` that runs `task`, and joins a queued task of pool `target`.
-    fn joiner(home: usize, task: usize, target: usize, obstacle: Obstacle) -> Blocked {
+    fn joiner(home: usize, task: usize, target: usize, obstacle: Obstacle) -> Blocked<'static> {
+        static HOLDINGS: [[OnceLock<Holdings>; 4]; 4] =
+            [const { [const { OnceLock::new() }; 4] }; 4];
+        let holdings = HOLDINGS[home][task].get_or_init(|| {
+            let mut holdings = Holdings::new();
+            holdings.add((Resource::Threads(id(home)), Weight::ONE));
+            holdings.add((Resource::Task(id(task)), Weight::ONE));
+            holdings.add((Resource::Workload(workload(home)), Weight::ONE));
+            holdings
+        });
         Blocked {
-            pools: vec![id(home)],
-            frames: vec![Held {
-                task: Some(id(task)),
-                batch: None,
-                running: Some((workload(home), Weight::ONE)),
-            }],
+            holdings,
             workload: workload(target),
             started: None,
             obstacle: Some(obstacle),
@@ -242,7 +275,15 @@ mod tests {
                 driven: false,
             },
             timed: false,
+            any_will_do: false,
             ends_anyway: false,
+        }
+    }
+
+    fn start(awaited_by: usize) -> Cure {
+        Cure::Start {
+            awaited_by,
+            aside: false,
         }
     }
 
@@ -261,10 +302,7 @@ mod tests {
     fn one_thread_that_is_not_blocked_is_a_way_out() {
         let crossed = |threads| [joiner(0, 2, 1, busy(threads)), joiner(1, 3, 0, busy(1))];
         assert_eq!(find_cure(&crossed(2)), None);
-        assert_eq!(
-            find_cure(&crossed(1)),
-            Some((0, Cure::Start { awaited_by: 0 }))
-        );
+        assert_eq!(find_cure(&crossed(1)), Some((0, start(0))));
     }
 
     #[test]
@@ -276,16 +314,13 @@ mod tests {
             ..joiner(0, 2, 1, Obstacle::None)
         };
         let cure = find_cure(&[indirect, joiner(1, 3, 0, busy(1))]);
-        assert_eq!(cure, Some((0, Cure::Start { awaited_by: 1 })));
+        assert_eq!(cure, Some((0, start(1))));
     }
 
     #[test]
     fn a_limit_is_passed_only_for_a_chain_that_fits_it() {
         let mut parents = [joiner(0, 2, 0, full(2)), joiner(0, 3, 0, full(2))];
-        assert_eq!(
-            find_cure(&parents),
-            Some((0, Cure::Start { awaited_by: 0 }))
-        );
+        assert_eq!(find_cure(&parents), Some((0, start(0))));
         parents[1].timed = true;
         assert_eq!(find_cure(&parents), None);
         assert_eq!(

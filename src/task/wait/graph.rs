@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::deadlock::{self, Blocked, Cure, Held, Need, Offer, Resource};
+use super::deadlock::{self, Blocked, Cure, Need, Offer};
 use crate::sync::{Deadline, Instant, Mutex, global, park_until, thread};
-use crate::task::context::{self, Frame, PoolId, WorkloadId};
+use crate::task::context;
+use crate::task::holdings::{Holdings, Resource};
 use crate::task::{Host, Id, Obstacle, Runnable};
 
 /// A wait that will time out this soon is not worth breaking a deadlock for.
@@ -100,8 +101,8 @@ pub(super) enum Remedy {
 struct Parked {
     waiter: Waiter,
     thread: thread::Thread,
-    frames: Vec<Frame>,
-    pools: Vec<PoolId>,
+    holdings: Holdings,
+    overdrafts: usize,
     remedy: Option<Remedy>,
 }
 
@@ -117,12 +118,11 @@ global!(static GRAPH: Mutex<Graph>);
 
 /// Parks once, perhaps waking for no reason.
 pub(super) fn park(waiter: Waiter, until: Deadline) -> Option<Remedy> {
-    let (frames, pools) = context::suspend();
     let parked = Parked {
         waiter,
         thread: thread::current(),
-        frames,
-        pools,
+        holdings: context::suspend(),
+        overdrafts: context::overdrafts(),
         remedy: None,
     };
     let mut graph = GRAPH.lock();
@@ -136,7 +136,7 @@ pub(super) fn park(waiter: Waiter, until: Deadline) -> Option<Remedy> {
 
     let parked = GRAPH.lock().parked.remove(&key);
     let parked = parked.expect("only its own thread removes a waiter");
-    context::resume(parked.frames);
+    context::resume(parked.holdings);
     drop(examined);
     parked.remedy
 }
@@ -154,9 +154,13 @@ impl Graph {
             let remedy = match cure {
                 Cure::Overdraw => Some(Remedy::Overdraw),
                 Cure::Fail => tasks[actor].clone().map(Remedy::Fail),
-                Cure::Start { awaited_by } => tasks[awaited_by].clone().map(|task| {
+                Cure::Start { awaited_by, aside } => tasks[awaited_by].clone().map(|task| {
                     let waiter = &parked[awaited_by].waiter;
-                    let runs = waiter.awaited.narrow(waiter.runs);
+                    let runs = if aside {
+                        Runs::Aside
+                    } else {
+                        waiter.awaited.narrow(waiter.runs)
+                    };
                     Remedy::Start(Arc::clone(&waiter.host), task, runs)
                 }),
             };
@@ -170,7 +174,7 @@ impl Graph {
 
 impl Parked {
     /// Its part in the graph, and the unstarted task that it waits for.
-    fn describe(&self, now: Instant) -> (Blocked, Option<Arc<dyn Runnable>>) {
+    fn describe(&self, now: Instant) -> (Blocked<'_>, Option<Arc<dyn Runnable>>) {
         let Waiter {
             host,
             awaited,
@@ -202,7 +206,9 @@ impl Parked {
             || obstacle == Some(Obstacle::None)
             || deadline.is_some_and(|at| at - now < SOON);
         let offer = match (awaited, &unstarted) {
-            (Awaited::Place, _) => Offer::Overdraw,
+            (Awaited::Place, _) => Offer::Overdraw {
+                in_a_row: self.overdrafts,
+            },
             (_, Some(task)) if *runs != Runs::Never => Offer::Start {
                 weight: task.options().weight(),
                 driven: host.is_driven(),
@@ -210,27 +216,15 @@ impl Parked {
             _ => Offer::Nothing,
         };
         let blocked = Blocked {
-            pools: self.pools.clone(),
-            frames: match ends_anyway {
-                true => Vec::new(),
-                false => self.frames.iter().map(held_by).collect(),
-            },
+            holdings: &self.holdings,
             workload: host.id(),
             started,
             obstacle,
             offer,
             timed: deadline.is_some(),
+            any_will_do: awaited.narrow(*runs) == Runs::Aside,
             ends_anyway,
         };
         (blocked, unstarted)
-    }
-}
-
-fn held_by(frame: &Frame) -> Held {
-    let (task, pool) = (frame.caller.task.as_deref(), frame.pool);
-    Held {
-        task: task.map(Id::of),
-        batch: task.and_then(Runnable::token).map(|token| Id::of(&**token)),
-        running: (frame.running).map(|(key, weight)| (WorkloadId { pool, key }, weight)),
     }
 }

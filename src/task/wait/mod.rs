@@ -68,11 +68,17 @@ impl<'a> Wait<'a> {
         let (mut pause, mut remedy) = (first_pause, None);
         loop {
             if let Some(answer) = poll(&waker) {
+                if matches!(self.awaited, Awaited::Place) {
+                    context::set_overdrafts(0);
+                }
                 return Some(answer);
             }
             // A task that runs here can use up a wake-up, so each is followed by another poll.
             match remedy.take() {
-                Some(Remedy::Overdraw) => return None,
+                Some(Remedy::Overdraw) => {
+                    context::set_overdrafts(context::overdrafts().saturating_add(1));
+                    return None;
+                }
                 Some(Remedy::Start(host, task, runs)) => _ = self.offer(&*host, &task, runs, true),
                 Some(Remedy::Fail(task)) => _ = self.host.cancel(task, TaskError::Deadlocked),
                 None if helps && self.help() => pause = first_pause,
