@@ -8,6 +8,9 @@
 //! that source. A token remembers the epoch at which it last found its chain clear, so that it need
 //! not walk it for each task. It reads the epoch before the sources, and all of it is `SeqCst`, so
 //! a request that it misses has yet to raise the epoch. A sleeper registers and then looks.
+//!
+//! A token that is in no other token's chain leaves the epoch alone. A new token marks its parent's
+//! before it reads any source, so it either sees that cancellation or is seen by it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,6 +36,10 @@ global!(static REGISTRY: Registry);
 /// Must follow the setting of `source`.
 pub(super) fn announce(source: Id) {
     REGISTRY.epoch.fetch_add(1, SeqCst);
+    wake_sleepers(source);
+}
+
+fn wake_sleepers(source: Id) {
     let sleepers = REGISTRY.sleepers.lock().remove(&source);
     sleepers.into_iter().flatten().for_each(|(_, w)| w.wake());
 }
@@ -123,6 +130,8 @@ pub(crate) struct Token {
     cancelled: AtomicBool,
     /// The task that started the batch.
     parent: Mutex<Option<Caller>>,
+    /// One of the batch's tasks has started a batch that inherits this cancellation.
+    has_children: AtomicBool,
     /// One more than the epoch at which its parents were last found clear, or `INHERITED`.
     clear_at: AtomicU64,
 }
@@ -132,9 +141,14 @@ const INHERITED: u64 = u64::MAX;
 
 impl Token {
     pub(crate) fn new(parent: Option<Caller>) -> Arc<Self> {
+        let above = parent.as_ref().and_then(Caller::token);
+        if let Some(above) = above.filter(|above| !above.has_children.load(SeqCst)) {
+            above.has_children.store(true, SeqCst);
+        }
         Arc::new(Self {
             cancelled: AtomicBool::new(false),
             parent: Mutex::new(parent),
+            has_children: AtomicBool::new(false),
             clear_at: AtomicU64::new(0),
         })
     }
@@ -142,8 +156,10 @@ impl Token {
     /// Returns whether this was the first call.
     pub(crate) fn cancel(&self) -> bool {
         let first = !self.cancelled.swap(true, SeqCst);
-        if first {
+        if first && self.has_children.load(SeqCst) {
             announce(Id::of(self));
+        } else if first {
+            wake_sleepers(Id::of(self));
         }
         first
     }

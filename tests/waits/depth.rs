@@ -9,6 +9,8 @@ use workyard::{RejectionPolicy, SubmitError, ThreadPoolExecutor, Workload};
 use crate::common::*;
 
 const LENGTH: usize = 100_000;
+/// A level of scopes takes about 10 KiB in a debug build, so this fills [`STACK`] a hundred times.
+const SCOPES: usize = 20_000;
 const STACK: usize = 2 << 20;
 
 /// 80% of the depth that [`submit_next`] reaches on [`STACK`] in a debug build of 0.1.0, on x86-64.
@@ -39,14 +41,14 @@ fn one_thread(capacity: usize, policy: RejectionPolicy) -> ThreadPoolExecutor {
 }
 
 /// Runs `chain` on a pool's thread, with or without stealing.
-fn on_pool_threads(capacity: usize, chain: fn(&Workload) -> usize) {
+fn on_pool_threads(length: usize, capacity: usize, chain: fn(&Workload) -> usize) {
     in_child_process(move || {
         for stealing in [false, true] {
             let pool = sized(1, capacity).work_stealing(stealing).build().unwrap();
             let same = pool.clone();
             assert_eq!(
                 pool.submit(move || chain(&same)).unwrap().join().unwrap(),
-                LENGTH
+                length
             );
             finish(&pool);
         }
@@ -54,19 +56,19 @@ fn on_pool_threads(capacity: usize, chain: fn(&Workload) -> usize) {
 }
 
 /// Runs `chain` on a plain thread, which waits for a pool of two threads.
-fn on_a_plain_thread(capacity: usize, chain: fn(&Workload) -> usize) {
+fn on_a_plain_thread(length: usize, capacity: usize, chain: fn(&Workload) -> usize) {
     in_child_process(move || {
         let pool = fixed(2, capacity);
-        assert_eq!(chain(&pool), LENGTH);
+        assert_eq!(chain(&pool), length);
         finish(&pool);
     });
 }
 
 /// Runs `chain` on a plain thread that drives the pool, and so runs the tasks itself.
-fn on_a_driver(capacity: usize, chain: fn(&Workload) -> usize) {
+fn on_a_driver(length: usize, capacity: usize, chain: fn(&Workload) -> usize) {
     in_child_process(move || {
         let (pool, _driver) = sized(1, capacity).build_driven().unwrap();
-        assert_eq!(chain(&pool), LENGTH);
+        assert_eq!(chain(&pool), length);
     });
 }
 
@@ -90,60 +92,73 @@ fn join_a_child(pool: &Workload) -> usize {
     descend(pool.clone(), LENGTH)
 }
 
-fn nest_scopes(pool: &Workload) -> usize {
-    fn descend(pool: &Workload, left: usize) -> usize {
-        let mut depth = 0;
-        if left > 0 {
-            pool.scope(|s| drop(s.submit(|| depth = descend(pool, left - 1) + 1).unwrap()));
-        }
-        depth
+fn descend_scopes(pool: &Workload, left: usize, at_each_level: fn(&Workload)) -> usize {
+    at_each_level(pool);
+    let mut depth = 0;
+    if left > 0 {
+        let child = || depth = descend_scopes(pool, left - 1, at_each_level) + 1;
+        pool.scope(|s| drop(s.submit(child).unwrap()));
     }
-    descend(pool, LENGTH)
+    depth
+}
+
+fn nest_scopes(pool: &Workload) -> usize {
+    descend_scopes(pool, SCOPES, |_| ())
 }
 
 #[test]
 fn joins_of_earlier_tasks_end_on_a_pool_thread() {
-    on_pool_threads(LENGTH, join_the_one_before);
+    on_pool_threads(LENGTH, LENGTH, join_the_one_before);
 }
 
 #[test]
 fn joins_of_earlier_tasks_end_from_a_plain_thread() {
-    on_a_plain_thread(LENGTH, join_the_one_before);
+    on_a_plain_thread(LENGTH, LENGTH, join_the_one_before);
 }
 
 #[test]
 fn joins_of_earlier_tasks_end_on_a_driver() {
-    on_a_driver(LENGTH, join_the_one_before);
+    on_a_driver(LENGTH, LENGTH, join_the_one_before);
 }
 
 #[test]
 fn joins_of_children_end_on_a_pool_thread() {
-    on_pool_threads(LENGTH, join_a_child);
+    on_pool_threads(LENGTH, LENGTH, join_a_child);
 }
 
 #[test]
 fn joins_of_children_end_from_a_plain_thread() {
-    on_a_plain_thread(LENGTH, join_a_child);
+    on_a_plain_thread(LENGTH, LENGTH, join_a_child);
 }
 
 #[test]
 fn joins_of_children_end_on_a_driver() {
-    on_a_driver(LENGTH, join_a_child);
+    on_a_driver(LENGTH, LENGTH, join_a_child);
 }
 
 #[test]
 fn nested_scopes_end_on_a_pool_thread() {
-    on_pool_threads(4, nest_scopes);
+    on_pool_threads(SCOPES, 4, nest_scopes);
 }
 
 #[test]
 fn nested_scopes_end_from_a_plain_thread() {
-    on_a_plain_thread(4, nest_scopes);
+    on_a_plain_thread(SCOPES, 4, nest_scopes);
 }
 
 #[test]
 fn nested_scopes_end_on_a_driver() {
-    on_a_driver(4, nest_scopes);
+    on_a_driver(SCOPES, 4, nest_scopes);
+}
+
+/// A winner cancels its batch, which must not make each scope look at all those around it again.
+#[test]
+fn nested_scopes_end_with_a_race_at_every_level() {
+    on_a_driver(SCOPES, 4, |pool| {
+        descend_scopes(pool, SCOPES, |pool| {
+            pool.invoke_any([|| Ok::<_, ()>(())]).unwrap()
+        })
+    });
 }
 
 /// Every join here is a deadlock to break, so finding one must not take longer as the stacks grow.
