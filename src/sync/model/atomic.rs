@@ -1,8 +1,8 @@
 //! Atomics whose `SeqCst` accesses are sequentially consistent, which loom's own are not.
 //!
 //! Loom lets a `SeqCst` load return a stale value, and so reports races that cannot happen. A fence
-//! round each access would stop that, but would also order the queues, and so stand in for any
-//! fence that the pool had left out. Instead, a `SeqCst` load is an exchange that fails and a
+//! round each access would stop that, but would also order other memory, and so stand in for
+//! any ordering that the pool had left out. Instead, a `SeqCst` load is an exchange that fails and a
 //! `SeqCst` store is a swap. Both meet the newest value, so all such accesses fall into the one order
 //! in which loom ran them, and to other memory they are only acquire and release.
 //!

@@ -4,19 +4,19 @@ use loom::thread;
 
 use crate::harness::{Gate, Probe, check, finish, fixed, race};
 
-/// The loop runs only when the bell rings, and the task arrives while it is lying down again.
+/// The loop runs only when it is called back, and the task arrives while it is parking again.
 #[test]
-fn submit_against_the_drivers_bell() {
+fn submit_against_the_driver_parking() {
     check(3, || {
         let (pool, driver) = fixed(1).build_driven().unwrap();
-        let (bell, submitter) = (Gate::default(), pool.clone());
-        driver.on_work(bell.opener());
+        let (called, submitter) = (Gate::default(), pool.clone());
+        driver.on_work(called.opener());
         pool.execute(|| ()).unwrap();
         race();
         let submitter = thread::spawn(move || submitter.execute(|| ()).unwrap());
         let mut ran = 0;
         while ran < 2 {
-            bell.wait();
+            called.wait();
             ran += driver.run_pending();
         }
         submitter.join().unwrap();
@@ -26,14 +26,14 @@ fn submit_against_the_drivers_bell() {
 }
 
 #[test]
-fn submit_against_the_bell_being_set() {
+fn submit_against_the_callback_being_set() {
     check(3, || {
         let (pool, driver) = fixed(1).build_driven().unwrap();
-        let (bell, submitter) = (Gate::default(), pool.clone());
+        let (called, submitter) = (Gate::default(), pool.clone());
         race();
         let submitter = thread::spawn(move || submitter.execute(|| ()).unwrap());
-        driver.on_work(bell.opener());
-        bell.wait();
+        driver.on_work(called.opener());
+        called.wait();
         assert_eq!(driver.run_pending(), 1);
         submitter.join().unwrap();
         drop(driver);
@@ -59,7 +59,6 @@ fn shutdown_against_a_running_driver() {
     });
 }
 
-/// A permit on its way back looks like a task for a moment.
 #[test]
 fn a_driver_being_dropped_against_a_permit_being_dropped() {
     check(2, || {

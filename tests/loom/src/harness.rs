@@ -80,6 +80,11 @@ pub fn race() {
 /// Ends the race, and checks that the pool terminates with every place given back.
 pub fn finish(pool: &ThreadPoolExecutor) {
     loom::stop_exploring();
+    assert_terminates(pool);
+}
+
+/// The check alone, for a model's second pool.
+pub fn assert_terminates(pool: &ThreadPoolExecutor) {
     pool.close();
     assert!(pool.is_terminated());
     let stats = pool.stats();
@@ -104,6 +109,13 @@ pub fn asleep(builder: Builder) -> ThreadPoolExecutor {
     let pool = started(builder);
     settle();
     pool
+}
+
+/// Returns only if the pool runs a task.
+pub fn run_one(pool: &ThreadPoolExecutor) {
+    let ran = Gate::default();
+    pool.execute(ran.opener()).unwrap();
+    ran.wait();
 }
 
 /// Lets one waiter through for each time that it is opened.

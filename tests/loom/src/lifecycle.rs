@@ -87,7 +87,7 @@ fn shutdown_with_a_scheduled_task_against_the_last_task() {
     });
 }
 
-/// The task is in the timer's hands, in neither the alarms nor the line, when shutdown looks.
+/// Shutdown may find the task among the alarms, in the queue or running.
 #[test]
 fn a_task_falling_due_against_shutdown() {
     check(2, || {
@@ -102,7 +102,7 @@ fn a_task_falling_due_against_shutdown() {
     });
 }
 
-/// A permit on its way back looks like a task for a moment, which must not get a thread.
+/// Giving a place back to a closed pool must not start a thread.
 #[test]
 fn a_second_shutdown_against_a_permit_being_dropped() {
     check(2, || {

@@ -7,12 +7,14 @@
 //! ```
 //!
 //! A lost wake-up shows as a deadlock, so a model waits for its tasks *before* it shuts the pool down,
-//! which would wake everybody. The stand-ins for locks, queues and time are in `src/sync/model`.
+//! which would wake everybody. The stand-ins for locks, atomics and time are in `src/sync/model`.
 
 mod driver;
 mod harness;
+mod leases;
 mod lifecycle;
 mod line;
 mod sleep;
 mod tasks;
+mod waiting;
 mod workloads;

@@ -2,14 +2,7 @@
 
 use workyard::ThreadPoolExecutor;
 
-use crate::harness::{Gate, MOMENT, asleep, check, finish, fixed, race, settle, started};
-
-/// Returns only if the pool runs a task.
-fn run_one(pool: &ThreadPoolExecutor) {
-    let ran = Gate::default();
-    pool.execute(ran.opener()).unwrap();
-    ran.wait();
-}
+use crate::harness::{Gate, MOMENT, asleep, check, finish, fixed, race, run_one, settle, started};
 
 /// Returns only if the pool runs two tasks at once.
 fn run_two_together(pool: &ThreadPoolExecutor) {
@@ -34,7 +27,7 @@ fn submit_against_a_new_thread_going_to_sleep() {
     });
 }
 
-/// The workload is listed by now, so the submitter takes no lock that could order the two.
+/// The second submit has a lease, which the thread recalls as it goes to sleep.
 #[test]
 fn submit_against_a_thread_going_to_sleep() {
     check(3, || {

@@ -72,9 +72,9 @@ fn completion_against_the_next_submit() {
     });
 }
 
-/// The last cancel leaves more shells than tasks, and sweeps while the woken thread looks for work.
+/// The last cancel leaves more tombstones than tasks, and sweeps while the woken thread looks for work.
 #[test]
-fn sweeping_against_receiving() {
+fn sweeping_against_a_worker_taking_a_task() {
     check(2, || {
         let pool = asleep(fixed(1));
         let order = Arc::new(Mutex::new(Vec::new()));

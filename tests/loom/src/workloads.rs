@@ -4,16 +4,16 @@ use workyard::Priority;
 
 use crate::harness::{Gate, asleep, check, finish, fixed, race, settle, started};
 
-/// One thread ends the lane's running task while the other finds that the next does not fit.
+/// One thread ends the workload's running task while the other finds that the next does not fit.
 #[test]
-fn a_limits_stall_against_a_finish() {
+fn a_finish_against_a_thread_that_finds_the_limit_reached() {
     check(2, || {
         let pool = started(fixed(2));
         let serial = pool.workload("serial").max_concurrency(1).build().unwrap();
         let (release, ran) = (Gate::default(), Gate::default());
         serial.execute(release.waiter()).unwrap();
         settle();
-        // Or the finisher would go straight back to its lane, stalled or not.
+        // Or the finisher would go straight back to its workload, whatever the other thread had found.
         pool.execute(|| ()).unwrap();
         serial.execute(ran.opener()).unwrap();
         release.open();
@@ -23,24 +23,25 @@ fn a_limits_stall_against_a_finish() {
     });
 }
 
-/// A submitter that sees a stall wakes nobody, and leaves that to whoever ends it.
+/// A task behind one that does not fit wakes nobody, so the cancel that removes that one must.
 #[test]
-fn submit_against_the_end_of_a_stall() {
+fn submit_against_a_cancel_of_the_heavy_task_ahead() {
     check(2, || {
         let pool = started(fixed(2));
-        let lane = pool.workload("lane").max_concurrency(2).build().unwrap();
+        let limited = pool.workload("limited").max_concurrency(2).build().unwrap();
         let [go, ran, done] = <[Gate; 3]>::default();
-        let (inner, wait, report) = (lane.clone(), go.waiter(), done.opener());
-        lane.execute(move || {
-            wait();
-            inner.execute(ran.opener()).unwrap();
-            ran.wait();
-            report();
-        })
-        .unwrap();
-        let heavy = lane.task().weight(2).submit(|| ()).unwrap();
-        // With this shell the next cancel sweeps, and leaves nothing else to wake a thread for.
-        assert!(lane.submit(|| ()).unwrap().cancel());
+        let (inner, wait, report) = (limited.clone(), go.waiter(), done.opener());
+        limited
+            .execute(move || {
+                wait();
+                inner.execute(ran.opener()).unwrap();
+                ran.wait();
+                report();
+            })
+            .unwrap();
+        let heavy = limited.task().weight(2).submit(|| ()).unwrap();
+        // With this tombstone the next cancel sweeps, and leaves nothing else to wake a thread for.
+        assert!(limited.submit(|| ()).unwrap().cancel());
         settle();
         go.open();
         race();
@@ -50,9 +51,9 @@ fn submit_against_the_end_of_a_stall() {
     });
 }
 
-/// With a second workload listed, the thread unlists the first when it finds that empty.
+/// The thread drops the first workload from the ready ring when its turn finds it empty.
 #[test]
-fn listing_against_unlisting() {
+fn submit_against_a_workload_leaving_the_ready_ring() {
     check(3, || {
         let pool = asleep(fixed(1));
         let [first, second] = ["first", "second"].map(|name| pool.workload(name).build().unwrap());
@@ -89,16 +90,16 @@ fn submit_against_a_change_of_priority() {
 
 /// Were the heavy task removed first, a thread could start the light one that waits behind it.
 #[test]
-fn shutdown_now_against_a_thread_that_looks_at_a_stalled_lane() {
+fn shutdown_now_against_a_thread_that_finds_the_limit_reached() {
     check(2, || {
         let pool = started(fixed(2));
-        let lane = pool.workload("lane").max_concurrency(2).build().unwrap();
+        let limited = pool.workload("limited").max_concurrency(2).build().unwrap();
         let release = Gate::default();
-        lane.execute(release.waiter()).unwrap();
+        limited.execute(release.waiter()).unwrap();
         settle();
-        let heavy = lane.task().priority(Priority::High).weight(2);
+        let heavy = limited.task().priority(Priority::High).weight(2);
         heavy.execute(|| ()).unwrap();
-        lane.execute(|| ()).unwrap();
+        limited.execute(|| ()).unwrap();
         race();
         assert_eq!(pool.shutdown_now().len(), 2);
         release.open();
