@@ -44,6 +44,8 @@ fn a_leased_push_against_shutdown() {
         pool.execute(|| ()).unwrap();
         race();
         let submitter = thread::spawn(move || submitter.execute(task));
+        pool.shutdown();
+        assert!(matches!(pool.execute(|| ()), Err(SubmitError::ShutDown)));
         pool.close();
         let completed = pool.stats().completed;
         let result = submitter.join().unwrap();
