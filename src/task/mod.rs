@@ -133,6 +133,11 @@ impl Task {
         }
     }
 
+    pub(crate) fn is(&self, task: &dyn Runnable) -> bool {
+        self.shared()
+            .is_some_and(|cell| ptr::addr_eq(&**cell, task))
+    }
+
     /// Whether this entry of a queue is still a task, not a tombstone.
     #[inline]
     pub(crate) fn is_queued(&self) -> bool {

@@ -29,7 +29,7 @@ pub(super) fn claim(pool: &mut Locked<'_>, key: Key, task: &dyn Runnable) -> boo
     let Some(waited) = task.state().claim() else {
         return false;
     };
-    pool.update(key, |it, outbox| it.forget(task.options(), waited, outbox));
+    pool.update(key, |it, outbox| it.forget(task, waited, false, outbox));
     true
 }
 

@@ -11,9 +11,9 @@ use std::task::{Wake, Waker};
 use super::lock::{Locked, lock};
 use super::run::{Mode, run};
 use super::{shutdown, spawn};
-use crate::pool::Pool;
 use crate::pool::scheduler::Status;
 use crate::pool::workload::DEFAULT;
+use crate::pool::{Pool, State};
 use crate::sync::{AtomicBool, Mutex, park_until, thread};
 use crate::task::{Trace, context, stack};
 use crate::unwind;
@@ -103,7 +103,7 @@ impl DriverLoop {
 
         let mut pool = lock(&self.pool);
         pool.scheduler.workloads_mut().hold_back(false);
-        match is_finished(&pool) {
+        match is_finished(&self.pool, &pool) {
             true => self.leave(pool),
             false => self.park(pool),
         }
@@ -134,8 +134,11 @@ impl DriverLoop {
             let Some(status) = self.parked.get() else {
                 return;
             };
-            let sleeps_on = |pool: Locked<'_>| pool.idle.is_asleep(status) && !is_finished(&pool);
-            while sleeps_on(lock(&self.pool)) {
+            let sleeps_on = || {
+                let state = self.pool.state.lock();
+                state.idle.is_asleep(status) && !is_finished(&self.pool, &state)
+            };
+            while sleeps_on() {
                 park_until(None);
             }
         }
@@ -175,7 +178,7 @@ impl DriverLoop {
 
 /// Whether no task can come any more. Until `shutdown_now`, whoever else has a hold may be running a
 /// task that starts a batch.
-fn is_finished(pool: &Locked<'_>) -> bool {
-    let is_last = pool.pool().signal.is_stopped() || pool.lifecycle.holds() == 1;
-    !pool.lifecycle.is_open() && is_last && pool.scheduler.is_idle()
+fn is_finished(pool: &Pool, state: &State) -> bool {
+    let is_last = pool.signal.is_stopped() || state.lifecycle.holds() == 1;
+    !state.lifecycle.is_open() && is_last && state.scheduler.is_idle()
 }

@@ -189,12 +189,8 @@ fn secure_thread(
     } else {
         Waited::InQueue
     };
-    pool.update(key, |workload, outbox| {
-        workload.forget(task.options(), waited, outbox);
-        // A job may be queued again, and its old entry must not come back to life.
-        if entry == Entry::Job {
-            workload.sweep(outbox);
-        }
+    pool.update(key, |it, outbox| {
+        it.forget(&*task, waited, entry == Entry::Job, outbox)
     });
     drop(pool);
     Err((Task::Shared(task), error))

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::WorkloadRef;
-use super::abort::claim;
 use super::lock::Locked;
 use super::run::{Mode, Started, run_nested};
 use super::spare::run_on_spare;
@@ -68,12 +67,14 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
 
 /// Claims a task, and keeps a place for it as if for a permit.
 fn claim_to_start(pool: &mut Locked<'_>, key: Key, task: &dyn Runnable) -> bool {
-    pool.update(key, |workload, _| workload.add_permits(1));
-    let claimed = claim(pool, key, task);
-    if !claimed {
-        pool.update(key, |workload, _| workload.add_permits(-1));
-    }
-    claimed
+    let Some(waited) = task.state().claim() else {
+        return false;
+    };
+    pool.update(key, |workload, outbox| {
+        workload.add_permits(1);
+        workload.forget(task, waited, task.options().is_scheduled(), outbox);
+    });
+    true
 }
 
 fn start(pool: &mut Locked<'_>, workload: &WorkloadRef, task: Task) -> Started {

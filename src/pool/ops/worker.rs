@@ -43,7 +43,19 @@ enum Step {
     Run(Key),
     Spin,
     Park(Deadline),
+    /// Decide again.
+    Look,
     Retire,
+}
+
+impl Step {
+    /// Users' code among the effects may park, and so use up a wake-up that is meant for the worker.
+    fn after(self, effects: &Effects) -> Self {
+        match self {
+            Self::Park(_) if !effects.is_empty() => Self::Look,
+            step => step,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -84,6 +96,7 @@ fn work(pool: &Arc<Pool>, (): ()) {
                 }
                 Step::Spin => _ = spin_until(SPIN, worker.gap(), || pool.inboxes.has_news()),
                 Step::Park(deadline) => _ = park_until(deadline),
+                Step::Look => {}
                 Step::Retire => return,
             }
         }
@@ -94,7 +107,12 @@ impl Worker {
     #[inline(never)]
     fn step_alone(&mut self, pool: &Arc<Pool>) -> Step {
         context::set_finished();
-        self.step(&mut lock(pool))
+        let mut state = lock(pool);
+        let step = self.step(&mut state);
+        let effects = state.unlock_deferring();
+        let step = step.after(&effects);
+        effects.apply(pool);
+        step
     }
 
     #[inline(never)]
@@ -168,8 +186,7 @@ impl Worker {
         }
         self.idle_since.get_or_insert_with(Instant::now);
         // A sleeper whose time is up as it lies down looks again at once.
-        self.sleep_on(pool)
-            .unwrap_or(Step::Park(Some(Instant::now())))
+        self.sleep_on(pool).unwrap_or(Step::Look)
     }
 
     /// Decides for a worker that is parked. `None` means that it is to look for a task.
@@ -258,8 +275,10 @@ impl Worker {
         if !(last && pool.is_quiet()) {
             return pool.unlock_deferring();
         }
-        self.next = Some(self.step(&mut pool));
-        pool.unlock_for_streak()
+        let step = self.step(&mut pool);
+        let effects = pool.unlock_for_streak();
+        self.next = Some(step.after(&effects));
+        effects
     }
 }
 

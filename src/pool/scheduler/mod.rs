@@ -139,8 +139,8 @@ impl Scheduler {
     /// Whether a thread should look for a task, leaving the inboxes aside.
     #[inline]
     pub(super) fn has_work(&mut self) -> bool {
-        self.workloads.first_ready(Priority::Low).is_some()
-            || self.with_deques(|deques, _| deques.has_entries()) == Some(true)
+        self.with_deques(|deques, _| deques.has_entries()) == Some(true)
+            || self.workloads.first_ready(Priority::Low).is_some()
     }
 
     /// Whether there is no task, queued or running.

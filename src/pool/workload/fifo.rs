@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::Outbox;
 use crate::sync::{Deadline, Instant, SWEEP_SLACK};
-use crate::task::Task;
+use crate::task::{Runnable, Task};
 
 /// Submitters read the clock before they take their turn, so deadlines may be out of order by this
 /// much and still count as in order.
@@ -112,6 +112,21 @@ impl Fifo {
         self.spared.front().or(self.rest.front())
     }
 
+    /// The next deadline that has no alarm of its own. Spared tasks all have one.
+    pub(super) fn next_deadline(&mut self, outbox: &mut Outbox<'_>) -> Deadline {
+        while self.rest.front().is_some_and(|task| !task.is_queued()) {
+            outbox.discard(self.rest.pop_front());
+        }
+        self.rest.front()?.deadline()
+    }
+
+    /// Claims the task whose deadline that is.
+    pub(super) fn pop_next_deadline(&mut self, outbox: &mut Outbox<'_>) -> Option<Task> {
+        let task = self.rest.pop_front().filter(Task::claim_queued)?;
+        self.count_out(1, outbox);
+        Some(task)
+    }
+
     /// Claims the oldest task, and puts it `into` an empty slot.
     ///
     /// Returning it would copy it at each call on the way up, which costs more than all the rest.
@@ -152,12 +167,21 @@ impl Fifo {
     /// Takes over a task from a retired thread's deque. It goes first, and is never evicted.
     pub(super) fn adopt(&mut self, task: Task) {
         self.len += 1;
-        self.latest = Some(Instant::NEVER);
         self.spared.push_back(task);
     }
 
-    /// One of its entries has become a tombstone.
-    pub(super) fn forget_one(&mut self, outbox: &mut Outbox<'_>) {
+    /// One of its tasks has been claimed or unqueued from the middle. If that may be queued `again`,
+    /// its entry is found and removed, or the tombstone would come back to life.
+    pub(super) fn forget(&mut self, task: &dyn Runnable, again: bool, outbox: &mut Outbox<'_>) {
+        for part in [&mut self.rest, &mut self.spared]
+            .into_iter()
+            .filter(|_| again)
+        {
+            if let Some(index) = part.iter().rposition(|entry| entry.is(task)) {
+                outbox.discard(part.remove(index));
+                break;
+            }
+        }
         self.count_out(1, outbox);
         if self.spared.len() + self.rest.len() > 2 * self.len + SWEEP_SLACK {
             self.sweep(outbox);
@@ -171,7 +195,7 @@ impl Fifo {
         spared.into_iter().chain(rest)
     }
 
-    pub(super) fn sweep(&mut self, outbox: &mut Outbox<'_>) {
+    fn sweep(&mut self, outbox: &mut Outbox<'_>) {
         for part in [&mut self.spared, &mut self.rest] {
             for _ in 0..part.len() {
                 match part.pop_front() {
@@ -245,7 +269,7 @@ mod tests {
             let task = Task::bare(|| (), Extras::default()).into_shared(Some(false));
             fifo.push(Task::Shared(task.clone()), outbox);
             assert!(task.state().claim_queued());
-            fifo.forget_one(outbox);
+            fifo.forget(&*task, false, outbox);
             assert!(fifo.rest.len() <= 2 + SWEEP_SLACK);
         }
         let mut first = None;

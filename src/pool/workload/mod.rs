@@ -368,7 +368,7 @@ impl WorkloadState {
 
     /// Counts tasks that have entered or left deques.
     pub(super) fn add_local(&mut self, tasks: i64) {
-        self.places.add_queued(tasks);
+        self.places.add_local(tasks);
     }
 
     /// Moves a task here from a retired thread's deque.
@@ -376,6 +376,8 @@ impl WorkloadState {
         // Its state word is to say that it is no longer in a deque.
         let moved = task.mark_unqueued() && task.mark_queued(false);
         debug_assert!(moved);
+        self.places.add_local(-1);
+        self.places.add_queued(1);
         self.queue.adopt(task);
     }
 
@@ -435,14 +437,20 @@ impl WorkloadState {
         self.count(outcome);
     }
 
-    /// Counts out a task that has been claimed from where it waited.
-    pub(super) fn forget(&mut self, options: &Options, waited: Waited, outbox: &mut Outbox<'_>) {
+    /// Counts out a task that has been taken from where it waited, and may be queued `again`.
+    pub(super) fn forget(
+        &mut self,
+        task: &dyn Runnable,
+        waited: Waited,
+        again: bool,
+        outbox: &mut Outbox<'_>,
+    ) {
         match waited {
-            Waited::Unqueued => self.unschedule(options),
+            Waited::Unqueued => self.unschedule(task.options()),
             Waited::InDeque => self.add_local(-1),
             Waited::InQueue => {
                 self.places.add_queued(-1);
-                self.queue.forget(options, outbox);
+                self.queue.forget(task, again, outbox);
             }
         }
     }
@@ -476,10 +484,6 @@ impl WorkloadState {
         tasks
     }
 
-    pub(super) fn sweep(&mut self, outbox: &mut Outbox<'_>) {
-        self.queue.sweep(outbox);
-    }
-
     pub(super) fn trim(&mut self) {
         self.queue.trim();
     }
@@ -501,8 +505,7 @@ impl WorkloadState {
 
     /// Whether starting `task` now would break the order of a serial lane.
     pub(super) fn is_out_of_turn(&mut self, task: &dyn Runnable, outbox: &mut Outbox<'_>) -> bool {
-        let is_other =
-            |first: &Task| (first.shared()).is_none_or(|first| !std::ptr::addr_eq(&**first, task));
-        self.config.max_concurrency == Some(1) && self.queue.peek(outbox).is_some_and(is_other)
+        self.config.max_concurrency == Some(1)
+            && self.queue.peek(outbox).is_some_and(|first| !first.is(task))
     }
 }

@@ -8,6 +8,8 @@ pub(super) struct Places {
     /// The capacity, plus how many tasks may run at once.
     limit: i64,
     queued: i64,
+    /// Those of the queued tasks that are in deques.
+    local: i64,
     running: i64,
     /// Running tasks that have no worker of their own.
     nested: i64,
@@ -52,7 +54,7 @@ impl Places {
     /// How many queued tasks there are beyond the queue's capacity.
     #[inline]
     pub(super) fn beyond_capacity(&self) -> usize {
-        clamp(self.queued - self.capacity)
+        clamp(self.queued() as i64 - self.capacity)
     }
 
     pub(super) fn free_slots(&self) -> usize {
@@ -61,7 +63,7 @@ impl Places {
 
     #[inline]
     pub(super) fn queued(&self) -> usize {
-        clamp(self.queued)
+        clamp(self.queued - self.local.min(0))
     }
 
     #[inline]
@@ -82,6 +84,11 @@ impl Places {
     #[inline]
     pub(super) fn add_queued(&mut self, tasks: i64) {
         self.queued += tasks;
+    }
+
+    pub(super) fn add_local(&mut self, tasks: i64) {
+        self.queued += tasks;
+        self.local += tasks;
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use super::Outbox;
 use super::fifo::Fifo;
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
-use crate::task::{Options, Task};
+use crate::task::{Options, Runnable, Task};
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -108,27 +108,25 @@ impl Queue {
         outbox: &mut Outbox<'_>,
     ) -> Result<Task, Deadline> {
         let front = |level: Priority| {
-            let deadline = self.levels[level as usize].peek(outbox)?.deadline()?;
+            let deadline = self.levels[level as usize].next_deadline(outbox)?;
             Some((deadline, level))
         };
         match Priority::ALL.into_iter().filter_map(front).min() {
-            Some((at, level)) if at <= now => self.pop(level, outbox).ok_or(None),
+            Some((at, level)) if at <= now => self.levels[level as usize]
+                .pop_next_deadline(outbox)
+                .ok_or(None),
             first => Err(first.map(|(at, _)| at)),
         }
     }
 
-    /// A task with these options has been claimed from the middle.
-    pub(super) fn forget(&mut self, options: &Options, outbox: &mut Outbox<'_>) {
-        self.levels[self.level_of(options) as usize].forget_one(outbox);
+    /// As [`Fifo::forget`].
+    pub(super) fn forget(&mut self, task: &dyn Runnable, again: bool, outbox: &mut Outbox<'_>) {
+        self.levels[self.level_of(task.options()) as usize].forget(task, again, outbox);
     }
 
     /// Removes the tasks of a level without claiming them.
     pub(super) fn drain(&mut self, level: Priority, outbox: &mut Outbox<'_>) -> Vec<Task> {
         self.levels[level as usize].drain(outbox).collect()
-    }
-
-    pub(super) fn sweep(&mut self, outbox: &mut Outbox<'_>) {
-        self.levels.iter_mut().for_each(|fifo| fifo.sweep(outbox));
     }
 
     pub(super) fn trim(&mut self) {
