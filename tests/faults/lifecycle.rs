@@ -147,3 +147,25 @@ fn await_termination_times_out_on_a_slow_thread_local_whoever_set_it() {
         assert!(pool.await_termination(PATIENCE));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_waker_that_parks_does_not_use_up_a_workers_wake_up() {
+    let (pool, ran, woken) = (fixed(1, 8), Counter::new(), Counter::new());
+    let gate = occupy(&pool, 1);
+    let (same, task) = (pool.clone(), ran.task());
+    // The worker calls this on its way to sleep, when it tells `wait_idle` that the pool is idle.
+    let parking = waker(move || {
+        if woken.bump() == 0 {
+            same.execute(task.clone()).unwrap();
+            thread::park_timeout(ms(1));
+        }
+    });
+    let mut terminated = pool.terminated();
+    assert!(poll_with(&mut terminated, &parking).is_pending());
+    let same = pool.clone();
+    spawn_until_asleep(move || same.wait_idle());
+    gate.open();
+    eventually("the waker's task runs", || ran.get() == 1);
+    finish(&pool);
+}

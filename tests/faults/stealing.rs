@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use workyard::{ThreadPoolExecutor, current};
+use workyard::{TaskError, ThreadPoolExecutor, current};
 
 use crate::common::*;
 
@@ -85,4 +85,26 @@ fn a_busy_threads_tasks_are_stolen_while_the_shared_queue_is_never_empty() {
         gate.open();
         outcome(owner.unwrap()).unwrap();
     }
+}
+
+#[test]
+fn a_retired_threads_task_does_not_hide_the_deadlines_behind_it() {
+    let (pool, retiring, ran) = (stealing(2), Gate::new(), Counter::new());
+    let stuck = occupy(&pool, 1);
+    let (same, child, pause) = (pool.clone(), ran.task(), retiring.task());
+    let owner = move || {
+        same.execute(child).unwrap();
+        pause();
+    };
+    pool.execute(owner).unwrap();
+    retiring.await_arrivals(1);
+    resize(&pool, 1, 1);
+    let late = pool.task().start_within(ms(200)).submit(|| ()).unwrap();
+    retiring.open();
+    await_stats(&pool, |stats| stats.threads == 1);
+
+    assert_is!(outcome(late), Err(TaskError::Expired));
+    assert_eq!(ran.get(), 0, "it expired while the last thread was stuck");
+    stuck.open();
+    assert_eq!((finish(&pool).expired, ran.get()), (1, 1));
 }

@@ -1,9 +1,10 @@
 //! Scheduled tasks are counted, cancelled and bounded by their own workload.
 
 use std::ops::ControlFlow;
+use std::sync::mpsc;
 use std::time::Duration;
 
-use workyard::{SubmitError, TaskError};
+use workyard::{SubmitError, TaskError, TaskHandle};
 
 use crate::common::*;
 
@@ -63,4 +64,44 @@ fn each_workload_may_schedule_up_to_the_bound() {
         assert_is!(workload.schedule(HOUR, || ()), Err(SubmitError::Full));
     }
     assert_eq!(pool.stats().scheduled, 30);
+}
+
+#[test]
+fn a_series_that_a_join_ran_goes_to_the_back_of_the_queue() {
+    let (pool, log, joining) = (fixed(2, 8), Log::new(), Gate::new());
+    let (gate, workload) = (occupy(&pool, 1), limited(&pool, 2));
+    let (send, receive) = mpsc::channel::<TaskHandle<()>>();
+    let pause = joining.task();
+    let joiner = pool.submit(move || {
+        pause();
+        receive.recv().unwrap().join().unwrap();
+    });
+    joining.await_arrivals(1);
+
+    workload.execute(log.task("ahead")).unwrap();
+    let (same, runs) = (workload.clone(), log.clone());
+    let series = workload.schedule_until(Duration::ZERO, move || {
+        if runs.entries().contains(&"first run") {
+            runs.push("second run");
+            return ControlFlow::Break(());
+        }
+        runs.push("first run");
+        // In a serial workload the joiner leaves the second run to its turn.
+        same.reconfigure(|it| it.max_concurrency = Some(1)).unwrap();
+        ControlFlow::Continue(Duration::ZERO)
+    });
+    eventually("the series is queued", || workload.stats().queued == 2);
+    workload.execute(log.task("behind")).unwrap();
+    send.send(series.unwrap()).unwrap();
+    joining.open();
+    eventually("the series is queued again", || {
+        let stats = workload.stats();
+        stats.completed > 0 && stats.scheduled == 0
+    });
+    gate.open();
+    outcome(joiner.unwrap()).unwrap();
+    assert_eq!(
+        log.entries(),
+        ["first run", "ahead", "behind", "second run"]
+    );
 }
