@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::error::SubmitError;
 use crate::pool::ops::submit;
 use crate::sync::{Deadline, Instant, deadline_after};
-use crate::task::{Body, Cell, Extras, Once, Step, TaskHandle, Trace};
+use crate::task::{Body, Boxed, Cell, Extras, Holds, Options, Step, TaskHandle, Trace, is_large};
 use crate::unwind;
 use crate::workload::Workload;
 
@@ -42,7 +42,10 @@ impl Workload {
         delay: Duration,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        self.schedule_body(deadline_after(delay), Once(f), Trace::current())
+        let inner = self.inner();
+        let options = self.scheduled_options(Trace::current());
+        let (task, handle) = TaskHandle::once(f, options, inner.clone());
+        submit::schedule(inner, task, deadline_after(delay)).map(|()| handle)
     }
 
     /// Runs `f` after `first`, and then every `period` from that time on.
@@ -157,35 +160,58 @@ impl Workload {
         first: Duration,
         f: impl FnMut() -> ControlFlow<T, Duration> + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        self.schedule_body(deadline_after(first), Until(f), Trace::linked())
+        self.schedule_retries(deadline_after(first), f)
     }
 
-    fn schedule_periodic(
+    fn schedule_retries<F, T>(&self, due: Deadline, f: F) -> Result<TaskHandle<T>, SubmitError>
+    where
+        F: FnMut() -> ControlFlow<T, Duration> + Send + 'static,
+        T: Send + 'static,
+    {
+        if const { is_large::<F>() || is_large::<T>() } {
+            let mut f = Box::new(f);
+            let boxing = move || f().map_break(|value| Boxed(Box::new(value)));
+            self.schedule_series(due, Until(boxing))
+        } else {
+            self.schedule_series(due, Until(f))
+        }
+    }
+
+    fn schedule_periodic<F: FnMut() + Send + 'static>(
         &self,
         due: Deadline,
-        series: Periodic<impl FnMut() + Send + 'static>,
+        series: Periodic<F>,
     ) -> Result<PeriodicHandle, SubmitError> {
         if series.period.is_zero() {
             return Err(SubmitError::ZeroPeriod);
         }
-        self.schedule_body(due, series, Trace::linked())
-            .map(PeriodicHandle)
+        if const { is_large::<F>() } {
+            let (f, period, grid) = (Box::new(series.f), series.period, series.grid);
+            self.schedule_series(due, Periodic { f, period, grid })
+        } else {
+            self.schedule_series(due, series)
+        }
+        .map(PeriodicHandle)
     }
 
-    fn schedule_body<B: Body + 'static>(
+    fn scheduled_options(&self, trace: Option<Trace>) -> Options {
+        let mut options = self
+            .inner()
+            .complete(Extras::default(), trace)
+            .into_options();
+        options.edit().scheduled = true;
+        options
+    }
+
+    fn schedule_series<T>(
         &self,
         due: Deadline,
-        body: B,
-        trace: Option<Trace>,
-    ) -> Result<TaskHandle<B::Output>, SubmitError> {
-        let inner = self.inner();
-        let mut options = inner.complete(Extras::default(), trace).into_options();
-        options.edit().scheduled = true;
+        body: impl Body<Output: Holds<T>> + 'static,
+    ) -> Result<TaskHandle<T>, SubmitError> {
+        let (inner, options) = (self.inner(), self.scheduled_options(Trace::linked()));
         let (task, handle) = TaskHandle::pair(Cell::new(body, options, ()), inner.clone());
-        if B::REPEATS {
-            // One overload must not end a series.
-            task.set_unevictable();
-        }
+        // One overload must not end a series.
+        task.set_unevictable();
         submit::schedule(inner, task, due).map(|()| handle)
     }
 }
@@ -256,7 +282,6 @@ struct Periodic<F> {
 
 impl<F: FnMut() + Send> Body for Periodic<F> {
     type Output = Infallible;
-    const REPEATS: bool = true;
 
     fn step(mut self) -> Step<Self> {
         let panic = unwind::catch(&mut self.f).err();
@@ -282,7 +307,6 @@ struct Until<F>(F);
 
 impl<F: FnMut() -> ControlFlow<T, Duration> + Send, T: Send> Body for Until<F> {
     type Output = T;
-    const REPEATS: bool = true;
 
     fn step(mut self) -> Step<Self> {
         let result = match unwind::catch(&mut self.0) {

@@ -56,11 +56,12 @@ impl Workload {
     /// assert_eq!(task.await?, 42); // finished
     /// # Ok(()) }
     /// ```
-    pub async fn submit_async<T: Send + 'static>(
+    pub fn submit_async<T: Send + 'static>(
         &self,
         f: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<TaskHandle<T>, SubmitError> {
-        self.task().submit_async(f).await
+    ) -> impl Future<Output = Result<TaskHandle<T>, SubmitError>> {
+        // An `async fn` around this future would have room for the closure twice.
+        self.task().submit_async(f)
     }
 }
 

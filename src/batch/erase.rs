@@ -30,7 +30,7 @@ use super::tracker::{Batch, Kind};
 use crate::error::SubmitError;
 use crate::pool::WorkloadRef;
 use crate::task::wait::Runs;
-use crate::task::{Joinable, Once, TaskHandle};
+use crate::task::{Joinable, TaskHandle};
 use crate::unwind;
 
 /// Submits tasks that may borrow from outside [`Workload::scope`](crate::Workload::scope).
@@ -188,7 +188,7 @@ impl<'scope> Scope<'scope, '_> {
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
         let batch = &self.batch;
-        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(Once(f), None);
+        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(f, None);
         // SAFETY: only the lifetime changes, and the module's docs show that nothing that it bounds
         // is used after it ends.
         let cell =

@@ -10,7 +10,7 @@ use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
 use crate::sync::Listener;
 use crate::task::wait::Runs;
-use crate::task::{Host, Once, Task, TaskHandle, context};
+use crate::task::{Host, Task, TaskHandle, context};
 use crate::workload::Workload;
 
 impl Workload {
@@ -105,7 +105,7 @@ impl<T: Send + 'static> Group<T> {
     ) -> Result<(), SubmitError> {
         let key = self.next_key;
         self.next_key = key.wrapping_add(1);
-        let cell = self.batch.cell(Once(f), Some(key));
+        let cell = self.batch.cell(f, Some(key));
         let (task, handle) = TaskHandle::pair(cell, self.batch.host());
         send(&self.batch, task).inspect_err(|_| self.batch.forget_key(key))?;
         self.handles.insert(key, handle);
@@ -157,7 +157,7 @@ impl<T> Group<T> {
         })
         .await;
         self.batch.changed().forget(&mut self.listener);
-        next
+        Some(next?.join_running(Runs::Never))
     }
 
     /// [Cancels](TaskHandle::cancel) every task. Their results are still there to be joined, and
@@ -226,22 +226,24 @@ impl<T> Group<T> {
             self.batch
                 .move_inside(self.handles.values().map(TaskHandle::runnable));
         }
-        self.batch
-            .wait_until(runs, || poll_next(&self.batch, &mut self.handles))
+        let next = self
+            .batch
+            .wait_until(runs, || poll_next(&self.batch, &mut self.handles));
+        Some(next?.join_running(Runs::Never))
     }
 }
 
-/// `None` if the caller has to wait.
+/// The handle of the next task to finish, or `None` if the caller has to wait.
 fn poll_next<T>(
     batch: &Batch,
     handles: &mut BTreeMap<usize, TaskHandle<T>>,
-) -> Option<Option<Result<T, TaskError>>> {
+) -> Option<Option<TaskHandle<T>>> {
     if handles.is_empty() {
         return Some(None);
     }
     let handle =
         std::iter::from_fn(|| batch.next_finished()).find_map(|key| handles.remove(&key))?;
-    Some(Some(handle.join_running(Runs::Never)))
+    Some(Some(handle))
 }
 
 impl<T> Drop for Group<T> {

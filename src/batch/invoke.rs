@@ -8,6 +8,7 @@ use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::TaskError;
 use crate::sync::Mutex;
+use crate::task::boxed_if_large;
 use crate::task::wait::Runs;
 use crate::unwind;
 use crate::workload::Workload;
@@ -80,7 +81,9 @@ impl Workload {
                 let index = handles.len();
                 let alarm = OnDrop(Some(move || fail(index)));
                 let is_doomed = batch.is_cancelled();
-                handles.push(scope.submit(move || f().inspect(|_| alarm.defuse())));
+                handles.push(boxed_if_large!(f => scope.submit(move || {
+                    f().inspect(|_| alarm.defuse())
+                })));
                 if is_doomed || first_failed.lock().is_some() {
                     break;
                 }
@@ -109,7 +112,7 @@ impl Workload {
             results.swap(0, index);
             results.drain(1..).for_each(log_if_panic);
         }
-        results.into_iter().collect()
+        values_of(results)
     }
 
     /// Runs the closures until one succeeds, and returns its value at once. The rest are cancelled
@@ -139,11 +142,11 @@ impl Workload {
         for f in closures {
             // The winner cancels the rest itself, because the caller may be running one of them.
             let winner = Arc::clone(&batch);
-            let submitted = group.submit_unevictable(move || {
+            let submitted = boxed_if_large!(f => group.submit_unevictable(move || {
                 let result = f();
                 let first = result.is_ok() && winner.cancel();
                 (result, first)
-            });
+            }));
             if let Err(error) = submitted {
                 failures.push(BatchError::Task(TaskError::Refused(error)));
                 break;
@@ -169,6 +172,19 @@ impl Workload {
         }
         Err(AllFailed(failures))
     }
+}
+
+/// As `collect`, but with few copies of a large result on the stack, and none in the caller's frame.
+#[inline(never)]
+fn values_of<T, E>(results: Vec<Result<T, E>>) -> Result<Vec<T>, E> {
+    let mut values = Vec::with_capacity(results.len());
+    for result in results {
+        match result {
+            Ok(value) => values.push(value),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(values)
 }
 
 fn flatten<T, E>(result: Result<Result<T, E>, TaskError>) -> Result<T, BatchError<E>> {

@@ -9,7 +9,7 @@ use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
 use crate::task::wait::Runs;
-use crate::task::{Once, TaskHandle};
+use crate::task::{TaskHandle, boxed_if_large};
 use crate::workload::Workload;
 
 /// How many items may be in flight for each that can run: enough to keep the threads busy while the
@@ -157,8 +157,7 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.handles.len()) {
-            let (task, handle) =
-                TaskHandle::pair(self.batch.cell(Once(f), None), self.batch.host());
+            let (task, handle) = TaskHandle::pair(self.batch.cell(f, None), self.batch.host());
             match self.batch.submit_unevictable(task) {
                 Ok(()) => self.handles.push_back(handle),
                 Err(error) => self.feed.refuse(error),
@@ -221,7 +220,7 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.group.len()) {
-            if let Err(error) = self.group.submit_unevictable(f) {
+            if let Err(error) = boxed_if_large!(f => self.group.submit_unevictable(f)) {
                 self.feed.refuse(error);
             }
         }

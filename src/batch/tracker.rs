@@ -14,7 +14,7 @@ use crate::sync::{
     thread,
 };
 use crate::task::wait::{Awaited, Members, Runs, Wait};
-use crate::task::{Body, Cell, Host, Id, Runnable, Task, Token, Watcher, context};
+use crate::task::{Host, Id, Joinable, Runnable, Task, Token, Watcher, context, once_cell};
 use crate::unwind::Panic;
 
 /// How many tasks a batch may have beyond its workload's places before its owner stops to run them.
@@ -135,15 +135,15 @@ impl Batch {
     }
 
     /// Makes a task of this batch. It counts as unfinished until it has run or been aborted.
-    pub(super) fn cell<B: Body>(
+    pub(super) fn cell<'a, T: Send + 'a>(
         self: &Arc<Self>,
-        body: B,
+        f: impl FnOnce() -> T + Send + 'a,
         key: Option<usize>,
-    ) -> Arc<Cell<B, Member>> {
+    ) -> Arc<dyn Joinable<T> + 'a> {
         let options = self.workload.plain().into_options();
         self.unfinished.fetch_add(1, SeqCst);
-        Cell::new(
-            body,
+        once_cell(
+            f,
             options,
             Member {
                 batch: Arc::clone(self),

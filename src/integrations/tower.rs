@@ -9,6 +9,7 @@ use std::time::Duration;
 use tower_service::Service;
 
 use crate::pool::Acquire;
+use crate::task::is_large;
 use crate::{Permit, Reserve, SubmitError, TaskError, TaskHandle, Workload};
 
 /// How long a service has to collect a place. It is short, because layers such as `load_shed` poll
@@ -119,6 +120,17 @@ impl<F> TaskService<F> {
         }
         self.workload.try_reserve()
     }
+
+    fn submit<T: Send + 'static>(
+        &mut self,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, SubmitError> {
+        let task = self.take_permit()?.task();
+        match self.start_within {
+            Some(time) => task.start_within(time).submit(f),
+            None => task.submit(f),
+        }
+    }
 }
 
 impl<F, Request, Response> Service<Request> for TaskService<F>
@@ -150,13 +162,12 @@ where
 
     fn call(&mut self, request: Request) -> Self::Future {
         let handler = Arc::clone(&self.handler);
-        let submitted = self.take_permit().and_then(|permit| {
-            let task = match self.start_within {
-                Some(time) => permit.task().start_within(time),
-                None => permit.task(),
-            };
-            task.submit(move || handler(request))
-        });
+        let submitted = if const { is_large::<Request>() } {
+            let request = Box::new(request);
+            self.submit(move || handler(*request))
+        } else {
+            self.submit(move || handler(request))
+        };
         ResponseFuture(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
     }
 }

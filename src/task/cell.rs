@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::hooks::{Ending, perform};
+use super::large::Holds;
 use super::state::State;
 use super::{Options, Outcome, RunContext, Token};
 use crate::error::TaskError;
@@ -39,8 +40,6 @@ pub(crate) trait Joinable<T>: Runnable {
 /// The work of a task.
 pub(crate) trait Body: Send + Sized {
     type Output: Send;
-    /// Whether `step` may return `Again`.
-    const REPEATS: bool = false;
     /// Runs it once. It must not unwind.
     fn step(self) -> Step<Self>;
 }
@@ -236,7 +235,7 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
     }
 }
 
-impl<B: Body, W: Watcher> Joinable<B::Output> for Cell<B, W> {
+impl<B: Body<Output: Holds<T>>, W: Watcher, T> Joinable<T> for Cell<B, W> {
     fn poll(&self, waker: &Waker) -> bool {
         // Cloning and dropping a waker are users' code, so both happen outside the lock.
         let mut spare = Some(waker.clone());
@@ -251,9 +250,9 @@ impl<B: Body, W: Watcher> Joinable<B::Output> for Cell<B, W> {
         resolved
     }
 
-    fn take(&self) -> Result<B::Output, TaskError> {
+    fn take(&self) -> Result<T, TaskError> {
         match mem::replace(&mut *self.stage.lock(), Stage::Taken) {
-            Stage::Resolved(result) => result,
+            Stage::Resolved(result) => Holds::unpack(result),
             _ => unreachable!("a handle takes its result once, and only when it is there"),
         }
     }

@@ -25,7 +25,7 @@ enum Fate {
 
 impl Closure {
     pub(super) fn new<F: FnOnce() + Send + 'static>(f: F) -> Self {
-        if fits::<F>() {
+        if const { fits::<F>() } {
             Self::inline(f)
         } else {
             Self::inline(Box::new(f))

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::state::Stop;
 use super::wait::{Awaited, Runs, Wait};
-use super::{Cell, Host, Id, Joinable, Once, Options, Runnable, Task, cancellation};
+use super::{Host, Id, Joinable, Options, Runnable, Task, cancellation, once_cell};
 use crate::error::TaskError;
 use crate::sync::{Deadline, deadline_after, spin_until};
 
@@ -54,7 +54,7 @@ impl<T: Send + 'static> TaskHandle<T> {
         options: Options,
         host: Arc<dyn Host>,
     ) -> (Task, Self) {
-        Self::pair(Cell::new(Once(f), options, ()), host)
+        Self::pair(once_cell(f, options, ()), host)
     }
 }
 
