@@ -256,7 +256,9 @@ impl Builder {
     /// says so.
     ///
     /// Off, a joined task never meets its joiner's thread-locals and locks, and nested joins
-    /// deadlock once every thread is in one. Scopes and batches run their own tasks regardless.
+    /// deadlock once every thread is in one. The same goes for
+    /// [`Group::join_next`](crate::Group::join_next). Scopes, `invoke_*` and maps run their own tasks
+    /// regardless.
     ///
     /// # Examples
     ///

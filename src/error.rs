@@ -19,7 +19,9 @@ use crate::unwind::Panic;
 #[non_exhaustive]
 #[doc(alias = "RejectedExecutionException")]
 pub enum SubmitError {
-    /// The workload has no free place, or the pool has too many scheduled tasks.
+    /// The workload has no free place, or has [`max_scheduled`](crate::Builder::max_scheduled)
+    /// scheduled tasks already. It is also the answer if the task would have run in its caller, and
+    /// tasks are already nested too deeply on that thread.
     #[error("the pool has no room for the task")]
     Full,
     /// The pool has been shut down.

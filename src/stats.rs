@@ -22,7 +22,7 @@
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
-    /// Threads alive, not counting the timer's.
+    /// Threads alive, not counting the timer's or the spare ones that run a task for a waiter.
     #[doc(alias = "getPoolSize")]
     pub threads: usize,
     /// The most threads that were ever alive together.
@@ -33,7 +33,7 @@ pub struct Stats {
     pub active: usize,
     /// Tasks that hold a place and have not started.
     pub queued: usize,
-    /// Delayed and periodic tasks that are not due yet.
+    /// Delayed and periodic tasks that are not due yet, or are due and wait in line for a place.
     pub scheduled: usize,
     /// Tasks that the pool's threads ran to their end. Each run of a periodic task counts.
     #[doc(alias = "getCompletedTaskCount")]

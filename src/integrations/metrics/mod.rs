@@ -42,7 +42,7 @@ const POOL_GAUGES: &[Series<usize>] = &[
 const GAUGES: &[Series<usize>] = &[
     ("workyard_tasks_active", "Tasks running on the pool's threads.", |s| s.active),
     ("workyard_tasks_queued", "Tasks that hold a place and have not started.", |s| s.queued),
-    ("workyard_tasks_scheduled", "Delayed and periodic tasks that are not due yet.", |s| s.scheduled),
+    ("workyard_tasks_scheduled", "Delayed and periodic tasks that wait for their time or a place.", |s| s.scheduled),
 ];
 
 #[rustfmt::skip]
