@@ -1,0 +1,117 @@
+//! Threads that are kept for one workload. The rest of `max_threads` are *shared*.
+//!
+//! No particular thread is reserved. A workload's running tasks count against its reservation first,
+//! and those beyond it never number more than the shared threads. So a workload that is below its
+//! reservation always finds a thread that is free or can start.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::pool::workload::{Key, Load};
+
+#[derive(Default)]
+pub(super) struct Reservations {
+    each: BTreeMap<Key, Reservation>,
+    sum: Reservation,
+    /// The workloads that want one of their threads.
+    claimants: BTreeSet<Key>,
+    max_threads: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Reservation {
+    threads: usize,
+    /// How many of them run its tasks.
+    used: usize,
+    /// How many of the others it has a task for.
+    wanted: usize,
+}
+
+impl Reservations {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.sum.threads == 0
+    }
+
+    pub(super) fn set_max_threads(&mut self, threads: usize) {
+        self.max_threads = threads;
+    }
+
+    /// Each workload that reserves threads, and how many.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Key, usize)> {
+        self.each.iter().map(|(&key, it)| (key, it.threads))
+    }
+
+    /// Notes what a workload reserves, and its load.
+    pub(super) fn update(&mut self, key: Key, threads: usize, load: &Load) {
+        let used = threads.min(load.busy);
+        let wanted = load.runnable.min(threads - used);
+        let old = match threads {
+            0 => self.each.remove(&key),
+            _ => self.each.insert(key, Reservation { threads, used, wanted }),
+        };
+        let old = old.unwrap_or_default();
+        self.sum.threads = self.sum.threads + threads - old.threads;
+        self.sum.used = self.sum.used + used - old.used;
+        self.sum.wanted = self.sum.wanted + wanted - old.wanted;
+        match wanted {
+            0 => self.claimants.remove(&key),
+            _ => self.claimants.insert(key),
+        };
+    }
+
+    /// A workload that is to get the next free thread, as one of its own.
+    pub(super) fn claimant(&self) -> Option<Key> {
+        self.claimants.first().copied()
+    }
+
+    /// How many shared threads have no task, given the `sum` of all loads.
+    pub(super) fn shared_room(&self, sum: &Load) -> usize {
+        (self.max_threads + self.sum.used).saturating_sub(self.sum.threads + sum.busy)
+    }
+
+    /// Whether a free thread may run a task of this workload.
+    pub(super) fn allow(&self, key: Key, sum: &Load) -> bool {
+        let has_own = self.each.get(&key).is_some_and(|it| it.used < it.threads);
+        self.is_empty() || has_own || self.shared_room(sum) > 0
+    }
+
+    /// What the `sum` of all loads asks of the threads: nothing for tasks that find the shared ones
+    /// taken, and a thread at once for each that has a reserved one.
+    pub(super) fn apply_to(&self, sum: &Load) -> Load {
+        let wanted = self.sum.wanted;
+        let runnable = sum.runnable.min(wanted + self.shared_room(sum));
+        Load {
+            runnable,
+            pressing: runnable.min(sum.pressing + wanted),
+            ..*sum
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn others_stop_short_of_a_reservation_and_its_owner_may_go_beyond_it() {
+        let load = |busy, runnable| Load {
+            busy,
+            runnable,
+            ..Load::default()
+        };
+        let mut reservations = Reservations::default();
+        reservations.set_max_threads(4);
+        reservations.update(1, 1, &load(0, 0));
+        assert!(reservations.allow(0, &load(2, 9)) && !reservations.allow(0, &load(3, 9)));
+        assert_eq!(reservations.apply_to(&load(3, 9)).runnable, 0);
+
+        reservations.update(1, 1, &load(0, 5));
+        let asked = reservations.apply_to(&load(3, 14));
+        assert_eq!((asked.runnable, asked.pressing), (1, 1));
+        assert_eq!(reservations.claimant(), Some(1));
+
+        reservations.update(1, 1, &load(1, 4));
+        assert_eq!(reservations.claimant(), None);
+        assert!(reservations.allow(1, &load(3, 4)) && !reservations.allow(1, &load(4, 4)));
+    }
+}
