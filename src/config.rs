@@ -12,6 +12,7 @@ use crate::spelling;
 
 /// The most threads that a pool may have.
 const THREAD_LIMIT: usize = 32_768;
+const MOST_SHARES: u32 = 10_000;
 const DEFAULT_CAPACITY: usize = 1024;
 
 /// A pool's sizes, with the queue capacity and policy of its default workload.
@@ -195,6 +196,18 @@ pub struct WorkloadConfig {
     pub priority: Priority,
     /// What happens to a task that finds no free place.
     pub rejection_policy: RejectionPolicy,
+    /// Its part of the threads' time, from 1 to 10,000, beside the workloads of its priority that
+    /// have tasks waiting. `None`, the default, counts as 100 beside one that sets shares, and takes
+    /// turns with those that do not.
+    pub shares: Option<u32>,
+    /// How many of the pool's `max_threads` the other workloads leave to this one. The default is 0.
+    ///
+    /// All reservations together must leave a thread to share. One ends when the last clone of its
+    /// workload is dropped.
+    pub reserved_threads: usize,
+    /// The most tasks that one [tenant](crate::TaskBuilder::tenant) may run at once, whatever they
+    /// weigh. `None`, the default, is no limit. It does not apply to tasks with no tenant.
+    pub max_concurrency_per_tenant: Option<usize>,
 }
 
 impl Default for WorkloadConfig {
@@ -204,19 +217,40 @@ impl Default for WorkloadConfig {
             queue_capacity: DEFAULT_CAPACITY,
             priority: Priority::default(),
             rejection_policy: RejectionPolicy::default(),
+            shares: None,
+            reserved_threads: 0,
+            max_concurrency_per_tenant: None,
         }
     }
 }
 
 impl WorkloadConfig {
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {
-        match self.max_concurrency {
-            Some(0) => Err(ConfigError::new(
-                "max_concurrency",
-                "is 0, so nothing could run: set it to at least 1, or leave it unset for no limit",
-            )),
-            _ => Ok(()),
+        let limits = [
+            ("max_concurrency", self.max_concurrency),
+            (
+                "max_concurrency_per_tenant",
+                self.max_concurrency_per_tenant,
+            ),
+        ];
+        if let Some((field, _)) = limits.into_iter().find(|&(_, limit)| limit == Some(0)) {
+            let problem =
+                "is 0, so nothing could run: set it to at least 1, or leave it unset for no limit";
+            return Err(ConfigError::new(field, problem));
         }
+        if let Some(shares) = self.shares.filter(|it| !(1..=MOST_SHARES).contains(it)) {
+            let problem =
+                format!("is {shares}: set it between 1 and {MOST_SHARES}, or leave it unset");
+            return Err(ConfigError::new("shares", problem));
+        }
+        let reserved = self.reserved_threads;
+        if let Some(limit) = self.max_concurrency.filter(|&limit| limit < reserved) {
+            let problem = format!(
+                "is {reserved}, above max_concurrency ({limit}): lower it or raise max_concurrency"
+            );
+            return Err(ConfigError::new("reserved_threads", problem));
+        }
+        Ok(())
     }
 }
 

@@ -71,10 +71,10 @@ pub enum TaskError {
     /// An item of a batch could not be submitted.
     #[error("the task could not be submitted")]
     Refused(#[source] SubmitError),
-    /// The task never ran, because the tasks that waited for it held too much of its workload's
-    /// limit for it ever to start. It counts as cancelled.
+    /// The task never ran, because the tasks that waited for it held its order key, or too much of
+    /// its workload's or its tenant's limit for it ever to start. It counts as cancelled.
     #[error(
-        "the task can never start, because the tasks that wait for it use up its workload's limit: raise max_concurrency, or submit it to another workload"
+        "the task can never start, because the tasks that wait for it hold its order key or use up its limit: raise max_concurrency or the tenant's limit, or give it another key or workload"
     )]
     Deadlocked,
 }
@@ -124,6 +124,12 @@ impl ConfigError {
     pub(crate) fn new(field: &'static str, problem: impl Into<String>) -> Self {
         let problem = problem.into();
         Self { field, problem }
+    }
+
+    /// Says whose setting it is.
+    pub(crate) fn in_workload(mut self, name: &str) -> Self {
+        self.problem = format!("{} (in workload {name:?})", self.problem);
+        self
     }
 
     /// The name of the setting at fault, such as `"max_threads"`.

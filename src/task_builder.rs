@@ -1,6 +1,7 @@
 //! Submitting a task with options.
 
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::pool::ops::submit;
 use crate::pool::{Reservation, WorkloadRef};
 use crate::priority::Priority;
 use crate::sync::deadline_after;
-use crate::task::{Extras, Task, TaskHandle, TaskInfo, Trace, Weight};
+use crate::task::{Extras, Tag, Task, TaskHandle, TaskInfo, Trace, Weight};
 use crate::workload::Workload;
 
 impl Workload {
@@ -242,7 +243,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn priority(mut self, priority: Priority) -> Self {
-        self.extras.edit().priority = Some(priority);
+        self.extras.edit().footprint.priority = Some(priority);
         self
     }
 
@@ -266,7 +267,7 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn weight(mut self, weight: usize) -> Self {
-        self.extras.edit().weight = Some(Weight::Units(weight));
+        self.extras.edit().footprint.weight = Weight::Units(weight);
         self
     }
 
@@ -290,7 +291,55 @@ impl<'a> TaskBuilder<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn exclusive(mut self) -> Self {
-        self.extras.edit().weight = Some(Weight::Exclusive);
+        self.extras.edit().footprint.weight = Weight::Exclusive;
+        self
+    }
+
+    /// Says whose task this is. The tenants of a workload divide its threads' time equally, and none
+    /// can fill its queue.
+    ///
+    /// The task finds no place if its tenant has as many tasks queued as the workload has places
+    /// free. Values that hash alike are one tenant, so use one type for all. A tenant with no task
+    /// costs nothing.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().queue_capacity(9).build_driven()?;
+    /// let flood = (0..100).filter(|_| pool.task().tenant("noisy").execute(|| ()).is_ok());
+    /// assert_eq!(flood.count(), 5);
+    /// assert!(pool.task().tenant("quiet").execute(|| ()).is_ok());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn tenant(mut self, tenant: impl Hash) -> Self {
+        self.extras.edit().footprint.tenant = Some(Tag::of(tenant));
+        self
+    }
+
+    /// Runs the task after all that the workload has accepted with an equal key, and never beside one.
+    ///
+    /// Until its turn it is a queued task: it holds a place and no thread. Its priority and its tenant
+    /// do not move it ahead, and it never runs in its caller. Values that hash alike are one key, so
+    /// use one type for all. A task that joins a later one of its own key gets
+    /// [`Deadlocked`](crate::TaskError::Deadlocked).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::sync::mpsc;
+    /// let pool = ThreadPoolExecutor::builder().core_threads(4).build()?;
+    /// let (save, saved) = mpsc::channel();
+    /// for version in 0..100 {
+    ///     let save = save.clone();
+    ///     pool.task().in_order("report.odt").execute(move || save.send(version).unwrap())?;
+    /// }
+    /// assert!(saved.iter().take(100).eq(0..100));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn in_order(mut self, key: impl Hash) -> Self {
+        self.extras.edit().footprint.order = Some(Tag::of(key));
         self
     }
 

@@ -86,6 +86,7 @@ impl Drop for Shared {
         let Some(name) = self.inner.info().workload() else {
             return;
         };
+        reconfigure::end_reservation(&self.inner);
         let mut named = self.owner.named.lock();
         // The name may belong to another workload by now.
         if named
@@ -366,6 +367,60 @@ impl WorkloadBuilder {
         self
     }
 
+    /// Sets [`WorkloadConfig::shares`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// // Nine tenths of the threads' time, while the default workload wants some too.
+    /// let api = pool.workload("api").shares(900).build()?;
+    /// assert_eq!(api.config().shares, Some(900));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn shares(mut self, shares: u32) -> Self {
+        self.config.shares = Some(shares);
+        self
+    }
+
+    /// Sets [`WorkloadConfig::reserved_threads`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(4).build()?;
+    /// let health = pool.workload("health").reserved_threads(1).build()?;
+    /// for _ in 0..100 {
+    ///     pool.execute(|| _ = current::sleep(Duration::MAX))?;
+    /// }
+    /// assert_eq!(health.submit(|| "alive")?.join()?, "alive");
+    /// # pool.shutdown_now();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reserved_threads(mut self, threads: usize) -> Self {
+        self.config.reserved_threads = threads;
+        self
+    }
+
+    /// Sets [`WorkloadConfig::max_concurrency_per_tenant`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let api = pool.workload("api").max_concurrency_per_tenant(4).build()?;
+    /// assert_eq!(api.task().tenant("acme").submit(|| 7)?.join()?, 7);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn max_concurrency_per_tenant(mut self, limit: usize) -> Self {
+        self.config.max_concurrency_per_tenant = Some(limit);
+        self
+    }
+
     /// Sets [`WorkloadConfig::rejection_policy`].
     ///
     /// # Examples
@@ -412,9 +467,11 @@ impl WorkloadBuilder {
             return Err(ConfigError::new("name", "is empty: give the workload one"));
         }
         validate_name(&name)?;
-        config.validate()?;
+        config
+            .validate()
+            .map_err(|error| error.in_workload(&name))?;
         // Made before the lock is taken, because that calls the metrics recorder.
-        let inner = open::add_workload(owner.default.pool(), Some(&name), config);
+        let inner = open::add_workload(owner.default.pool(), &name, config)?;
         let workload = Workload(Arc::new(Shared {
             inner,
             owner: Arc::clone(&owner),

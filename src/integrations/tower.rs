@@ -125,7 +125,9 @@ impl<F> TaskService<F> {
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let task = self.take_permit()?.task();
+        let mut permit = self.take_permit()?;
+        permit.0.check_tenant();
+        let task = permit.task();
         match self.start_within {
             Some(time) => task.start_within(time).submit(f),
             None => task.submit(f),

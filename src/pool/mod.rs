@@ -10,6 +10,7 @@
 //! reports wait for. The order is: those two, a task's result or the graph of waits; the pool's
 //! state; an inbox, a deque, the exits or the sleepers of a cancellation.
 
+mod fair;
 mod lifecycle;
 pub(crate) mod ops;
 mod scheduler;

@@ -23,6 +23,12 @@ impl Instant {
         Self::now() - self
     }
 
+    /// Zero if `earlier` is in fact later.
+    #[inline]
+    pub(crate) fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.get().saturating_sub(earlier.0.get())
+    }
+
     #[inline]
     pub(crate) fn checked_add(self, time: Duration) -> Option<Self> {
         let nanos = u64::try_from(time.as_nanos()).ok()?;
@@ -41,6 +47,6 @@ impl Sub for Instant {
     /// Zero if `earlier` is in fact later.
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_nanos(self.0.get().saturating_sub(earlier.0.get()))
+        Duration::from_nanos(self.nanos_since(earlier))
     }
 }

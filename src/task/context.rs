@@ -13,7 +13,7 @@ use std::task::Waker;
 use super::cancellation::{Caller, Signal};
 use super::holdings::{Holdings, Resource};
 pub(crate) use super::holdings::{PoolId, WorkloadId};
-use super::{Id, Runnable, Weight};
+use super::{Footprint, Id, Runnable, Weight};
 use crate::sync::thread_local;
 use crate::unwind;
 
@@ -31,21 +31,27 @@ pub(crate) enum Role {
 struct Frame {
     pool: PoolId,
     caller: Caller,
-    /// The workload that counts the task as running, and what the task weighs there.
-    running: Option<(usize, Weight)>,
+    /// The workload that counts the task as running, and what the task holds there.
+    running: Option<(usize, Footprint)>,
 }
 
 impl Frame {
     fn held(&self) -> impl Iterator<Item = (Resource, Weight)> + use<> {
         let (task, pool) = (self.caller.task.as_deref(), self.pool);
         let token = task.and_then(Runnable::token);
-        let workload = |key| Resource::Workload(WorkloadId { pool, key });
-        let held = [
+        let in_workload = self.running.into_iter().flat_map(move |(key, task)| {
+            let workload = WorkloadId { pool, key };
+            [
+                Some((Resource::Workload(workload), task.weight)),
+                (task.tenant).map(|tag| (Resource::Tenant(workload, tag), Weight::ONE)),
+                (task.order).map(|tag| (Resource::Turn(workload, tag), Weight::ONE)),
+            ]
+        });
+        let own = [
             task.map(|task| (Resource::Task(Id::of(task)), Weight::ONE)),
             token.map(|token| (Resource::Batch(Id::of(&**token)), Weight::ONE)),
-            self.running.map(|(key, weight)| (workload(key), weight)),
         ];
-        held.into_iter().flatten()
+        own.into_iter().chain(in_workload).flatten()
     }
 }
 
@@ -240,7 +246,7 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
 
 /// Says which task the top frame runs. If it has a handle, `clear_task` must follow.
 #[inline(always)]
-pub(crate) fn set_task(task: Option<&Arc<dyn Runnable>>, running: Option<(usize, Weight)>) {
+pub(crate) fn set_task(task: Option<&Arc<dyn Runnable>>, running: Option<(usize, Footprint)>) {
     with(|context| {
         let Some(frame) = context.frames.last_mut() else {
             return;

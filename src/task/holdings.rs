@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Id, Weight};
+use super::{Id, Tag, Weight};
 
 /// The [`Id`] of a pool's [`Signal`](super::cancellation::Signal).
 pub(crate) type PoolId = Id;
@@ -18,6 +18,10 @@ pub(super) enum Resource {
     Task(Id),
     Batch(Id),
     Workload(WorkloadId),
+    /// A part of a tenant's limit.
+    Tenant(WorkloadId, Tag),
+    /// The turn of an order key.
+    Turn(WorkloadId, Tag),
     Threads(PoolId),
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::WorkloadId;
-use super::{Origin, Runnable, Task, TaskHooks, TaskInfo};
+use super::{Origin, Runnable, Tag, Task, TaskHooks, TaskInfo, Weight};
 use crate::error::TaskError;
 use crate::stats::Stats;
 use crate::unwind::Panic;
@@ -28,7 +28,8 @@ pub(crate) trait Host: Send + Sync {
     fn is_driven(&self) -> bool;
     /// Whether the calling thread is one of those that run the pool's tasks.
     fn on_own_thread(&self) -> bool;
-    /// Starts a task that the calling thread waits for, unless it is better left to others.
+    /// Starts a task that the calling thread waits for, or the first of its order key, unless that is
+    /// better left to others.
     fn help(&self, task: &Arc<dyn Runnable>, help: Help) -> Helped;
 
     // These three run no users' code and change nothing.
@@ -50,11 +51,16 @@ pub(crate) enum Obstacle {
     Threads { busy: usize },
     /// One of the workload's running tasks, which hold its places.
     Places { running: usize },
-    /// One of the workload's running tasks, which hold its limit.
+    /// One of the running tasks that hold the workload's limit, or else this tenant's.
     Limit {
+        tenant: Option<Tag>,
         running: usize,
         limit: Option<usize>,
+        /// How much of it the task needs.
+        weight: Weight,
     },
+    /// The task that has the turn of this order key.
+    Turn(Tag),
 }
 
 /// How a waiter offers to start a task.
@@ -64,7 +70,7 @@ pub(crate) struct Help {
     pub(crate) aside: bool,
     /// The waiter has waited long enough to give up on the pool's threads.
     pub(crate) impatient: bool,
-    /// Whatever the order and the limit, because that is the way out of a deadlock.
+    /// Whatever the queue's order and the limits, because that is the way out of a deadlock.
     pub(crate) forced: bool,
 }
 

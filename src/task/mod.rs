@@ -7,6 +7,7 @@ mod cell;
 mod closure;
 pub(crate) mod context;
 pub mod current;
+mod footprint;
 mod handle;
 mod holdings;
 mod hooks;
@@ -19,11 +20,12 @@ mod state;
 mod trace;
 pub(crate) mod wait;
 
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 pub(crate) use cancellation::{Signal, Token};
 pub(crate) use cell::{Body, Cell, Joinable, Once, Runnable, Step, Watcher};
+pub(crate) use footprint::{Footprint, Tag, Weight, WordMap};
 pub use handle::{TaskHandle, Timeout};
 pub(crate) use hooks::TaskHooks;
 pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext};
@@ -31,7 +33,7 @@ pub use job::Job;
 pub(crate) use job::Origin;
 pub(crate) use large::{Boxed, Holds, LARGEST_UNBOXED, boxed_if_large, is_large, once_cell};
 pub use options::TaskInfo;
-pub(crate) use options::{AlarmKey, Extras, Options, Waiting, Weight};
+pub(crate) use options::{AlarmKey, Extras, Options, Waiting};
 pub(crate) use state::Waited;
 pub(crate) use trace::{Trace, is_on as tracing_is_on};
 
@@ -42,7 +44,7 @@ use closure::Closure;
 use hooks::{Ending, perform};
 
 /// The address of something that outlives its mention. It is only ever compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Id(usize);
 
 impl Id {
@@ -85,6 +87,13 @@ impl Task {
                 cell
             }
         }
+    }
+
+    /// The same in place, for a task in a workload's queue.
+    pub(crate) fn share_queued(&mut self) -> &Arc<dyn Runnable> {
+        let task = mem::replace(self, Self::bare(|| (), Extras::default()));
+        *self = Self::Shared(task.into_shared(Some(false)));
+        self.shared().expect("it has just been shared")
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Trace;
+use super::{Footprint, Trace, Weight};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
 use crate::unwind;
@@ -64,17 +64,6 @@ impl TaskInfo {
     }
 }
 
-/// How much of its workload's limit a running task uses.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Weight {
-    Units(usize),
-    Exclusive,
-}
-
-impl Weight {
-    pub(crate) const ONE: Self = Self::Units(1);
-}
-
 /// When an alarm rings, and a serial number that makes it unique.
 pub(crate) type AlarmKey = (Instant, u64);
 
@@ -92,8 +81,7 @@ pub(crate) enum Waiting {
 #[derive(Default)]
 pub(crate) struct Details {
     pub(crate) info: Option<TaskInfo>,
-    pub(crate) priority: Option<Priority>,
-    pub(crate) weight: Option<Weight>,
+    pub(crate) footprint: Footprint,
     /// It stays out of the submitting thread's own deque.
     pub(crate) fair: bool,
     /// It expires unless it starts by then.
@@ -129,15 +117,19 @@ impl Options {
     }
 
     #[inline]
+    pub(crate) fn footprint(&self) -> &Footprint {
+        self.details()
+            .map_or(&Footprint::PLAIN, |details| &details.footprint)
+    }
+
+    #[inline]
     pub(crate) fn priority(&self) -> Option<Priority> {
-        self.details()?.priority
+        self.footprint().priority
     }
 
     #[inline]
     pub(crate) fn weight(&self) -> Weight {
-        self.details()
-            .and_then(|details| details.weight)
-            .unwrap_or(Weight::ONE)
+        self.footprint().weight
     }
 
     #[inline]
@@ -145,19 +137,15 @@ impl Options {
         self.details()?.deadline
     }
 
-    /// Whether it has the priority and the weight of a task that chooses neither.
-    #[inline]
-    pub(crate) fn is_ordinary(&self) -> bool {
-        self.details()
-            .is_none_or(|details| details.priority.is_none() && details.weight.is_none())
-    }
-
     /// Whether it may go to the submitting thread's own deque.
     #[inline]
     pub(crate) fn may_stay_local(&self) -> bool {
-        self.details()
-            .is_none_or(|details| !details.fair && !details.scheduled)
-            && self.weight() == Weight::ONE
+        self.details().is_none_or(|it| {
+            !it.fair
+                && !it.scheduled
+                && it.footprint.weight == Weight::ONE
+                && !it.footprint.is_tagged()
+        })
     }
 
     pub(crate) fn is_scheduled(&self) -> bool {

@@ -30,6 +30,9 @@ const WORKLOAD_KEYS: &[&str] = &[
     "queue_capacity",
     "priority",
     "rejection_policy",
+    "shares",
+    "reserved_threads",
+    "max_concurrency_per_tenant",
 ];
 
 /// Missing keys take the builder's defaults. Whether the settings fit together is checked when
@@ -81,6 +84,11 @@ impl<'de> Deserialize<'de> for WorkloadConfig {
                 "queue_capacity" => config.queue_capacity = values::capacity(key, text)?,
                 "priority" => config.priority = text.parse()?,
                 "rejection_policy" => config.rejection_policy = text.parse()?,
+                "shares" => config.shares = values::shares(key, text)?,
+                "reserved_threads" => config.reserved_threads = values::count(key, text)?,
+                "max_concurrency_per_tenant" => {
+                    config.max_concurrency_per_tenant = values::limit(key, text)?
+                }
                 _ => unreachable!("{key} is in WORKLOAD_KEYS and has no arm"),
             }
             Ok(())
@@ -91,12 +99,35 @@ impl<'de> Deserialize<'de> for WorkloadConfig {
 
 impl Serialize for WorkloadConfig {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
-        let mut table = sink.serialize_struct("WorkloadConfig", WORKLOAD_KEYS.len())?;
+        let reserved = Some(self.reserved_threads).filter(|&threads| threads > 0);
+        let per_tenant = self.max_concurrency_per_tenant.map(|it| Bound(Some(it)));
+        let unset = [
+            self.shares.is_none(),
+            reserved.is_none(),
+            per_tenant.is_none(),
+        ];
+        let len = WORKLOAD_KEYS.len() - unset.into_iter().filter(|&unset| unset).count();
+        let mut table = sink.serialize_struct("WorkloadConfig", len)?;
         table.serialize_field("max_concurrency", &Bound(self.max_concurrency))?;
         table.serialize_field("queue_capacity", &Bound::of_queue(self.queue_capacity))?;
         table.serialize_field("priority", &self.priority)?;
         table.serialize_field("rejection_policy", &self.rejection_policy)?;
+        write_if_set(&mut table, "shares", self.shares)?;
+        write_if_set(&mut table, "reserved_threads", reserved)?;
+        write_if_set(&mut table, "max_concurrency_per_tenant", per_tenant)?;
         table.end()
+    }
+}
+
+/// For the keys of format 2, so that a file that uses none is still in format 1.
+fn write_if_set<T: SerializeStruct>(
+    table: &mut T,
+    key: &'static str,
+    value: Option<impl Serialize>,
+) -> Result<(), T::Error> {
+    match value {
+        Some(value) => table.serialize_field(key, &value),
+        None => table.skip_field(key),
     }
 }
 

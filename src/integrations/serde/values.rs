@@ -1,5 +1,6 @@
 //! The spellings of numbers, bounds, times and switches.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
@@ -9,7 +10,7 @@ use crate::spelling::{self, spells};
 
 const UNBOUNDED: &str = "unbounded";
 
-pub(super) fn count(key: &'static str, text: &str) -> Result<usize, ConfigError> {
+pub(super) fn count<N: FromStr>(key: &'static str, text: &str) -> Result<N, ConfigError> {
     let digits = text.trim().replace('_', "");
     digits
         .parse()
@@ -26,6 +27,20 @@ pub(super) fn limit(key: &'static str, text: &str) -> Result<Option<usize>, Conf
         return Ok(None);
     }
     bound(key, text)
+}
+
+pub(super) fn shares(key: &'static str, text: &str) -> Result<Option<u32>, ConfigError> {
+    if spells_any(text, &["null", "none"]) {
+        return Ok(None);
+    }
+    let mend = |_| {
+        bad(
+            key,
+            text,
+            "write a whole number from 1 to 10000, in digits alone",
+        )
+    };
+    count(key, text).map(Some).map_err(mend)
 }
 
 fn bound(key: &'static str, text: &str) -> Result<Option<usize>, ConfigError> {

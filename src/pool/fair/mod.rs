@@ -148,7 +148,11 @@ impl Fair {
         self.refresh(now);
         if demand.waiting && !before.waiting {
             let (start, key) = (self.start_key(), account.key());
-            let debt = if account.is_new { 0 } else { account.most_debt() };
+            let debt = if account.is_new {
+                0
+            } else {
+                account.most_debt()
+            };
             account.service += key.clamp(start, start + debt) - key;
         }
         self.put(id, account);

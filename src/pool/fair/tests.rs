@@ -84,7 +84,9 @@ impl Simulation {
             let length = self.sources[id].length;
             let length = length / 2 + (self.random >> 24) % length;
             self.ends.push(Reverse((self.now + length, id)));
-            self.edit(id, |it| (it.queued, it.running) = (it.queued - 1, it.running + 1));
+            self.edit(id, |it| {
+                (it.queued, it.running) = (it.queued - 1, it.running + 1)
+            });
         }
         let Reverse((end, id)) = self.ends.pop().unwrap();
         for source in &mut self.sources {

@@ -10,7 +10,7 @@ use super::enqueue::{Entry, check, enqueue};
 use super::lock::Locked;
 use crate::error::SubmitError;
 use crate::pool::timer::Alarm;
-use crate::pool::workload::Ticket;
+use crate::pool::workload::{Applicant, Ticket};
 use crate::sync::{Deadline, Instant};
 use crate::task::{AlarmKey, Task};
 
@@ -21,6 +21,9 @@ const PATIENCE: Duration = Duration::from_millis(250);
 pub(crate) struct Reservation {
     workload: Arc<WorkloadRef>,
     used: bool,
+    checks_tenant: bool,
+    /// The task that it was granted for, which counts as queued meanwhile.
+    promised: Option<Applicant>,
 }
 
 impl Reservation {
@@ -29,7 +32,7 @@ impl Reservation {
         if !pool.lifecycle.is_open() {
             return Err(refusal(pool, workload, SubmitError::ShutDown));
         }
-        if !pool.find_room(key) {
+        if !pool.find_room(key, Applicant::default()) {
             return Err(refusal(pool, workload, SubmitError::Full));
         }
         pool.update(key, |workload, _| workload.add_permits(1));
@@ -46,6 +49,8 @@ impl Reservation {
         Self {
             workload: Arc::clone(workload),
             used: false,
+            checks_tenant: false,
+            promised: None,
         }
     }
 
@@ -53,12 +58,29 @@ impl Reservation {
         &self.workload
     }
 
+    /// Has it refuse a task whose tenant would not have been given a place. That is for a place that
+    /// was taken before anybody knew whose task it would be.
+    #[cfg(feature = "tower")]
+    pub(crate) fn check_tenant(&mut self) {
+        self.checks_tenant = true;
+    }
+
     /// Queues an unqueued task in this place.
     pub(crate) fn submit(mut self, task: Task) -> Result<(), SubmitError> {
         self.used = true;
         let (workload, key) = (&*self.workload, self.workload.key());
         let mut pool = workload.lock();
-        match check(&mut pool, key, &task) {
+        let applicant = Applicant::of(task.options());
+        let is_refused = self.checks_tenant
+            && applicant.tenant.is_some()
+            && !pool.find_room(key, applicant)
+            && !pool.workload(key).has_room_besides(1, applicant);
+        let entitled = if is_refused {
+            Err(SubmitError::Full)
+        } else {
+            Ok(())
+        };
+        match check(&mut pool, key, &task).and(entitled) {
             Ok(()) => enqueue(pool, workload, task, Entry::Permit),
             Err(error) => {
                 pool.update(key, |workload, _| workload.add_permits(-1));
@@ -70,8 +92,11 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if !self.used {
-            (self.workload.lock()).update(self.workload.key(), |it, _| it.add_permits(-1));
+        if !self.used || self.promised.is_some() {
+            (self.workload.lock()).update(self.workload.key(), |workload, _| {
+                workload.add_permits(-i64::from(!self.used));
+                self.promised.into_iter().for_each(|it| workload.redeem(it));
+            });
         }
     }
 }
@@ -81,6 +106,8 @@ pub(crate) struct Acquire {
     workload: Arc<WorkloadRef>,
     /// How long it has to collect a place. `None` is for a blocked thread, which never fails to.
     patience: Option<Duration>,
+    /// The task that the place is for. `None` is for a permit.
+    task: Option<Applicant>,
     position: Position,
 }
 
@@ -102,8 +129,14 @@ impl Acquire {
         Self {
             workload: Arc::clone(workload),
             patience,
+            task: None,
             position: Position::default(),
         }
+    }
+
+    pub(super) fn for_task(mut self, task: &Task) -> Self {
+        self.task = Some(Applicant::of(task.options()));
+        self
     }
 
     pub(crate) fn poll(&mut self, waker: &Waker) -> Option<Result<Reservation, SubmitError>> {
@@ -126,16 +159,23 @@ impl Acquire {
         }
         let collect = |pool: &mut Locked<'_>, ticket| pool.update(key, |it, _| it.collect(ticket));
         let mut has_place = position.ticket.is_some_and(|it| collect(&mut pool, it));
-        if !has_place && pool.find_room(key) {
-            // Others in line would have been served first, so there are none.
+        let applicant = self.task.unwrap_or_default();
+        if !has_place && pool.find_room(key, applicant) {
+            // Others like it in line would have been served first, so there are none.
             position.leave(&mut pool, workload);
-            pool.update(key, |workload, _| workload.add_permits(1));
+            pool.update(key, |workload, _| workload.grant(applicant));
             has_place = true;
         }
         // Looking for room may have served the line.
         if has_place || position.ticket.is_some_and(|it| collect(&mut pool, it)) {
             position.ticket = None;
-            return Poll::Ready(Some(Ok(Reservation::issued(workload))));
+            if self.task.is_none() {
+                // A permit may lie unused for any time, so no task is expected of it.
+                pool.update(key, |workload, _| workload.redeem(applicant));
+            }
+            let mut place = Reservation::issued(workload);
+            place.promised = self.task;
+            return Poll::Ready(Some(Ok(place)));
         }
         if let Some((at, waker)) = deadline.zip(for_timer.take()) {
             let started = pool.start_timer();
@@ -146,7 +186,7 @@ impl Acquire {
         }
         for_line = pool.update(key, |workload, _| {
             let ticket = *position.ticket.get_or_insert_with(|| workload.new_ticket());
-            workload.wait(ticket, for_line.take()?, self.patience)
+            workload.wait((ticket, applicant), for_line.take()?, self.patience)
         });
         pool.discard(for_line.take());
         Poll::Pending

@@ -102,7 +102,7 @@ pub(super) fn try_enqueue(
     }
     let at_risk = task.shared().filter(|_| at_risk).cloned();
     let more_may_follow =
-        matches!(entry, Entry::Blocking | Entry::Async) && task.options().is_ordinary();
+        matches!(entry, Entry::Blocking | Entry::Async) && task.options().footprint().is_ordinary();
     pool.scheduler.push(key, task, permit, deque.as_ref());
 
     if let Some(task) = at_risk {
@@ -120,6 +120,7 @@ fn own_deque(pool: &Locked<'_>, key: Key, options: &Options) -> Option<Arc<Deque
     let stays_local = pool.pool().setup.work_stealing
         && key == DEFAULT
         && options.may_stay_local()
+        && !pool.scheduler.workloads().is_divided()
         && pool.workload(key).level_of(options) == Priority::Normal;
     stays_local.then(|| context::with_deque(pool.pool().id(), |deque| deque.cloned()))?
 }

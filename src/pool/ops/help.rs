@@ -6,7 +6,6 @@ use super::WorkloadRef;
 use super::lock::Locked;
 use super::run::{Mode, Started, run_nested};
 use super::spare::run_on_spare;
-use crate::pool::workload::Key;
 use crate::sync::Instant;
 use crate::task::context::{self, Role};
 use crate::task::{Help, Helped, Runnable, Task};
@@ -15,23 +14,59 @@ use crate::task::{Help, Helped, Runnable, Task};
 const MOST_SPARES: usize = 256;
 
 pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help) -> Helped {
-    let (mut pool, key, shared) = (workload.lock(), workload.key(), workload.pool());
-    pool.scheduler.workloads_mut().admit_held_back();
+    let (mut pool, key) = (workload.lock(), workload.key());
     let (state, options) = (task.state(), task.options());
+    if options.footprint().is_tagged() && options.is_in_line() {
+        // Only the queue knows whose turn it is, so this one place is overdrawn.
+        pool.update(key, |it, outbox| it.admit_due(Arc::clone(task), outbox));
+    }
+    pool.scheduler.workloads_mut().admit_held_back();
     if !state.is_unclaimed() {
         return Helped::Gone;
     }
     if !state.is_queued() && !options.is_in_line() {
         return Helped::Later;
     }
+    let Some(order) = options.footprint().order else {
+        return offer(pool, workload, task, help);
+    };
+    // The waiter cannot go on without those that are ahead of its task, either.
+    let Some(first) = pool.update(key, |it, _| it.share_next_of(order)) else {
+        return Helped::Later;
+    };
+    match offer(pool, workload, &first, help) {
+        Helped::Aside if !Arc::ptr_eq(&first, task) => Helped::Later,
+        helped => helped,
+    }
+}
+
+/// Starts an unclaimed task that has its turn, unless it is better left to others.
+fn offer(
+    mut pool: Locked<'_>,
+    workload: &WorkloadRef,
+    task: &Arc<dyn Runnable>,
+    help: Help,
+) -> Helped {
+    let (key, shared) = (workload.key(), workload.pool());
+    let (state, options) = (task.state(), task.options());
+    let started = |task| Started {
+        key,
+        task,
+        telemetry: Arc::clone(workload.telemetry()),
+    };
     let spares = shared.spares.busy();
     let may_spawn = !shared.setup.driven && spares < MOST_SPARES;
     if !help.forced {
         // A limit that lets nothing start holds the task back behind a heavier one.
-        let would_be_taken = state.is_queued() && pool.scheduler.workloads().load(key).runnable > 0;
+        let workloads = pool.scheduler.workloads();
+        let would_be_taken =
+            state.is_queued() && workloads.load(key).runnable > 0 && workloads.may_use_thread(key);
         let is_spare = context::role_in(shared.id()) == Some(Role::Spare);
         let has_spare = is_spare || spares < pool.roster.sizes().max;
-        if !pool.workload(key).admits(options.weight())
+        if pool
+            .workload(key)
+            .limit_against(options.footprint())
+            .is_some()
             || (would_be_taken || state.is_local()) && has_free_thread(&mut pool)
             || help.aside && may_spawn && !has_spare
         {
@@ -39,19 +74,27 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
         }
         if pool.update(key, |it, outbox| it.is_out_of_turn(&**task, outbox)) {
             // The task ahead may be waiting for this thread's, so it needs a stack of its own.
-            let first = (help.impatient && may_spawn)
-                .then(|| pool.update(key, |it, outbox| it.pop(outbox)));
-            if let Some(first) = first.flatten() {
-                let first = start(&mut pool, workload, first);
-                run_on_spare(pool, first);
+            let mut first = None;
+            if let Some(level) = (pool.workload(key).top()).filter(|_| help.impatient && may_spawn)
+            {
+                pool.update(key, |it, outbox| {
+                    it.start_next(level, true, &mut first, outbox)
+                });
+            }
+            if let Some(first) = first {
+                run_on_spare(pool, started(first));
             }
             return Helped::Later;
         }
     }
-    if !claim_to_start(&mut pool, key, &**task) {
+    let Some(waited) = state.claim() else {
         return Helped::Gone;
-    }
-    let started = start(&mut pool, workload, Task::Shared(Arc::clone(task)));
+    };
+    pool.update(key, |workload, outbox| {
+        workload.start(options.footprint(), true);
+        workload.forget(&**task, waited, options.is_scheduled(), outbox);
+    });
+    let started = started(Task::Shared(Arc::clone(task)));
     if help.aside && may_spawn {
         run_on_spare(pool, started);
         return Helped::Aside;
@@ -63,30 +106,6 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
         pool.unlock_holding(|| run_nested(shared, started, Mode::Nested));
     }
     Helped::Gone
-}
-
-/// Claims a task, and keeps a place for it as if for a permit.
-fn claim_to_start(pool: &mut Locked<'_>, key: Key, task: &dyn Runnable) -> bool {
-    let Some(waited) = task.state().claim() else {
-        return false;
-    };
-    pool.update(key, |workload, outbox| {
-        workload.add_permits(1);
-        workload.forget(task, waited, task.options().is_scheduled(), outbox);
-    });
-    true
-}
-
-fn start(pool: &mut Locked<'_>, workload: &WorkloadRef, task: Task) -> Started {
-    pool.update(workload.key(), |workload, _| {
-        workload.add_permits(-1);
-        workload.start(task.options().weight(), true);
-    });
-    Started {
-        key: workload.key(),
-        task,
-        telemetry: Arc::clone(workload.telemetry()),
-    }
 }
 
 /// Whether another thread is idle, or is expected to come for a task soon.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::enqueue::{Entry, try_enqueue};
 use super::{WorkloadRef, abort, help, obstacle, reject};
 use crate::error::TaskError;
+use crate::pool::workload::Applicant;
 use crate::stats::Stats;
 use crate::task::context::{self, WorkloadId};
 use crate::task::{Help, Helped, Host, Obstacle, Origin, Runnable, Task, TaskInfo};
@@ -40,7 +41,7 @@ impl Host for WorkloadRef {
     fn try_enqueue(&self, mut task: Task) -> Result<(), Task> {
         task.restamp();
         let mut pool = self.lock();
-        if !pool.lifecycle.is_open() || !pool.find_room(self.key()) {
+        if !pool.lifecycle.is_open() || !pool.find_room(self.key(), Applicant::of(task.options())) {
             return Err(task);
         }
         try_enqueue(pool, self, task, Entry::Job).map_err(|(task, _)| task)

@@ -8,7 +8,7 @@ use super::settle::{self, Effects, settle};
 use crate::error::SubmitError;
 use crate::pool::threads::SpawnTicket;
 use crate::pool::timer::Chore;
-use crate::pool::workload::{DEFAULT, Key, Outbox, WorkloadState};
+use crate::pool::workload::{Applicant, DEFAULT, Key, Outbox, WorkloadState};
 use crate::pool::{Pool, State};
 use crate::sync::{Instant, MutexGuard};
 use crate::task::{Options, Runnable, context};
@@ -57,14 +57,14 @@ impl<'a> Locked<'a> {
 
     /// Whether a newcomer can take a place, once those that are only set aside have been taken back.
     /// The workload's own lease must have been recalled.
-    pub(super) fn find_room(&mut self, key: Key) -> bool {
-        if !self.workload(key).has_room() {
+    pub(super) fn find_room(&mut self, key: Key, applicant: Applicant) -> bool {
+        if !self.workload(key).has_room(applicant) {
             if key == DEFAULT {
                 self.scheduler.recall_deques();
             }
             self.update(key, WorkloadState::lapse_grants);
         }
-        self.workload(key).has_room()
+        self.workload(key).has_room(applicant)
     }
 
     /// Counts a new worker, which the caller is to launch after the lock.

@@ -10,17 +10,24 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
     let (own, load) = (workloads.get(key), workloads.load(key));
     let running = own.stats().active;
     if !task.state().is_queued() && !options.is_in_line() {
-        Obstacle::None
-    } else if !own.admits(options.weight()) {
-        let limit = own.config().max_concurrency;
-        Obstacle::Limit { running, limit }
+        return Obstacle::None;
+    }
+    let mut first = options.footprint();
+    if let Some(order) = first.order.filter(|_| !options.is_in_line()) {
+        match own.next_of(order) {
+            Some(next) => first = next.options().footprint(),
+            None => return Obstacle::Turn(order),
+        }
+    }
+    if let Some(limit) = own.limit_against(first) {
+        limit
     } else if options.is_in_line() {
         places(workload, &state)
     } else if load.runnable == 0 && load.tasks > running {
         // A heavier task is ahead of it.
         Obstacle::Places { running }
     } else {
-        threads(workload.pool(), &state)
+        threads(workload, &state)
     }
 }
 
@@ -43,18 +50,21 @@ pub(super) fn obstacle_to_idle(pool: &Pool) -> Obstacle {
 fn places(workload: &WorkloadRef, state: &State) -> Obstacle {
     let (workloads, key) = (state.scheduler.workloads(), workload.key());
     let (own, running) = (workloads.get(key), workloads.get(key).stats().active);
-    if own.has_room() || own.permits() > 0 {
+    if own.may_have_room() {
         Obstacle::None
     } else if workloads.load(key).runnable > 0 {
-        threads(workload.pool(), state)
+        threads(workload, state)
     } else {
         Obstacle::Places { running }
     }
 }
 
-fn threads(pool: &Pool, state: &State) -> Obstacle {
+fn threads(workload: &WorkloadRef, state: &State) -> Obstacle {
+    let pool = workload.pool();
+    let may_use_idle =
+        !pool.setup.driven && state.scheduler.workloads().may_use_thread(workload.key());
     match busy_threads(pool, state) {
-        _ if !pool.setup.driven && state.idle.count() > 0 => Obstacle::None,
+        _ if may_use_idle && state.idle.count() > 0 => Obstacle::None,
         0 => Obstacle::None,
         busy => Obstacle::Threads { busy },
     }

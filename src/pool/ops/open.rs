@@ -3,9 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use super::lock::lock;
+use super::lock::{Locked, lock};
+use super::reconfigure::check_reservation;
 use super::{WorkloadRef, timer, worker};
 use crate::config::{Config, WorkloadConfig};
+use crate::error::ConfigError;
 use crate::pool::scheduler::{Inboxes, Scheduler};
 use crate::pool::telemetry::Telemetry;
 use crate::pool::threads::sizing::Sizes;
@@ -16,7 +18,7 @@ use crate::sync::Mutex;
 
 /// Returns the new pool's default workload. `config` must be valid.
 pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
-    let inboxes = Arc::<Inboxes>::default();
+    let (inboxes, telemetry) = (Arc::<Inboxes>::default(), telemetry(&setup, None));
     let state = State {
         lifecycle: Default::default(),
         scheduler: Scheduler::new(Arc::clone(&inboxes), setup.work_stealing),
@@ -38,32 +40,47 @@ pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
         spares: Spares::new(),
         publishing: Mutex::default(),
     });
-    add_workload(&pool, None, config.for_workload())
+    insert(
+        lock(&pool),
+        WorkloadState::new(telemetry),
+        config.for_workload(),
+    )
 }
 
-/// `config` must be valid.
+/// `config` must be valid in itself.
 pub(crate) fn add_workload(
     pool: &Arc<Pool>,
-    name: Option<&str>,
+    name: &str,
     config: WorkloadConfig,
-) -> Arc<WorkloadRef> {
-    let probe = pool
-        .setup
+) -> Result<Arc<WorkloadRef>, ConfigError> {
+    let workload = WorkloadState::new(telemetry(&pool.setup, Some(name)));
+    let pool = lock(pool);
+    if let Err(error) = check_reservation(&pool, None, config.reserved_threads) {
+        drop(pool);
+        return Err(error.in_workload(name));
+    }
+    Ok(insert(pool, workload, config))
+}
+
+fn telemetry(setup: &Setup, workload: Option<&str>) -> Arc<Telemetry> {
+    let probe = setup
         .probes
         .as_ref()
-        .map(|make| make(pool.name(), name));
-    let workload = WorkloadState::new(Telemetry::new(name, probe));
-    let mut pool = lock(pool);
+        .map(|make| make(&setup.name, workload));
+    Telemetry::new(workload, probe)
+}
+
+fn insert(
+    mut pool: Locked<'_>,
+    workload: WorkloadState,
+    config: WorkloadConfig,
+) -> Arc<WorkloadRef> {
     let (key, max) = (
         pool.scheduler.workloads_mut().insert(workload),
         pool.roster.sizes().max,
     );
     let reference = WorkloadRef::new(&mut pool, key);
-    pool.update(key, |workload, outbox| {
-        let _defaults = workload.configure(config, outbox);
-        workload.fit_to(max);
-    });
-    drop(pool);
+    let _defaults = pool.scheduler.configure(key, config, max);
     reference
 }
 

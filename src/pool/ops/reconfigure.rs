@@ -1,12 +1,12 @@
 //! Changing settings while the pool runs.
 
 use super::WorkloadRef;
-use super::lock::lock;
+use super::lock::{Locked, lock};
 use crate::config::{Config, WorkloadConfig};
 use crate::error::ConfigError;
 use crate::policy::RejectionPolicy;
 use crate::pool::threads::sizing::Sizes;
-use crate::pool::workload::DEFAULT;
+use crate::pool::workload::{DEFAULT, Key};
 use crate::sync::thread;
 use crate::unwind::{self, event};
 
@@ -83,14 +83,24 @@ fn reconfigure(
         workload,
     } = edited.unwrap_or_else(|panic| panic.resume());
     let key = reference.key();
-    validate(key == DEFAULT, &sizes, &workload)?;
+    let name = (reference.info().workload()).unwrap_or(reference.pool().name());
+    workload
+        .validate()
+        .map_err(|error| error.in_workload(name))?;
+    if key == DEFAULT {
+        validate_default(&sizes, &workload)?;
+    }
     if reference.pool().setup.driven {
         (sizes.core, sizes.max) = (1, 1);
     }
 
     let mut pool = lock(reference.pool());
-    pool.scheduler.recall_all();
-    pool.scheduler.workloads_mut().admit_held_back();
+    if key == DEFAULT && sizes.max != before.sizes.max {
+        check_max_threads(&pool, sizes.max, workload.reserved_threads)?;
+    } else {
+        check_reservation(&pool, Some(key), workload.reserved_threads)
+            .map_err(|error| error.in_workload(name))?;
+    }
     if key == DEFAULT {
         pool.roster.resize(sizes);
         pool.nudge_sleepers();
@@ -99,11 +109,7 @@ fn reconfigure(
     if new.rejection_policy == before.workload.rejection_policy {
         new.rejection_policy = pool.workload(key).config().rejection_policy.clone();
     }
-    let old = pool.update(key, |workload, outbox| {
-        let old = workload.configure(new, outbox);
-        workload.fit_to(max);
-        old
-    });
+    let old = pool.scheduler.configure(key, new, max);
     for other in (key == DEFAULT)
         .then(|| pool.scheduler.workloads().keys())
         .into_iter()
@@ -125,14 +131,62 @@ fn reconfigure(
     Ok(())
 }
 
-fn validate(is_default: bool, sizes: &Sizes, workload: &WorkloadConfig) -> Result<(), ConfigError> {
-    workload.validate()?;
-    if is_default {
-        sizes.with(workload).validate()?;
-    }
-    if is_default && workload.max_concurrency.is_some() {
+fn validate_default(sizes: &Sizes, workload: &WorkloadConfig) -> Result<(), ConfigError> {
+    sizes.with(workload).validate()?;
+    if workload.max_concurrency.is_some() {
         let mend = "cannot be set on the default workload: build a named one";
         return Err(ConfigError::new("max_concurrency", mend));
     }
     Ok(())
+}
+
+/// Checks that a workload, which is new if it has no `key`, can reserve so many threads.
+pub(super) fn check_reservation(
+    pool: &Locked<'_>,
+    key: Option<Key>,
+    threads: usize,
+) -> Result<(), ConfigError> {
+    let others = pool.scheduler.workloads().reservations();
+    let others: usize = others.filter(|it| Some(it.0) != key).map(|it| it.1).sum();
+    let max = pool.roster.sizes().max;
+    let most = max - others - 1;
+    if threads > most {
+        let problem = format!(
+            "is {threads}, which with the {others} that other workloads reserve leaves none of max_threads ({max}) to share: lower it to {most} or raise max_threads"
+        );
+        return Err(ConfigError::new("reserved_threads", problem));
+    }
+    Ok(())
+}
+
+/// Checks that a new maximum leaves a thread to share. The default workload reserves `default`.
+fn check_max_threads(pool: &Locked<'_>, max: usize, default: usize) -> Result<(), ConfigError> {
+    let named = pool
+        .scheduler
+        .workloads()
+        .reservations()
+        .filter(|it| it.0 != DEFAULT);
+    let all: Vec<_> = named
+        .chain((default > 0).then_some((DEFAULT, default)))
+        .collect();
+    let reserved: usize = all.iter().map(|it| it.1).sum();
+    if reserved >= max {
+        let name =
+            |key| (pool.workload(key).telemetry().info().workload()).unwrap_or(pool.pool().name());
+        let each: Vec<_> = (all
+            .iter()
+            .map(|&(key, threads)| format!("{threads} in workload {:?}", name(key))))
+        .collect();
+        let problem = format!(
+            "is {max}, which leaves none to share beside reserved_threads ({}): raise it above {reserved} or reserve fewer",
+            each.join(", ")
+        );
+        return Err(ConfigError::new("max_threads", problem));
+    }
+    Ok(())
+}
+
+/// For a workload whose last clone has gone. Its tasks go on, on the shared threads.
+pub(crate) fn end_reservation(workload: &WorkloadRef) {
+    lock(workload.pool()).update(workload.key(), |it, _| it.end_reservation());
 }

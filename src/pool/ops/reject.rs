@@ -12,6 +12,7 @@ use super::run::{Mode, Started, run_nested};
 use super::{Acquire, Reservation, WorkloadRef};
 use crate::error::{SubmitError, TaskError};
 use crate::policy::{Rejection, RejectionPolicy};
+use crate::pool::workload::Applicant;
 use crate::sync::{Deadline, Instant, deadline_after, earlier};
 use crate::task::context::{self, Role};
 use crate::task::wait::{Awaited, Runs, Wait};
@@ -37,7 +38,7 @@ pub(super) fn reject(
     let (key, id) = (workload.key(), workload.pool().id());
     pool.update(key, |workload, _| workload.counts_mut().saturated += 1);
     let policy = policy.unwrap_or_else(|| pool.workload(key).config().rejection_policy.clone());
-    let is_limited = pool.workload(key).is_limited();
+    let is_limited = pool.workload(key).is_limited(task.options().footprint());
     drop(pool);
     let (name, info) = (
         workload.pool().name(),
@@ -102,7 +103,7 @@ fn replace_oldest(workload: &WorkloadRef, task: Task) -> Result<(), SubmitError>
     if !pool.lifecycle.is_open() {
         return refuse(pool, workload, task, SubmitError::ShutDown);
     }
-    if pool.find_room(key) {
+    if pool.find_room(key, Applicant::of(task.options())) {
         return enqueue(pool, workload, task, Entry::Async);
     }
     // With no queue, a task that a free thread is about to take is not waiting for anything.
@@ -114,8 +115,7 @@ fn replace_oldest(workload: &WorkloadRef, task: Task) -> Result<(), SubmitError>
     let handing_off = pool.workload(key).config().queue_capacity == 0 && free_threads > 0;
     pool.scheduler.workloads_mut().admit_held_back();
     let victim = pool.update(key, |workload, outbox| {
-        let ceiling = workload.level_of(task.options());
-        let victim = (!handing_off).then(|| workload.evict(ceiling, outbox))??;
+        let victim = (!handing_off).then(|| workload.evict(task.options(), outbox))??;
         workload.add_permits(1);
         Some(victim)
     });
@@ -166,7 +166,7 @@ pub(super) fn wait_in_line(
     mut give_up: impl FnMut(&Waker) -> bool,
 ) -> Result<(), SubmitError> {
     let (mut acquire, host) = (
-        Acquire::new(workload, None),
+        Acquire::new(workload, None).for_task(&task),
         workload.clone() as Arc<dyn Host>,
     );
     let turn = Wait::new(&host, Awaited::Place, Runs::Never, until).until(|waker| {
@@ -194,11 +194,11 @@ pub(super) async fn await_in_line(
     task: Task,
     until: Deadline,
 ) -> Result<(), SubmitError> {
+    let mut acquire = Acquire::for_future(workload).for_task(&task);
     let mut unsent = Unsent {
         workload,
         task: Some(task),
     };
-    let mut acquire = Acquire::for_future(workload);
     let turn = poll_fn(|cx| acquire.poll_until(until, cx.waker())).await;
     drop(acquire);
     let task = unsent.task.take().expect("only its drop takes the task");

@@ -12,7 +12,8 @@ use crate::pool::timer::Alarm;
 use crate::pool::workload::Key;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Again, Origin, Outcome, RunContext, Runnable, Task, TaskHooks, TaskInfo, Weight, context, stack,
+    Again, Footprint, Origin, Outcome, RunContext, Runnable, Task, TaskHooks, TaskInfo, context,
+    stack,
 };
 
 /// Where a task runs.
@@ -52,7 +53,7 @@ impl Finish for () {
 pub(super) struct Ended {
     pub(super) key: Key,
     mode: Mode,
-    weight: Weight,
+    footprint: Footprint,
     outcome: Outcome,
 }
 
@@ -60,14 +61,14 @@ impl Ended {
     /// Whether counting it comes down to one more task completed.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.weight == Weight::ONE && self.outcome == Outcome::Returned
+        self.footprint.is_plain() && self.outcome == Outcome::Returned
     }
 
     pub(super) fn count(self, pool: &mut Locked<'_>) {
         let Self {
             key,
             mode,
-            weight,
+            footprint,
             outcome,
         } = self;
         pool.update(key, |workload, _| match (mode, outcome) {
@@ -77,7 +78,7 @@ impl Ended {
                 counts.caller_ran += u64::from(origin == Origin::Rejected);
                 counts.caller_panicked += u64::from(outcome == Outcome::Panicked);
             }
-            _ => workload.finish(weight, mode == Mode::Nested, outcome),
+            _ => workload.finish(&footprint, mode == Mode::Nested, outcome),
         });
     }
 }
@@ -105,11 +106,11 @@ pub(super) fn run(
     finisher: &mut impl Finish,
 ) -> bool {
     let Some(task) = slot else { return false };
-    let (weight, outcome) = (task.options().weight(), Outcome::Returned);
+    let (footprint, outcome) = (*task.options().footprint(), Outcome::Returned);
     let ended = Ended {
         key,
         mode,
-        weight,
+        footprint,
         outcome,
     };
     let has_place = !matches!(mode, Mode::Outside(_));
@@ -136,7 +137,7 @@ pub(super) fn run(
         effects,
         finisher,
     };
-    context::set_task(task.shared(), has_place.then_some((key, weight)));
+    context::set_task(task.shared(), has_place.then_some((key, footprint)));
     let again = task.run(&mut run);
     if task.shared().is_some() {
         context::clear_task();

@@ -14,10 +14,10 @@ use crate::policy::RejectionPolicy;
 use crate::pool::Pool;
 use crate::pool::lifecycle::Phase;
 use crate::pool::scheduler::Deque;
-use crate::pool::workload::DEFAULT;
+use crate::pool::workload::{Applicant, DEFAULT};
 use crate::sync::Deadline;
-use crate::task::Task;
 use crate::task::context::{self, Role};
+use crate::task::{Footprint, Task};
 
 /// As `submit`, for a closure with no handle and no option.
 #[inline(always)]
@@ -25,7 +25,10 @@ pub(crate) fn execute(workload: &Arc<WorkloadRef>, mut task: Task) -> Result<(),
     let pool = workload.pool();
     // Inlined, this writes the closure straight into the inbox.
     if !workload.adds_extras() && !pool.setup.work_stealing {
-        let Some(vacancy) = pool.inboxes.reserve(workload.key(), None) else {
+        let Some(vacancy) = pool
+            .inboxes
+            .reserve(workload.key(), &Footprint::PLAIN, None)
+        else {
             return submit(workload, task, None);
         };
         if vacancy.fill(task) {
@@ -74,7 +77,7 @@ pub(crate) async fn submit_async(
 #[inline(always)]
 fn push_leased(workload: &WorkloadRef, task: Task) -> Option<Task> {
     let (pool, key, deadline) = (workload.pool(), workload.key(), task.deadline());
-    if !task.options().is_ordinary() || deadline.is_some() && task.is_unevictable() {
+    if !task.options().footprint().is_ordinary() || deadline.is_some() && task.is_unevictable() {
         return Some(task);
     }
     let may_be_local =
@@ -82,7 +85,10 @@ fn push_leased(workload: &WorkloadRef, task: Task) -> Option<Task> {
     if may_be_local && context::role_in(pool.id()) == Some(Role::Worker) {
         return push_local(pool, task);
     }
-    let Some(vacancy) = pool.inboxes.reserve(key, deadline) else {
+    let Some(vacancy) = pool
+        .inboxes
+        .reserve(key, task.options().footprint(), deadline)
+    else {
         return Some(task);
     };
     if vacancy.fill(task) {
@@ -115,7 +121,7 @@ fn offer(
     if let Err(error) = check(&mut pool, key, &task) {
         return Verdict::Done(refuse(pool, workload, task, error));
     }
-    if !pool.find_room(key) {
+    if !pool.find_room(key, Applicant::of(task.options())) {
         return reject(pool, workload, task, policy, entry);
     }
     Verdict::Done(enqueue(pool, workload, task, entry))
@@ -141,7 +147,8 @@ pub(crate) fn submit_unevictable(
     match check(&mut pool, key, &task) {
         Err(SubmitError::ShutDown) if is_draining && context::is_inside(id) => {}
         Err(error) => return refuse(pool, workload, task, error),
-        Ok(()) if pool.find_room(key) || context::is_thread_of(id) => {}
+        Ok(())
+            if pool.find_room(key, Applicant::of(task.options())) || context::is_thread_of(id) => {}
         Ok(()) => {
             drop(pool);
             let expiry = task.deadline();

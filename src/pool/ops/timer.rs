@@ -14,7 +14,7 @@ use crate::error::TaskError;
 use crate::pool::Pool;
 use crate::pool::lifecycle::Phase;
 use crate::pool::timer::{Alarm, Chore};
-use crate::pool::workload::Key;
+use crate::pool::workload::{Applicant, Key};
 use crate::sync::{Instant, park_until, thread};
 use crate::task::context::Role;
 use crate::unwind;
@@ -56,7 +56,7 @@ fn ring(mut pool: Locked<'_>, alarm: Alarm) {
         Alarm::Due(key, task) => {
             task.options().take_alarm();
             pool.scheduler.recall(key);
-            pool.find_room(key);
+            pool.find_room(key, Applicant::of(task.options()));
             pool.update(key, |workload, _| workload.line_up(&task));
         }
         // Whoever has claimed the task is about to remove this alarm, and its workload may go then.

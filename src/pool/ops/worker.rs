@@ -221,15 +221,10 @@ impl Worker {
         pool.roster.retire();
         pool.scheduler.recall_all();
         context::set_deque(None);
-        let left = self
-            .deque
-            .take()
-            .map(|deque| pool.scheduler.drain_deques(Some(&deque)));
-        pool.update(DEFAULT, |workload, _| {
-            left.into_iter()
-                .flatten()
-                .for_each(|task| workload.adopt(task));
-        });
+        if let Some(deque) = self.deque.take() {
+            pool.scheduler.empty_deques(Some(&deque));
+        }
+        pool.scheduler.workloads_mut().touch(DEFAULT);
         Step::Retire
     }
 }

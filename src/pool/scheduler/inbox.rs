@@ -30,7 +30,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::pool::workload::{KEPT_CAPACITY, Key, push_back};
 use crate::sync::{AtomicUsize, CachePadded, Deadline, Mutex, MutexGuard};
-use crate::task::Task;
+use crate::task::{Footprint, Task};
 
 /// How many workloads can have a lease at once. Those whose keys collide take turns.
 pub(super) const INBOXES: usize = 8;
@@ -51,13 +51,34 @@ pub(in crate::pool) struct Inboxes {
 #[derive(Default)]
 struct Inbox {
     key: Key,
-    /// How many more tasks it may accept.
-    places: usize,
-    /// The timer reviews the workload by then, so a later deadline needs nothing more.
-    reviewed_by: Deadline,
+    terms: Terms,
     /// Some task has to be looked at when it is queued.
     mixed: bool,
     tasks: VecDeque<Task>,
+}
+
+/// What a lease still accepts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Terms {
+    pub(super) places: usize,
+    /// The timer reviews the workload by then, so a later deadline needs nothing more.
+    pub(super) reviewed_by: Deadline,
+    /// `None` if it takes no task with a tenant or an order key. Otherwise, how many of its last
+    /// places a tenant's task cannot be sure to be entitled to.
+    pub(super) beyond_tenants: Option<usize>,
+}
+
+impl Terms {
+    #[inline]
+    fn cover(&self, task: &Footprint, deadline: Deadline) -> bool {
+        let floor = match self.beyond_tenants {
+            None if task.is_tagged() => return false,
+            Some(places) if task.tenant.is_some() => places,
+            _ => 0,
+        };
+        let is_watched = |at| self.reviewed_by.is_some_and(|review| review <= at);
+        self.places > floor && deadline.is_none_or(is_watched)
+    }
 }
 
 /// A place in a locked inbox.
@@ -90,14 +111,18 @@ impl Inboxes {
     ///
     /// The task comes in a second step, so that its submitter can build it where it is to lie.
     #[inline]
-    pub(in crate::pool) fn reserve(&self, key: Key, deadline: Deadline) -> Option<Vacancy<'_>> {
+    pub(in crate::pool) fn reserve(
+        &self,
+        key: Key,
+        task: &Footprint,
+        deadline: Deadline,
+    ) -> Option<Vacancy<'_>> {
         let mut inbox = self.inboxes[key % INBOXES].lock();
-        let unwatched = |at| inbox.reviewed_by.is_none_or(|review| at < review);
-        if inbox.places == 0 || inbox.key != key || deadline.is_some_and(unwatched) {
+        if inbox.key != key || !inbox.terms.cover(task, deadline) {
             return None;
         }
-        inbox.places -= 1;
-        inbox.mixed |= deadline.is_some();
+        inbox.terms.places -= 1;
+        inbox.mixed |= deadline.is_some() || task.is_tagged();
         let doorbell = &self.doorbell;
         Some(Vacancy { inbox, doorbell })
     }
@@ -109,9 +134,9 @@ impl Inboxes {
     }
 
     /// The inbox must be empty, and have no lease.
-    pub(super) fn lease(&self, key: Key, places: usize, reviewed_by: Deadline) {
+    pub(super) fn lease(&self, key: Key, terms: Terms) {
         let mut inbox = self.inboxes[key % INBOXES].lock();
-        (inbox.key, inbox.places, inbox.reviewed_by) = (key, places, reviewed_by);
+        (inbox.key, inbox.terms) = (key, terms);
     }
 
     /// Swaps the inbox's tasks with the empty `buffer`.
@@ -127,7 +152,7 @@ impl Inboxes {
         Taken {
             plain: !mem::take(&mut inbox.mixed),
             returned: if recall {
-                mem::take(&mut inbox.places)
+                mem::take(&mut inbox.terms.places)
             } else {
                 0
             },
@@ -166,11 +191,17 @@ mod tests {
         let push = |key| {
             Some(
                 inboxes
-                    .reserve(key, None)?
+                    .reserve(key, &Footprint::PLAIN, None)?
                     .fill(Task::bare(|| (), Extras::default())),
             )
         };
-        inboxes.lease(1, 2, None);
+        inboxes.lease(
+            1,
+            Terms {
+                places: 2,
+                ..Terms::default()
+            },
+        );
         assert!(!inboxes.arm());
         assert_eq!(
             [1 + INBOXES, 1, 1, 1].map(push),

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::iter;
 use std::sync::Arc;
 
-use super::Workloads;
-use super::inbox::{INBOXES, Inboxes};
+use super::inbox::{INBOXES, Inboxes, Terms};
+use super::workloads::{Stream, Workloads};
 use crate::pool::workload::{KEPT_CAPACITY, Key};
 use crate::sync::Deadline;
 use crate::task::Task;
@@ -51,9 +51,22 @@ impl Leases {
     pub(super) fn grant(&mut self, all: &mut Workloads, key: Key, places: usize, review: Deadline) {
         self.take(all, key % INBOXES, true);
         self.holders[key % INBOXES] = Some(key);
-        all.set_streaming(key, true);
+        let workload = all.get(key);
+        let beyond_tenants =
+            (workload.is_tagged()).then(|| places.saturating_sub(workload.leasable_to_tenants()));
+        all.set_stream(
+            key,
+            Some(beyond_tenants.map_or(Stream::Untagged, |_| Stream::Tagged)),
+        );
         all.update(key, |workload, _| workload.lease(places));
-        self.inboxes.lease(key, places, review);
+        self.inboxes.lease(
+            key,
+            Terms {
+                places,
+                reviewed_by: review,
+                beyond_tenants,
+            },
+        );
     }
 
     /// Notes that the lease just granted holds only while that many threads are free.
@@ -84,7 +97,7 @@ impl Leases {
     #[inline(always)]
     pub(super) fn collect_needed(&mut self, all: &mut Workloads) {
         for slot in slots(self.inboxes.pending()) {
-            if self.holders[slot].is_some_and(|key| !all.get(key).has_backlog()) {
+            if self.holders[slot].is_some_and(|key| !all.has_backlog(key)) {
                 self.take(all, slot, false);
             }
         }
@@ -127,7 +140,7 @@ impl Leases {
         if recall {
             self.holders[slot] = None;
             self.on_threads = self.on_threads.filter(|it| it.0 != key);
-            all.set_streaming(key, false);
+            all.set_stream(key, None);
         }
     }
 

@@ -5,6 +5,8 @@ mod idle;
 mod inbox;
 mod leases;
 mod ready;
+mod reservations;
+mod shares;
 mod streak;
 mod workloads;
 
@@ -18,6 +20,7 @@ pub(super) use workloads::Workloads;
 
 use super::threads::sizing::Headroom;
 use super::workload::{DEFAULT, Key, Outbox};
+use crate::config::WorkloadConfig;
 use crate::priority::Priority;
 use crate::sync::Deadline;
 use crate::task::Task;
@@ -72,6 +75,24 @@ impl Scheduler {
         &mut self.workloads
     }
 
+    /// Gives a workload new settings. Returns the old ones, to drop with no lock held.
+    #[must_use]
+    pub(super) fn configure(
+        &mut self,
+        key: Key,
+        config: WorkloadConfig,
+        max_threads: usize,
+    ) -> WorkloadConfig {
+        self.recall_all();
+        self.workloads.admit_held_back();
+        let old = self.workloads.configure(key, config, max_threads);
+        if self.workloads.is_divided() {
+            // A task in a deque would start without asking shares and reservations.
+            self.empty_deques(None);
+        }
+        old
+    }
+
     /// Queues a task that has been marked as queued, in a place that was free or that of a `permit`.
     pub(super) fn push(&mut self, key: Key, task: Task, permit: bool, deque: Option<&Arc<Deque>>) {
         self.workloads.update(key, |workload, outbox| {
@@ -116,10 +137,10 @@ impl Scheduler {
                 Own => self.with_deques(|deques, outbox| deques.pop(own, outbox))?,
                 Stolen => self.with_deques(|deques, outbox| deques.steal(own, outbox))?,
             };
-            let weight = into.as_ref()?.options().weight();
+            let footprint = into.as_ref()?.options().footprint();
             self.workloads.update(DEFAULT, |workload, _| {
                 workload.add_local(-1);
-                workload.start(weight, false);
+                workload.start(footprint, false);
             });
             Some(DEFAULT)
         })
@@ -223,7 +244,9 @@ impl Scheduler {
             Headroom::None => 0,
         };
         let is_urgent = self.workloads.get(key).config().priority == Priority::High;
-        if places > 0 && !self.workloads.holds_back() && !(is_urgent && self.deques.is_some()) {
+        let reserves = self.workloads.get(key).config().reserved_threads > 0;
+        let must_be_seen = reserves || is_urgent && self.deques.is_some();
+        if places > 0 && !self.workloads.holds_back() && !must_be_seen {
             self.leases.grant(&mut self.workloads, key, places, review);
             if headroom == Headroom::Threads {
                 self.leases.count_on_threads(key, places);
@@ -235,7 +258,9 @@ impl Scheduler {
     pub(super) fn lease_deque(&mut self, deque: &Arc<Deque>, threads: usize) {
         let workload = self.workloads.get(DEFAULT);
         let (free, _) = workload.leasable();
-        let allowed = free > 0 && workload.config().priority == Priority::Normal;
+        let allowed = free > 0
+            && workload.config().priority == Priority::Normal
+            && !self.workloads.is_divided();
         if let Some(deques) = self.deques.as_mut().filter(|_| allowed) {
             let places = DEQUE_LEASE.min(free / (2 * threads));
             deques.lease(deque, places);
@@ -278,6 +303,14 @@ impl Scheduler {
     pub(super) fn collect(&mut self) {
         self.leases.collect_all(&mut self.workloads);
         self.recall_deques();
+    }
+
+    /// Moves the tasks of `only` that deque, or else of all, to the default workload's queue.
+    pub(super) fn empty_deques(&mut self, only: Option<&Arc<Deque>>) {
+        let tasks = self.drain_deques(only);
+        self.workloads.update(DEFAULT, |workload, outbox| {
+            (tasks.into_iter()).for_each(|task| workload.adopt(task, outbox));
+        });
     }
 
     /// Removes the tasks of `only` that deque or else of all. They still count as queued.

@@ -48,11 +48,11 @@ impl Ready {
         self.rings[level as usize].len() > 1
     }
 
-    /// The first of that level has had its turn.
+    /// A workload has started a task, which was its turn if it is the first of that level.
     #[inline]
-    pub(super) fn rotate(&mut self, level: Priority) {
+    pub(super) fn rotate(&mut self, key: Key, level: Priority) {
         let ring = &mut self.rings[level as usize];
-        if ring.len() > 1 {
+        if ring.len() > 1 && ring[0] == key {
             ring.rotate_left(1);
         }
     }
@@ -70,7 +70,7 @@ mod tests {
         }
         let turns = [(); 3].map(|()| {
             let (key, level) = ready.first(Priority::Low, |_, _| true).unwrap();
-            ready.rotate(level);
+            ready.rotate(key, level);
             key
         });
         assert_eq!(turns, [1, 2, 1]);

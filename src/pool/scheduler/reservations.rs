@@ -47,7 +47,14 @@ impl Reservations {
         let wanted = load.runnable.min(threads - used);
         let old = match threads {
             0 => self.each.remove(&key),
-            _ => self.each.insert(key, Reservation { threads, used, wanted }),
+            _ => self.each.insert(
+                key,
+                Reservation {
+                    threads,
+                    used,
+                    wanted,
+                },
+            ),
         };
         let old = old.unwrap_or_default();
         self.sum.threads = self.sum.threads + threads - old.threads;

@@ -12,7 +12,7 @@ use std::mem;
 use super::Workloads;
 use crate::pool::workload::Key;
 use crate::priority::Priority;
-use crate::task::{Task, Weight};
+use crate::task::Task;
 
 #[derive(Default)]
 pub(super) struct Streak {
@@ -30,11 +30,11 @@ impl Streak {
         self.of = workloads.lend_queue(&mut self.tasks);
     }
 
-    /// For a worker whose task of weight 1 has returned. Counts that and puts the next task `into` an
+    /// For a worker whose plain task has returned. Counts that and puts the next task `into` an
     /// empty slot, or else does neither.
     #[inline(always)]
     pub(super) fn advance(&mut self, key: Key, into: &mut Option<Task>) -> bool {
-        let takes = |next: &Task| next.options().weight() == Weight::ONE && next.claim_queued();
+        let takes = |next: &Task| next.options().footprint().is_plain() && next.claim_queued();
         let advances =
             self.of.is_some_and(|of| of.0 == key) && self.tasks.front().is_some_and(takes);
         if advances {

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use slab::Slab;
 
 use super::ready::Ready;
+use super::reservations::Reservations;
+use super::shares::Shares;
+use crate::config::WorkloadConfig;
 use crate::pool::telemetry::Telemetry;
 use crate::pool::workload::{Key, Load, Notice, Outbox, Pending, WorkloadState};
 use crate::priority::Priority;
@@ -17,8 +20,14 @@ use crate::task::Task;
 #[derive(Default)]
 pub(in crate::pool) struct Workloads {
     slots: Slab<Box<Slot>>,
-    total: Load,
+    sum: Load,
     ready: Ready,
+    /// Some workload sets shares or reserves threads. Otherwise the next three are not kept.
+    is_divided: bool,
+    shares: Shares,
+    reservations: Reservations,
+    /// The sum, as the reservations leave it.
+    allowed: Load,
     pending: Pending,
     /// What the workloads that are gone had counted.
     departed: Stats,
@@ -37,8 +46,15 @@ struct Slot {
     ready_at: Option<Priority>,
     /// It has a probe, and that has its latest figures.
     reported: bool,
-    /// It has an inbox's lease.
-    streaming: bool,
+    stream: Option<Stream>,
+}
+
+/// What an inbox's lease accepts for a workload.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stream {
+    Untagged,
+    /// Tasks with tenants and order keys too, which may go ahead of those that are queued.
+    Tagged,
 }
 
 impl Workloads {
@@ -48,7 +64,7 @@ impl Workloads {
             state,
             load: Load::default(),
             ready_at: None,
-            streaming: false,
+            stream: None,
         }))
     }
 
@@ -57,6 +73,9 @@ impl Workloads {
     pub(in crate::pool) fn remove(&mut self, key: Key) -> Option<WorkloadState> {
         self.slots.get(key).filter(|slot| slot.state.is_unused())?;
         let state = self.slots.remove(key).state;
+        self.shares.remove(key);
+        self.reservations.update(key, 0, &Load::default());
+        self.review_division();
         self.departed.add_tasks(&state.stats());
         if state.telemetry().has_probe() {
             let report = (Arc::clone(state.telemetry()), state.stats());
@@ -82,9 +101,61 @@ impl Workloads {
         self.slots[key].load
     }
 
+    /// What all workloads together ask of the threads.
     #[inline]
     pub(in crate::pool) fn total(&self) -> &Load {
-        &self.total
+        if self.is_divided {
+            &self.allowed
+        } else {
+            &self.sum
+        }
+    }
+
+    /// Whether shares or reservations have a say in every start of a task.
+    #[inline]
+    pub(in crate::pool) fn is_divided(&self) -> bool {
+        self.is_divided
+    }
+
+    /// Whether the reservations let a free thread run a task of this workload.
+    pub(in crate::pool) fn may_use_thread(&self, key: Key) -> bool {
+        self.reservations.allow(key, &self.sum)
+    }
+
+    /// Each workload that reserves threads, and how many.
+    pub(in crate::pool) fn reservations(&self) -> impl Iterator<Item = (Key, usize)> {
+        self.reservations.iter()
+    }
+
+    /// Returns the workload's old settings, to drop with no lock held.
+    #[must_use]
+    pub(super) fn configure(
+        &mut self,
+        key: Key,
+        config: WorkloadConfig,
+        max_threads: usize,
+    ) -> WorkloadConfig {
+        let had_shares = !self.shares.is_empty();
+        self.shares.set(key, config.shares);
+        self.reservations.set_max_threads(max_threads);
+        self.is_divided = true;
+        let old = self.update(key, |workload, outbox| {
+            let old = workload.configure(config, outbox);
+            workload.fit_to(max_threads);
+            old
+        });
+        if !had_shares && !self.shares.is_empty() {
+            self.keys().into_iter().for_each(|key| self.touch(key));
+        }
+        old
+    }
+
+    fn review_division(&mut self) {
+        self.is_divided = !self.shares.is_empty() || !self.reservations.is_empty();
+        self.allowed = match self.reservations.is_empty() {
+            true => self.sum,
+            false => self.reservations.apply_to(&self.sum),
+        };
     }
 
     /// The one way to change a workload.
@@ -95,7 +166,7 @@ impl Workloads {
         change: impl FnOnce(&mut WorkloadState, &mut Outbox<'_>) -> R,
     ) -> R {
         let slot = &mut *self.slots[key];
-        let mut outbox = Outbox::new(key, slot.streaming, &mut self.pending);
+        let mut outbox = Outbox::new(key, slot.stream.is_some(), &mut self.pending);
         let result = change(&mut slot.state, &mut outbox);
         self.settle(key);
         result
@@ -104,9 +175,9 @@ impl Workloads {
     #[inline(never)]
     fn settle(&mut self, key: Key) {
         let slot = &mut *self.slots[key];
-        let mut outbox = Outbox::new(key, slot.streaming, &mut self.pending);
+        let mut outbox = Outbox::new(key, slot.stream.is_some(), &mut self.pending);
         let load = slot.state.settle(&mut outbox);
-        self.total.replace(&slot.load, &load);
+        self.sum.replace(&slot.load, &load);
         slot.load = load;
         let ready_at = (load.runnable > 0).then(|| slot.state.top()).flatten();
         if mem::replace(&mut slot.ready_at, ready_at) != ready_at {
@@ -117,6 +188,24 @@ impl Workloads {
             self.changed.push(key);
             self.pending.notices.push(Notice::Changed);
         }
+        if self.is_divided {
+            self.settle_division(key);
+        }
+    }
+
+    #[cold]
+    fn settle_division(&mut self, key: Key) {
+        let Slot {
+            state,
+            load,
+            ready_at,
+            ..
+        } = &*self.slots[key];
+        (self.reservations).update(key, state.config().reserved_threads, load);
+        if !self.shares.is_empty() {
+            self.shares.update(key, *ready_at, state.threads_by_level());
+        }
+        self.review_division();
     }
 
     /// Notes a change to the figures that a workload reports but does not own.
@@ -124,8 +213,15 @@ impl Workloads {
         self.update(key, |_, _| ());
     }
 
-    pub(super) fn set_streaming(&mut self, key: Key, streaming: bool) {
-        self.slots[key].streaming = streaming;
+    pub(super) fn set_stream(&mut self, key: Key, stream: Option<Stream>) {
+        self.slots[key].stream = stream;
+    }
+
+    /// Whether every task in a workload's inbox has others ahead of it.
+    #[inline]
+    pub(super) fn has_backlog(&self, key: Key) -> bool {
+        let slot = &self.slots[key];
+        slot.stream != Some(Stream::Tagged) && slot.state.has_backlog()
     }
 
     /// The workload whose turn it is, among those that can start a task of at least `floor`.
@@ -133,18 +229,36 @@ impl Workloads {
     pub(super) fn first_ready(&mut self, floor: Priority) -> Option<(Key, Priority)> {
         let slots = &self.slots;
         let can_start = |key, level| slots.get(key).is_some_and(|it| it.ready_at == Some(level));
-        self.ready.first(floor, can_start)
+        let turn = self.ready.first(floor, can_start)?;
+        if self.is_divided {
+            self.overrule(turn)
+        } else {
+            Some(turn)
+        }
+    }
+
+    /// What reservations and shares make of a workload's turn.
+    #[cold]
+    fn overrule(&self, (key, level): (Key, Priority)) -> Option<(Key, Priority)> {
+        if let Some(claimant) = self.reservations.claimant() {
+            return Some((claimant, self.slots[claimant].ready_at?));
+        }
+        let key = self.shares.first(level).unwrap_or(key);
+        self.may_use_thread(key).then_some((key, level))
     }
 
     /// Claims and starts the next task of at least `floor`, and puts it `into` an empty slot.
     #[inline(always)]
     pub(super) fn start_next(&mut self, floor: Priority, into: &mut Option<Task>) -> Option<Key> {
         let (key, level) = self.first_ready(floor)?;
-        self.ready.rotate(level);
+        self.ready.rotate(key, level);
+        if self.is_divided {
+            self.shares.starting(key, level);
+        }
         self.update(
             key,
             #[inline(always)]
-            |workload, outbox| workload.start_next(level, into, outbox),
+            |workload, outbox| workload.start_next(level, false, into, outbox),
         );
         Some(key)
     }
@@ -152,12 +266,13 @@ impl Workloads {
     /// Swaps the queue whose turn it is into `tasks`, if every turn would be its own.
     #[inline]
     pub(super) fn lend_queue(&mut self, tasks: &mut VecDeque<Task>) -> Option<(Key, Priority)> {
-        if self.total.runnable < 2 {
+        if self.sum.runnable < 2 || self.is_divided {
             return None;
         }
         let (key, level) = self.first_ready(Priority::Low)?;
-        let is_lent =
-            !self.ready.is_contested(level) && self.slots[key].state.lend_queue(level, tasks);
+        let slot = &mut self.slots[key];
+        let is_alone = !self.ready.is_contested(level) && slot.stream != Some(Stream::Tagged);
+        let is_lent = is_alone && slot.state.lend_queue(level, tasks);
         is_lent.then_some((key, level))
     }
 
@@ -214,8 +329,7 @@ impl Workloads {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::WorkloadConfig;
-    use crate::task::{Extras, Outcome, Weight};
+    use crate::task::{Extras, Footprint, Outcome};
 
     fn add(workloads: &mut Workloads, limit: Option<usize>, tasks: usize) -> Key {
         let key = workloads.insert(WorkloadState::new(Telemetry::new(None, None)));
@@ -246,7 +360,7 @@ mod tests {
         assert_eq!(turns.collect::<Vec<_>>(), [serial, free, free]);
         assert_eq!((workloads.total().busy, workloads.total().runnable), (3, 0));
         workloads.update(serial, |it, _| {
-            it.finish(Weight::ONE, false, Outcome::Returned)
+            it.finish(&Footprint::PLAIN, false, Outcome::Returned)
         });
         assert_eq!(
             workloads.first_ready(Priority::Low),
@@ -263,7 +377,7 @@ mod tests {
                 && workloads.remove(key).is_none()
         );
         workloads.update(key, |it, _| {
-            it.finish(Weight::ONE, false, Outcome::Returned)
+            it.finish(&Footprint::PLAIN, false, Outcome::Returned)
         });
         assert!(workloads.remove(key).is_some());
         assert_eq!(workloads.stats().completed, 1);

@@ -93,7 +93,10 @@ impl Sizes {
             return pressing(total, false) > free;
         };
         // The other workloads' tasks may take the free threads first.
-        let (own, others) = (pressing(&after, urgent), total.runnable - before.runnable);
+        let (own, others) = (
+            pressing(&after, urgent),
+            total.runnable.saturating_sub(before.runnable),
+        );
         below_core || own > 0 && own + others > free
     }
 

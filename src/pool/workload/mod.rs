@@ -4,9 +4,12 @@ mod fifo;
 mod limit;
 mod line;
 mod load;
+mod occupancy;
 mod outbox;
 mod places;
 mod queue;
+mod tagged;
+mod tally;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -15,7 +18,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 pub(super) use fifo::{KEPT_CAPACITY, push_back};
-pub(super) use line::Ticket;
+pub(super) use line::{Applicant, Ticket};
 pub(super) use load::Load;
 pub(super) use outbox::{Key, Notice, Outbox, Pending};
 
@@ -25,11 +28,15 @@ use crate::policy::RejectionPolicy;
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::Instant;
-use crate::task::{Options, Outcome, Runnable, Task, Waited, Waiting, Weight};
+use crate::task::{
+    Footprint, Obstacle, Options, Outcome, Runnable, Tag, Task, Waited, Waiting, Weight,
+};
 use limit::Limit;
 use line::{Line, Served};
+use occupancy::Occupancy;
 use places::Places;
 use queue::Queue;
+use tally::Tally;
 
 /// The workload that every pool has.
 pub(super) const DEFAULT: Key = 0;
@@ -40,6 +47,10 @@ pub(super) struct WorkloadState {
     queue: Queue,
     limit: Limit,
     line: Line,
+    /// The threads that run tasks with a priority of their own.
+    occupancy: Occupancy,
+    /// Tasks that have a place and are on their way to the queue.
+    expected: Tally,
     /// The counters, and the gauge of scheduled tasks.
     counts: Stats,
     /// How many `WorkloadRef`s there are to it.
@@ -67,6 +78,8 @@ impl WorkloadState {
             queue: Queue::default(),
             limit: Limit::default(),
             line: Line::default(),
+            occupancy: Occupancy::default(),
+            expected: Tally::default(),
             counts: Stats::default(),
             refs: 0,
             config: WorkloadConfig::default(),
@@ -80,6 +93,9 @@ impl WorkloadState {
         if !self.line.is_empty() {
             self.serve_line(outbox);
         }
+        if self.is_tagged() {
+            self.queue.settle(self.threads(), outbox);
+        }
         if self.refs == 0 && self.is_unused() {
             outbox.unused();
         }
@@ -89,10 +105,12 @@ impl WorkloadState {
     #[cold]
     fn serve_line(&mut self, outbox: &mut Outbox<'_>) {
         while self.places.free() > 0 {
-            match self.line.serve(outbox) {
-                None => return,
-                Some(Served::Caller) => self.places.add_permits(1),
-                Some(Served::Due(task)) => self.admit_due(task, outbox),
+            let Some(ticket) = self.line.first(|applicant| self.has_room(applicant)) else {
+                break;
+            };
+            match self.line.serve(ticket, outbox) {
+                Served::Caller(applicant) => self.grant(applicant),
+                Served::Due(task) => self.admit_due(task, outbox),
             }
         }
         if let Some(at) = self.line.next_lapse().filter(|_| !self.line.is_empty()) {
@@ -106,11 +124,15 @@ impl WorkloadState {
         let new = usize::from(newcomer.is_some());
         let (queued, running) = (self.places.queued() + new, self.places.running());
         let mut runnable = queued;
+        if let Some(tagged) = self.queue.tagged() {
+            let blocks = newcomer.is_some_and(|it| tagged.would_block(it.footprint()));
+            runnable = queued.saturating_sub(tagged.blocked() + usize::from(blocks));
+        }
         if self.limit.applies() {
             // The queued tasks are taken to weigh what the first does.
             let first = self.queue.peek(outbox).map(Task::options).or(newcomer);
             let weight = first.map_or(Weight::ONE, Options::weight);
-            runnable = queued.min(self.limit.room_for(weight, running));
+            runnable = runnable.min(self.limit.room_for(weight, running));
         }
         let mut beyond = self.places.beyond_capacity();
         if newcomer.is_some() && self.places.queued() >= self.config.queue_capacity {
@@ -120,7 +142,7 @@ impl WorkloadState {
             tasks: queued + running,
             busy: self.places.threads(),
             runnable,
-            pressing: runnable.min(beyond.max(self.queue.len_at(Priority::High))),
+            pressing: runnable.min(beyond.max(self.queue.startable_at(Priority::High))),
         }
     }
 
@@ -143,13 +165,17 @@ impl WorkloadState {
         outbox: &mut Outbox<'_>,
     ) -> WorkloadConfig {
         self.limit.set(config.max_concurrency);
-        self.queue.set_priority(config.priority, outbox);
+        self.queue.configure(&config, outbox);
         mem::replace(&mut self.config, config)
     }
 
     #[must_use]
     pub(super) fn replace_policy(&mut self, policy: RejectionPolicy) -> RejectionPolicy {
         mem::replace(&mut self.config.rejection_policy, policy)
+    }
+
+    pub(super) fn end_reservation(&mut self) {
+        self.config.reserved_threads = 0;
     }
 
     pub(super) fn fit_to(&mut self, max_threads: usize) {
@@ -204,18 +230,48 @@ impl WorkloadState {
 
     // Places.
 
-    /// Whether a newcomer can take a place. The line is served first, so it has none to spare.
+    /// Whether a newcomer can take a place. The line is served first, so none in it could.
     #[inline]
-    pub(super) fn has_room(&self) -> bool {
-        self.places.free() > 0
+    pub(super) fn has_room(&self, applicant: Applicant) -> bool {
+        self.has_room_besides(0, applicant)
+    }
+
+    /// The same, if it first gave up so many permits.
+    #[inline]
+    pub(super) fn has_room_besides(&self, permits: usize, applicant: Applicant) -> bool {
+        self.places.free() + permits > self.held_against(applicant)
+    }
+
+    /// How many places must be free besides the one that it takes: as many as its tenant has queued.
+    fn held_against(&self, applicant: Applicant) -> usize {
+        applicant.tenant.map_or(0, |tenant| {
+            let queued = self.queue.tagged().map_or(0, |it| it.queued_by(tenant));
+            queued + self.expected.of(Some(tenant))
+        })
+    }
+
+    /// Whether a waiter in line may be about to get a place without any task having to move.
+    pub(super) fn may_have_room(&self) -> bool {
+        self.places.free() > 0 && self.line.is_empty() || self.places.permits() > 0
+    }
+
+    /// Sets a place aside as a permit's, and counts its task as queued until it is `redeem`ed.
+    pub(super) fn grant(&mut self, applicant: Applicant) {
+        self.places.add_permits(1);
+        self.expected.add(applicant.tenant);
+    }
+
+    pub(super) fn redeem(&mut self, applicant: Applicant) {
+        self.expected.remove(applicant.tenant);
+    }
+
+    fn revoke(&mut self, applicant: Applicant) {
+        self.places.add_permits(-1);
+        self.redeem(applicant);
     }
 
     pub(super) fn total_places(&self) -> usize {
         self.places.limit()
-    }
-
-    pub(super) fn permits(&self) -> usize {
-        self.places.permits()
     }
 
     pub(super) fn add_permits(&mut self, places: i64) {
@@ -224,7 +280,18 @@ impl WorkloadState {
 
     /// How many places a lease could have, and how many of those are slots of the queue.
     pub(super) fn leasable(&self) -> (usize, usize) {
-        (self.places.surely_free(), self.places.free_slots())
+        match self.line.is_empty() {
+            true => (self.places.surely_free(), self.places.free_slots()),
+            false => (0, 0),
+        }
+    }
+
+    /// How many newcomers in a row are sure to find a place, whatever their tenants. Each takes a
+    /// free place and adds a queued task, so it narrows the gap between the two by two.
+    pub(super) fn leasable_to_tenants(&self) -> usize {
+        let queued = self.queue.tagged().map_or(0, |it| it.most_queued());
+        let most = queued + self.expected.named_total();
+        self.places.surely_free().saturating_sub(most).div_ceil(2)
     }
 
     pub(super) fn lease(&mut self, places: usize) {
@@ -244,7 +311,7 @@ impl WorkloadState {
         if !plain {
             (tasks.drain(..)).for_each(|task| self.queue.push(task, outbox));
         } else if !tasks.is_empty() {
-            self.queue.append(tasks);
+            self.queue.append(tasks, outbox);
         }
     }
 
@@ -266,23 +333,24 @@ impl WorkloadState {
     #[must_use]
     pub(super) fn wait(
         &mut self,
-        ticket: Ticket,
+        waiter: (Ticket, Applicant),
         waker: Waker,
         patience: Option<Duration>,
     ) -> Option<Waker> {
-        self.line.wait(ticket, waker, patience)
+        self.line.wait(waiter, waker, patience)
     }
 
-    /// Whether the ticket has been granted a place, which then counts as a permit.
+    /// Whether the ticket has been granted a place, as by `grant`.
     pub(super) fn collect(&mut self, ticket: Ticket) -> bool {
-        self.line.collect(ticket)
+        self.line.collect(ticket).is_some()
     }
 
     /// Gives up a position in line, and any place that it has been granted.
     #[must_use]
     pub(super) fn leave(&mut self, ticket: Ticket) -> Option<Waker> {
-        let granted = self.line.collect(ticket);
-        self.places.add_permits(-i64::from(granted));
+        if let Some(applicant) = self.line.collect(ticket) {
+            self.revoke(applicant);
+        }
         self.line.leave(ticket)
     }
 
@@ -290,7 +358,9 @@ impl WorkloadState {
     pub(super) fn lapse_grants(&mut self, outbox: &mut Outbox<'_>) {
         if self.line.next_lapse().is_some() {
             let lapsed = self.line.lapse(Instant::now(), outbox);
-            self.places.add_permits(-(lapsed as i64));
+            lapsed
+                .into_iter()
+                .for_each(|applicant| self.revoke(applicant));
         }
     }
 
@@ -349,20 +419,38 @@ impl WorkloadState {
     /// Whether a task that it is yet to receive would have others ahead of it.
     #[inline]
     pub(super) fn has_backlog(&self) -> bool {
-        self.queue.len_at(self.config.priority) > 0
+        !self.is_tagged() && self.queue.startable_at(self.config.priority) > 0
+    }
+
+    /// Whether it has tasks with a tenant or an order key.
+    #[inline]
+    pub(super) fn is_tagged(&self) -> bool {
+        self.queue.tagged().is_some()
+    }
+
+    fn threads(&self) -> Occupancy {
+        self.occupancy.filled_to(self.places.threads())
+    }
+
+    /// How many workers run its tasks of each priority.
+    pub(super) fn threads_by_level(&self) -> [usize; 3] {
+        self.threads().by_level(self.config.priority)
     }
 
     /// Queues a task that has been marked as queued.
     #[inline]
     pub(super) fn push(&mut self, task: Task, outbox: &mut Outbox<'_>) {
         self.places.add_queued(1);
-        if let Some(task) = outbox.hold_back(task) {
-            self.queue.push(task, outbox);
+        let tenant = task.options().footprint().tenant;
+        match outbox.hold_back(task) {
+            Some(task) => self.queue.push(task, outbox),
+            None => self.expected.add(tenant),
         }
     }
 
     /// Lets a task that was held back into the queue.
     pub(super) fn admit(&mut self, task: Task, outbox: &mut Outbox<'_>) {
+        self.expected.remove(task.options().footprint().tenant);
         self.queue.push(task, outbox);
     }
 
@@ -371,28 +459,29 @@ impl WorkloadState {
         self.places.add_local(tasks);
     }
 
-    /// Moves a task here from a retired thread's deque.
-    pub(super) fn adopt(&mut self, task: Task) {
+    /// Moves a task here from a deque.
+    pub(super) fn adopt(&mut self, task: Task, outbox: &mut Outbox<'_>) {
         // Its state word is to say that it is no longer in a deque.
         let moved = task.mark_unqueued() && task.mark_queued(false);
         debug_assert!(moved);
         self.places.add_local(-1);
         self.places.add_queued(1);
-        self.queue.adopt(task);
+        self.queue.adopt(task, outbox);
     }
 
-    /// Claims and starts the oldest task of a level. Its load must say that one is runnable.
+    /// Claims and starts the next task of a level, whatever the workload's limit says.
     #[inline(always)]
     pub(super) fn start_next(
         &mut self,
         level: Priority,
+        nested: bool,
         into: &mut Option<Task>,
         outbox: &mut Outbox<'_>,
     ) {
-        self.queue.pop_into(level, into, outbox);
+        self.queue.pop(level, into, outbox);
         if let Some(task) = into {
             self.places.add_queued(-1);
-            self.start(task.options().weight(), false);
+            self.start(task.options().footprint(), nested);
         }
     }
 
@@ -414,27 +503,36 @@ impl WorkloadState {
         self.counts.completed += turnover as u64;
     }
 
-    /// Claims the next task, whatever the limit says. Its place counts as a permit's afterwards.
-    pub(super) fn pop(&mut self, outbox: &mut Outbox<'_>) -> Option<Task> {
-        let task = self.queue.pop(self.top()?, outbox)?;
-        self.places.add_permits(1);
-        self.places.add_queued(-1);
-        Some(task)
-    }
-
-    /// Counts a claimed task as running.
+    /// Counts a claimed task as running. If it is still to be counted out of the queue, that must
+    /// come second, or its key's turn would pass on.
     #[inline]
-    pub(super) fn start(&mut self, weight: Weight, nested: bool) {
-        self.limit.start(weight);
+    pub(super) fn start(&mut self, task: &Footprint, nested: bool) {
         self.places.add_running(1, nested);
+        if !task.is_plain() {
+            self.limit.start(task.weight);
+            if task.priority.is_some() && !nested {
+                *self.occupancy.count_mut(task.priority) += 1;
+            }
+            if let Some(tagged) = self.queue.tagged_mut() {
+                tagged.start(task, nested);
+            }
+        }
     }
 
     /// Gives back the place of a task that was started.
     #[inline]
-    pub(super) fn finish(&mut self, weight: Weight, nested: bool, outcome: Outcome) {
-        self.limit.finish(weight);
+    pub(super) fn finish(&mut self, task: &Footprint, nested: bool, outcome: Outcome) {
         self.places.add_running(-1, nested);
         self.count(outcome);
+        if !task.is_plain() {
+            self.limit.finish(task.weight);
+            if task.priority.is_some() && !nested {
+                *self.occupancy.count_mut(task.priority) -= 1;
+            }
+            if let Some(tagged) = self.queue.tagged_mut() {
+                tagged.finish(task, nested);
+            }
+        }
     }
 
     /// Counts out a task that has been taken from where it waited, and may be queued `again`.
@@ -455,9 +553,9 @@ impl WorkloadState {
         }
     }
 
-    /// Claims the oldest task of the lowest level, up to `ceiling`. Its place is free afterwards.
-    pub(super) fn evict(&mut self, ceiling: Priority, outbox: &mut Outbox<'_>) -> Option<Task> {
-        let task = self.queue.evict(ceiling, outbox)?;
+    /// Claims the task that a newcomer may replace. Its place is free afterwards.
+    pub(super) fn evict(&mut self, newcomer: &Options, outbox: &mut Outbox<'_>) -> Option<Task> {
+        let task = self.queue.evict(newcomer, outbox)?;
         self.places.add_queued(-1);
         Some(task)
     }
@@ -488,19 +586,52 @@ impl WorkloadState {
         self.queue.trim();
     }
 
-    // The limit.
+    // Limits and order keys.
 
     pub(super) fn expect_exclusive(&mut self) {
         self.limit.expect_exclusive();
     }
 
-    /// Whether a task that ran outside the pool could break a promise to the others.
-    pub(super) fn is_limited(&self) -> bool {
-        self.limit.applies()
+    /// Whether running a task outside the pool could break a promise to the others.
+    pub(super) fn is_limited(&self, task: &Footprint) -> bool {
+        let has_limit = task
+            .tenant
+            .and(self.config.max_concurrency_per_tenant)
+            .is_some();
+        self.limit.applies() || has_limit || task.order.is_some()
     }
 
-    pub(super) fn admits(&self, weight: Weight) -> bool {
-        self.limit.room_for(weight, self.places.running()) > 0
+    /// The limit that keeps a task from starting now, if one does.
+    pub(super) fn limit_against(&self, task: &Footprint) -> Option<Obstacle> {
+        let per_tenant = task.tenant.zip(self.config.max_concurrency_per_tenant);
+        if let Some(((tenant, limit), tagged)) = per_tenant.zip(self.queue.tagged()) {
+            let running = tagged.running_for(tenant);
+            if running >= limit {
+                return Some(Obstacle::Limit {
+                    tenant: Some(tenant),
+                    running,
+                    limit: Some(limit),
+                    weight: Weight::ONE,
+                });
+            }
+        }
+        let running = self.places.running();
+        (self.limit.room_for(task.weight, running) == 0).then_some(Obstacle::Limit {
+            tenant: None,
+            running,
+            limit: self.config.max_concurrency,
+            weight: task.weight,
+        })
+    }
+
+    /// The queued task that has the turn of an order key. `None` if one that has started has it.
+    pub(super) fn next_of(&self, key: Tag) -> Option<&Task> {
+        self.queue.tagged()?.next_of(key)
+    }
+
+    /// The same, as a task that the caller can claim.
+    pub(super) fn share_next_of(&mut self, key: Tag) -> Option<Arc<dyn Runnable>> {
+        self.queue.tagged_mut()?.share_next_of(key)
     }
 
     /// Whether starting `task` now would break the order of a serial lane.

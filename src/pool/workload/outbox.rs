@@ -37,6 +37,7 @@ pub(in crate::pool) struct Outbox<'a> {
     key: Key,
     expects_more: bool,
     pending: &'a mut Pending,
+    now: Option<Instant>,
 }
 
 impl<'a> Outbox<'a> {
@@ -46,7 +47,13 @@ impl<'a> Outbox<'a> {
             key,
             expects_more,
             pending,
+            now: None,
         }
+    }
+
+    /// The time of this change. The clock is read at most once.
+    pub(super) fn now(&mut self) -> Instant {
+        *self.now.get_or_insert_with(Instant::now)
     }
 
     /// Whether tasks are streaming in, so that buffers are worth keeping.

@@ -146,7 +146,12 @@ impl Queue {
 
     /// Claims the next task of a level, which is to start, and puts it `into` an empty slot.
     #[inline(always)]
-    pub(super) fn pop(&mut self, level: Priority, into: &mut Option<Task>, outbox: &mut Outbox<'_>) {
+    pub(super) fn pop(
+        &mut self,
+        level: Priority,
+        into: &mut Option<Task>,
+        outbox: &mut Outbox<'_>,
+    ) {
         match &mut self.tagged {
             None => self.levels[level as usize].pop(into, outbox),
             Some(tagged) => *into = tagged.pop(level),

@@ -1,7 +1,7 @@
 //! Finding a deadlock among blocked threads, and the mildest way out of it.
 //!
-//! A blocked thread holds *resources*: the tasks on its stack, their share of their batches and
-//! workloads, and itself as a thread of its pools. It can go on when any holder of what it needs
+//! A blocked thread holds *resources*: the tasks on its stack, their share of their batches,
+//! workloads and tenants, their order keys, and itself as a thread of its pools. It can go on when any holder of what it needs
 //! moves. So it is *stuck* if all those holders are stuck too. The stuck threads are found by
 //! supposing that all are, and clearing those that have a holder outside the set.
 //!
@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
 
 use crate::task::holdings::{Holdings, Resource, WorkloadId};
-use crate::task::{Obstacle, Weight};
+use crate::task::{Obstacle, Tag, Weight};
 
 /// After this many overdrafts in a row, a thread is taken for a producer that would never stop.
 const FEW_OVERDRAFTS: usize = 32;
@@ -29,7 +29,7 @@ pub(super) struct Need(pub(super) Resource, pub(super) usize);
 pub(super) enum Offer {
     Nothing,
     Overdraw { in_a_row: usize },
-    Start { weight: Weight, driven: bool },
+    Start { driven: bool },
 }
 
 pub(super) struct Blocked<'a> {
@@ -57,7 +57,7 @@ pub(super) enum Cure {
         aside: bool,
     },
     Overdraw,
-    /// End the awaited task, which does not fit its limit beside those that wait for it.
+    /// End the awaited task, which those that wait for it keep from its limit or from its turn.
     Fail,
 }
 
@@ -83,11 +83,26 @@ impl Blocked<'_> {
         let unstarted = self.obstacle.and_then(|obstacle| match obstacle {
             Obstacle::None => None,
             Obstacle::Threads { busy } => Some(Need(Resource::Threads(self.workload.pool), busy)),
-            Obstacle::Places { running } | Obstacle::Limit { running, .. } => {
-                Some(Need(Resource::Workload(self.workload), running))
-            }
+            Obstacle::Places { running } => Some(Need(self.limit_of(None), running)),
+            Obstacle::Limit {
+                tenant, running, ..
+            } => Some(Need(self.limit_of(tenant), running)),
+            Obstacle::Turn(key) => Some(Need(Resource::Turn(self.workload, key), 1)),
         });
         self.started.into_iter().chain(unstarted)
+    }
+
+    fn limit_of(&self, tenant: Option<Tag>) -> Resource {
+        tenant.map_or(Resource::Workload(self.workload), |it| {
+            Resource::Tenant(self.workload, it)
+        })
+    }
+
+    /// Whether it cannot go on before a task on the stack of `holder` ends.
+    fn depends_on(&self, holder: &Self) -> bool {
+        let is_one_task = |need: &Need| matches!(need.0, Resource::Turn(..));
+        let turn = self.needs().filter(is_one_task);
+        (self.started.into_iter().chain(turn)).any(|need| holder.holds(need.0))
     }
 }
 
@@ -176,7 +191,7 @@ fn take_reachable(
 
 fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm, usize, Cure)> {
     let Blocked { workload, .. } = threads[waiter];
-    let (weight, driven) = match threads[waiter].offer {
+    let driven = match threads[waiter].offer {
         Offer::Nothing => return None,
         Offer::Overdraw { in_a_row } => {
             let harm = match in_a_row < FEW_OVERDRAFTS {
@@ -185,12 +200,23 @@ fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm
             };
             return Some((harm, waiter, Cure::Overdraw));
         }
-        Offer::Start { weight, driven } => (weight, driven),
+        Offer::Start { driven } => driven,
     };
     let chain = dependents(threads, stuck, waiter);
     let mut least_harm = Harm::OutOfTurn;
-    if let Some(Obstacle::Limit { limit, .. }) = threads[waiter].obstacle {
-        let held = |&i: &usize| threads[i].holdings.of(Resource::Workload(workload));
+    if let Some(Obstacle::Turn(key)) = threads[waiter].obstacle {
+        // Nothing passes an order key. If its holder waits for this thread, the tasks wait in a cycle.
+        let is_cycle = (chain.iter()).any(|&i| threads[i].holds(Resource::Turn(workload, key)));
+        return is_cycle.then_some((Harm::Failure, waiter, Cure::Fail));
+    }
+    if let Some(Obstacle::Limit {
+        tenant,
+        limit,
+        weight,
+        ..
+    }) = threads[waiter].obstacle
+    {
+        let held = |&i: &usize| threads[i].holdings.of(threads[waiter].limit_of(tenant));
         let held: Vec<Weight> = chain.iter().flat_map(held).copied().collect();
         if !fits(weight, &held, limit) {
             return Some((Harm::Failure, waiter, Cure::Fail));
@@ -218,7 +244,7 @@ fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm
 /// `waiter`, and then the stuck threads that wait for a task on its stack, directly or not.
 fn dependents(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Vec<usize> {
     take_reachable(waiter, &mut stuck.to_vec(), |holder, i| {
-        (threads[i].started).is_some_and(|need| threads[holder].holds(need.0))
+        threads[i].depends_on(&threads[holder])
     })
 }
 
@@ -270,10 +296,7 @@ mod tests {
             workload: workload(target),
             started: None,
             obstacle: Some(obstacle),
-            offer: Offer::Start {
-                weight: Weight::ONE,
-                driven: false,
-            },
+            offer: Offer::Start { driven: false },
             timed: false,
             any_will_do: false,
             ends_anyway: false,
@@ -293,6 +316,8 @@ mod tests {
 
     fn full(limit: usize) -> Obstacle {
         Obstacle::Limit {
+            tenant: None,
+            weight: Weight::ONE,
             running: limit,
             limit: Some(limit),
         }

@@ -209,8 +209,7 @@ impl Parked {
             (Awaited::Place, _) => Offer::Overdraw {
                 in_a_row: self.overdrafts,
             },
-            (_, Some(task)) if *runs != Runs::Never => Offer::Start {
-                weight: task.options().weight(),
+            (_, Some(_)) if *runs != Runs::Never => Offer::Start {
                 driven: host.is_driven(),
             },
             _ => Offer::Nothing,

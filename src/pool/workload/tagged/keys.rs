@@ -94,7 +94,10 @@ mod tests {
     #[test]
     fn the_turn_passes_however_a_task_leaves_and_an_unused_key_is_forgotten() {
         let (mut keys, key) = (Keys::default(), Tag::of("doc"));
-        assert_eq!([0, 1, 2, 3].map(|it| keys.push(key, it)), [true, false, false, false]);
+        assert_eq!(
+            [0, 1, 2, 3].map(|it| keys.push(key, it)),
+            [true, false, false, false]
+        );
         assert!(keys.push(Tag::of("other"), 4));
         keys.take(key);
         assert_eq!((keys.remove(key, 0), keys.remove(key, 1)), (None, None));

@@ -8,6 +8,8 @@ mod list;
 mod ranking;
 mod tenants;
 
+use std::sync::Arc;
+
 use slab::Slab;
 
 use super::occupancy::Occupancy;
@@ -55,7 +57,10 @@ impl Tagged {
         let mut tasks = Vec::new();
         if self.entries.iter().any(moves) {
             for index in self.in_order() {
-                tasks.push((self.entries[index].position.is_evictable(), self.remove(index)));
+                tasks.push((
+                    self.entries[index].position.is_evictable(),
+                    self.remove(index),
+                ));
             }
         }
         self.tenants.configure(priority, limit);
@@ -137,12 +142,12 @@ impl Tagged {
         self.entries.insert(Entry { task, position });
     }
 
-    /// Makes the queued task that has a key's turn one that others can claim.
-    pub(super) fn share_next_of(&mut self, key: Tag) {
-        if let Some(index) = self.keys.next(key) {
-            let cell = self.entries[index].task.share_queued();
-            self.shared.insert(Id::of(&**cell), index);
-        }
+    /// The same, as a task that the caller can claim.
+    pub(super) fn share_next_of(&mut self, key: Tag) -> Option<Arc<dyn Runnable>> {
+        let index = self.keys.next(key)?;
+        let cell = self.entries[index].task.share_queued();
+        self.shared.insert(Id::of(&**cell), index);
+        Some(Arc::clone(cell))
     }
 
     fn next(&mut self, level: Priority) -> Option<usize> {

@@ -88,7 +88,10 @@ mod tests {
             let mut expected: Vec<_> = counts.into_iter().filter(|&it| it > 0).collect();
             expected.sort_by(|a, b| b.cmp(a));
             assert!((ranking.order().iter().map(|&id| counts[id])).eq(expected.iter().copied()));
-            assert_eq!(ranking.largest_count(), expected.first().copied().unwrap_or(0));
+            assert_eq!(
+                ranking.largest_count(),
+                expected.first().copied().unwrap_or(0)
+            );
         }
     }
 }

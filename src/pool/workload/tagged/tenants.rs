@@ -146,7 +146,12 @@ impl Tenants {
     }
 
     fn find_or_add(&mut self, tag: Option<Tag>) -> usize {
-        let add = || self.all.insert(Tenant { tag, ..Tenant::default() });
+        let add = || {
+            self.all.insert(Tenant {
+                tag,
+                ..Tenant::default()
+            })
+        };
         tag.map_or(UNNAMED, |tag| *self.named.entry(tag).or_insert_with(add))
     }
 
@@ -205,10 +210,14 @@ impl Tenants {
     }
 
     pub(super) fn push(&mut self, task: Arrival) -> Position {
-        let (tenant, level) = (self.find_or_add(task.tenant), task.priority.unwrap_or(self.priority));
+        let (tenant, level) = (
+            self.find_or_add(task.tenant),
+            task.priority.unwrap_or(self.priority),
+        );
         let tasks = &mut self.all[tenant].levels[level as usize];
         if task.evictable {
-            self.evictable_links.push_back(&mut tasks.evictable, task.index);
+            self.evictable_links
+                .push_back(&mut tasks.evictable, task.index);
         }
         if task.ready {
             self.ready_links.push_back(&mut tasks.arrived, task.index);
@@ -222,7 +231,11 @@ impl Tenants {
             tenant,
             level,
             evictable: task.evictable,
-            status: if task.ready { Status::Arrived } else { Status::Blocked },
+            status: if task.ready {
+                Status::Arrived
+            } else {
+                Status::Blocked
+            },
         }
     }
 
@@ -238,7 +251,8 @@ impl Tenants {
     pub(super) fn remove(&mut self, position: Position) {
         let tasks = &mut self.all[position.tenant].levels[position.level as usize];
         if position.evictable {
-            self.evictable_links.remove(&mut tasks.evictable, position.index);
+            self.evictable_links
+                .remove(&mut tasks.evictable, position.index);
         }
         match position.status {
             Status::Arrived => self.ready_links.remove(&mut tasks.arrived, position.index),
@@ -252,7 +266,13 @@ impl Tenants {
 
     /// Counts a task in or out of those that run. A `nested` one is not charged for its time, since
     /// the task that waits for it is.
-    pub(super) fn add_running(&mut self, tag: Tag, priority: Option<Priority>, nested: bool, tasks: isize) {
+    pub(super) fn add_running(
+        &mut self,
+        tag: Tag,
+        priority: Option<Priority>,
+        nested: bool,
+        tasks: isize,
+    ) {
         let id = self.find_or_add(Some(tag));
         let (tenant, threads) = (&mut self.all[id], if nested { 0 } else { tasks });
         tenant.running = tenant.running.wrapping_add_signed(tasks);
@@ -272,13 +292,18 @@ impl Tenants {
         }
         // In order of arrival, which breaks ties between new tenants.
         let mut changed = std::mem::take(&mut self.changed);
-        changed.drain(..).for_each(|id| self.settle_tenant(id, outbox));
+        changed
+            .drain(..)
+            .for_each(|id| self.settle_tenant(id, outbox));
         self.changed = changed;
     }
 
     fn settle_tenant(&mut self, id: usize, outbox: &mut Outbox<'_>) {
         let tenant = &mut self.all[id];
-        let (mut room, threads) = (tenant.room(self.limit), tenant.threads.by_level(self.priority));
+        let (mut room, threads) = (
+            tenant.room(self.limit),
+            tenant.threads.by_level(self.priority),
+        );
         for (level, tasks) in tenant.levels.iter_mut().enumerate().rev() {
             let startable = tasks.ready.min(room);
             room -= startable;
