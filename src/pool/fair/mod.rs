@@ -86,7 +86,9 @@ impl Account {
     }
 
     fn key(&self) -> i128 {
-        self.service + self.demand.running as i128 * self.per_task()
+        // Tasks that have outlasted the estimate are taken to go on for as long again.
+        let estimated = self.demand.running as i128 * self.per_task();
+        self.service + estimated.max(self.cost(self.used))
     }
 
     fn most_debt(&self) -> i128 {
@@ -204,7 +206,7 @@ impl Fair {
         // Its debt goes with it. Virtual time takes a part of that, or a stream of new accounts would
         // hold it still and starve the old ones.
         if let Some(account) = self.take(id) {
-            let debt = (account.service - self.virtual_time).max(0);
+            let debt = (account.service - self.virtual_time).max(account.per_task());
             self.virtual_time += debt / (self.waiting.len() as i128 + 1);
         }
     }

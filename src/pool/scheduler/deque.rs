@@ -51,14 +51,15 @@ impl Deque {
     }
 
     /// Counts a task that has returned, if there is a lease to count it under. Given a slot, it also
-    /// starts the newest task and puts it there, unless that is a tombstone.
+    /// starts the newest task and puts it there, unless that is a tombstone or needs more than counting.
     #[inline]
     #[must_use]
     pub(in crate::pool) fn finish(&self, next: Option<&mut Option<Task>>) -> bool {
         let Inner { lease, tasks, .. } = &mut *self.0.lock();
         let Some(ledger) = lease else { return false };
         ledger.completed += 1;
-        if let Some(next) = next.filter(|_| tasks.back().is_some_and(Task::claim_queued)) {
+        let takes = |next: &Task| next.options().footprint().is_plain() && next.claim_queued();
+        if let Some(next) = next.filter(|_| tasks.back().is_some_and(takes)) {
             ledger.started += 1;
             *next = tasks.pop_back();
         }
