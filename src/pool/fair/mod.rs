@@ -150,11 +150,9 @@ impl Fair {
         self.refresh(now);
         if demand.waiting && !before.waiting {
             let (start, key) = (self.start_key(), account.key());
-            let debt = if account.is_new {
-                0
-            } else {
-                account.most_debt()
-            };
+            // Tasks that are still running are never forgiven.
+            let debt = account.most_debt() + 2 * account.cost(account.used);
+            let debt = if account.is_new { 0 } else { debt };
             account.service += key.clamp(start, start + debt) - key;
         }
         self.put(id, account);

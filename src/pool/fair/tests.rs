@@ -138,7 +138,13 @@ fn idle_time_earns_no_credit() {
 
 #[test]
 fn a_task_counts_while_it_is_still_running() {
-    let mut simulation = Simulation::new(4, &[flood(100, 3_600_000 * MS), flood(100, MS)]);
+    let stuck = Source {
+        queued: 2,
+        ..flood(100, 3_600_000 * MS)
+    };
+    let mut simulation = Simulation::new(4, &[stuck, flood(100, MS)]);
+    simulation.run(100 * MS);
+    simulation.edit(0, |it| it.queued = 1000);
     assert_near(&simulation.run(10_000 * MS), &[50.0, 50.0]);
 }
 
