@@ -171,6 +171,25 @@ impl Builder {
         self
     }
 
+    /// Sets [`Config::max_wait`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{thread, time::Duration};
+    /// let max_wait = Duration::from_millis(10);
+    /// let (pool, _driver) = ThreadPoolExecutor::builder().max_wait(max_wait).build_driven()?;
+    /// pool.execute(|| ())?;
+    /// thread::sleep(max_wait); // nobody calls the driver, so the queue is stuck
+    /// assert!(matches!(pool.execute(|| ()), Err(SubmitError::Full)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn max_wait(mut self, time: Duration) -> Self {
+        self.config.max_wait = time;
+        self
+    }
+
     /// Sets [`Config::growth`].
     ///
     /// # Examples

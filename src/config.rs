@@ -15,7 +15,7 @@ const THREAD_LIMIT: usize = 32_768;
 const MOST_SHARES: u32 = 10_000;
 const DEFAULT_CAPACITY: usize = 1024;
 
-/// A pool's sizes, with the queue capacity and policy of its default workload.
+/// A pool's sizes, with the queue's bounds and the policy of its default workload.
 ///
 /// # Examples
 ///
@@ -52,6 +52,14 @@ pub struct Config {
     /// How many tasks may wait beyond those that `max_threads` can run: 1,024 by default, 0 for
     /// direct hand-off and `usize::MAX` for no bound. It is not allocated up front.
     pub queue_capacity: usize,
+    /// A bound on the queue in time: a task that is expected to wait longer finds no place. The
+    /// default, `Duration::MAX`, is no bound.
+    ///
+    /// The estimate follows the recent pace of the tasks ahead, which are those of a higher priority
+    /// and those of the task's own priority and tenant. It rises while they are stuck. A task with
+    /// nothing queued ahead of it is never turned away for this, so zero means that nothing queues
+    /// behind another task. An accepted task stays accepted, and `queue_capacity` still holds.
+    pub max_wait: Duration,
     /// When threads above the core start.
     pub growth: Growth,
     /// What happens to a task that finds no free place.
@@ -77,6 +85,7 @@ impl Config {
             keep_alive: Duration::from_secs(60),
             core_timeout: false,
             queue_capacity: DEFAULT_CAPACITY,
+            max_wait: Duration::MAX,
             growth: Growth::default(),
             rejection_policy: RejectionPolicy::default(),
         }
@@ -106,7 +115,9 @@ impl Config {
         if self.core_timeout && self.keep_alive.is_zero() {
             return fail("keep_alive", "is zero while core_timeout is on, so no thread would be reused: raise it or turn core_timeout off".into());
         }
-        let never_full = self.queue_capacity == usize::MAX && self.growth == Growth::QueueFirst;
+        let never_full = self.queue_capacity == usize::MAX
+            && self.max_wait == Duration::MAX
+            && self.growth == Growth::QueueFirst;
         if never_full && max > core.max(1) {
             return fail(
                 "max_threads",
@@ -127,6 +138,7 @@ impl Config {
     pub(crate) fn apply_to(&self, workload: WorkloadConfig) -> WorkloadConfig {
         WorkloadConfig {
             queue_capacity: self.queue_capacity,
+            max_wait: self.max_wait,
             rejection_policy: self.rejection_policy.clone(),
             ..workload
         }
@@ -192,6 +204,8 @@ pub struct WorkloadConfig {
     pub max_concurrency: Option<usize>,
     /// How many tasks may wait beyond those that could run, as in [`Config::queue_capacity`].
     pub queue_capacity: usize,
+    /// A bound on the queue in time, as in [`Config::max_wait`].
+    pub max_wait: Duration,
     /// The priority of tasks that set none of their own.
     pub priority: Priority,
     /// What happens to a task that finds no free place.
@@ -215,6 +229,7 @@ impl Default for WorkloadConfig {
         Self {
             max_concurrency: None,
             queue_capacity: DEFAULT_CAPACITY,
+            max_wait: Duration::MAX,
             priority: Priority::default(),
             rejection_policy: RejectionPolicy::default(),
             shares: None,

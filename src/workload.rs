@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use crate::config::{WorkloadConfig, validate_name};
 use crate::error::{ConfigError, SubmitError};
@@ -364,6 +365,23 @@ impl WorkloadBuilder {
     /// ```
     pub fn priority(mut self, priority: Priority) -> Self {
         self.config.priority = priority;
+        self
+    }
+
+    /// Sets [`WorkloadConfig::max_wait`]. It starts as the pool's.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let pool = ThreadPoolExecutor::builder().max_wait(Duration::from_millis(50)).build()?;
+    /// let reports = pool.workload("reports").max_wait(Duration::MAX).build()?;
+    /// assert_ne!(reports.config().max_wait, pool.config().max_wait);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn max_wait(mut self, time: Duration) -> Self {
+        self.config.max_wait = time;
         self
     }
 

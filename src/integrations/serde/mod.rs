@@ -5,6 +5,8 @@
 mod reader;
 mod values;
 
+use std::time::Duration;
+
 use serde::ser::{self, SerializeStruct};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -23,6 +25,7 @@ const POOL_KEYS: &[&str] = &[
     "queue_capacity",
     "growth",
     "rejection_policy",
+    "max_wait",
 ];
 
 const WORKLOAD_KEYS: &[&str] = &[
@@ -30,6 +33,7 @@ const WORKLOAD_KEYS: &[&str] = &[
     "queue_capacity",
     "priority",
     "rejection_policy",
+    "max_wait",
     "shares",
     "reserved_threads",
     "max_concurrency_per_tenant",
@@ -48,6 +52,7 @@ impl<'de> Deserialize<'de> for Config {
                 "keep_alive" => config.keep_alive = values::time(key, text)?,
                 "core_timeout" => config.core_timeout = values::switch(key, text)?,
                 "queue_capacity" => config.queue_capacity = values::capacity(key, text)?,
+                "max_wait" => config.max_wait = values::time(key, text)?,
                 "growth" => config.growth = text.parse()?,
                 "rejection_policy" => config.rejection_policy = text.parse()?,
                 _ => unreachable!("{key} is in POOL_KEYS and has no arm"),
@@ -62,7 +67,9 @@ impl<'de> Deserialize<'de> for Config {
 
 impl Serialize for Config {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
-        let mut table = sink.serialize_struct("Config", POOL_KEYS.len())?;
+        let max_wait = unless_never(self.max_wait);
+        let len = POOL_KEYS.len() - usize::from(max_wait.is_none());
+        let mut table = sink.serialize_struct("Config", len)?;
         table.serialize_field("core_threads", &self.core_threads)?;
         table.serialize_field("max_threads", &self.max_threads)?;
         table.serialize_field("keep_alive", &spelling::format_duration(self.keep_alive))?;
@@ -70,6 +77,7 @@ impl Serialize for Config {
         table.serialize_field("queue_capacity", &Bound::of_queue(self.queue_capacity))?;
         table.serialize_field("growth", &self.growth)?;
         table.serialize_field("rejection_policy", &self.rejection_policy)?;
+        write_if_set(&mut table, "max_wait", max_wait)?;
         table.end()
     }
 }
@@ -84,6 +92,7 @@ impl<'de> Deserialize<'de> for WorkloadConfig {
                 "queue_capacity" => config.queue_capacity = values::capacity(key, text)?,
                 "priority" => config.priority = text.parse()?,
                 "rejection_policy" => config.rejection_policy = text.parse()?,
+                "max_wait" => config.max_wait = values::time(key, text)?,
                 "shares" => config.shares = values::shares(key, text)?,
                 "reserved_threads" => config.reserved_threads = values::count(key, text)?,
                 "max_concurrency_per_tenant" => {
@@ -101,7 +110,9 @@ impl Serialize for WorkloadConfig {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
         let reserved = Some(self.reserved_threads).filter(|&threads| threads > 0);
         let per_tenant = self.max_concurrency_per_tenant.map(|it| Bound(Some(it)));
+        let max_wait = unless_never(self.max_wait);
         let unset = [
+            max_wait.is_none(),
             self.shares.is_none(),
             reserved.is_none(),
             per_tenant.is_none(),
@@ -112,11 +123,16 @@ impl Serialize for WorkloadConfig {
         table.serialize_field("queue_capacity", &Bound::of_queue(self.queue_capacity))?;
         table.serialize_field("priority", &self.priority)?;
         table.serialize_field("rejection_policy", &self.rejection_policy)?;
+        write_if_set(&mut table, "max_wait", max_wait)?;
         write_if_set(&mut table, "shares", self.shares)?;
         write_if_set(&mut table, "reserved_threads", reserved)?;
         write_if_set(&mut table, "max_concurrency_per_tenant", per_tenant)?;
         table.end()
     }
+}
+
+fn unless_never(time: Duration) -> Option<String> {
+    (time != Duration::MAX).then(|| spelling::format_duration(time))
 }
 
 /// For the keys of format 2, so that a file that uses none is still in format 1.

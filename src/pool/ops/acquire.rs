@@ -74,7 +74,7 @@ impl Reservation {
         let is_refused = self.checks_tenant
             && applicant.tenant.is_some()
             && !pool.find_room(key, applicant)
-            && !pool.workload(key).has_room_besides(1, applicant);
+            && !pool.workload(key).has_room_for_permit(applicant);
         let entitled = if is_refused {
             Err(SubmitError::Full)
         } else {

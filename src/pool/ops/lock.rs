@@ -58,13 +58,25 @@ impl<'a> Locked<'a> {
     /// Whether a newcomer can take a place, once those that are only set aside have been taken back.
     /// The workload's own lease must have been recalled.
     pub(super) fn find_room(&mut self, key: Key, applicant: Applicant) -> bool {
-        if !self.workload(key).has_room(applicant) {
-            if key == DEFAULT {
-                self.scheduler.recall_deques();
-            }
-            self.update(key, WorkloadState::lapse_grants);
+        if self.workload(key).has_room(applicant, 0) {
+            return true;
         }
-        self.workload(key).has_room(applicant)
+        if key == DEFAULT {
+            self.scheduler.recall_deques();
+        }
+        self.update(key, WorkloadState::lapse_grants);
+        self.workload(key).has_room(applicant, self.leaving(key))
+    }
+
+    /// How many of a workload's queued tasks wait only for a thread to wake or to start.
+    fn leaving(&self, key: Key) -> usize {
+        let (workloads, threads) = (self.scheduler.workloads(), self.roster.threads());
+        if self.pool.setup.driven || !workloads.may_use_thread(key) {
+            return 0;
+        }
+        let (total, own) = (workloads.total(), workloads.load(key).runnable);
+        let free = total.free_of(threads) + self.roster.sizes().kept_for_overflow(threads);
+        own.min(free.saturating_sub(total.runnable.saturating_sub(own)))
     }
 
     /// Counts a new worker, which the caller is to launch after the lock.

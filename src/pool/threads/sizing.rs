@@ -58,6 +58,7 @@ impl Sizes {
             core_timeout: self.core_timeout,
             growth: self.growth,
             queue_capacity: default.queue_capacity,
+            max_wait: default.max_wait,
             rejection_policy: default.rejection_policy.clone(),
         }
     }
@@ -107,6 +108,14 @@ impl Sizes {
             _ if threads < self.core.max(1) => Headroom::None,
             Growth::QueueFirst if !urgent => Headroom::Queue,
             _ => Headroom::Threads,
+        }
+    }
+
+    /// How many threads a pool of `threads` would start only for tasks beyond a queue's bound.
+    pub(in crate::pool) fn kept_for_overflow(&self, threads: usize) -> usize {
+        match self.growth {
+            Growth::QueueFirst => self.max.saturating_sub(threads),
+            _ => 0,
         }
     }
 

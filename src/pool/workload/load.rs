@@ -9,7 +9,7 @@ pub(in crate::pool) struct Load {
     pub(in crate::pool) busy: usize,
     /// Queued tasks that their limit would let start now.
     pub(in crate::pool) runnable: usize,
-    /// Those of them that are not to wait: they are of high priority, or beyond the queue's capacity.
+    /// Those of them that are not to wait: they are of high priority, or beyond the queue's bound.
     pub(in crate::pool) pressing: usize,
 }
 

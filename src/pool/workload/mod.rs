@@ -6,10 +6,12 @@ mod line;
 mod load;
 mod occupancy;
 mod outbox;
+mod pace;
 mod places;
 mod queue;
 mod tagged;
 mod tally;
+mod time_bound;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -37,6 +39,7 @@ use occupancy::Occupancy;
 use places::Places;
 use queue::Queue;
 use tally::Tally;
+use time_bound::{Corrections, TimeBound};
 
 /// The workload that every pool has.
 pub(super) const DEFAULT: Key = 0;
@@ -46,6 +49,7 @@ pub(super) struct WorkloadState {
     places: Places,
     queue: Queue,
     limit: Limit,
+    time_bound: Option<Box<TimeBound>>,
     line: Line,
     /// The threads that run tasks with a priority of their own.
     occupancy: Occupancy,
@@ -77,6 +81,7 @@ impl WorkloadState {
             places: Places::default(),
             queue: Queue::default(),
             limit: Limit::default(),
+            time_bound: None,
             line: Line::default(),
             occupancy: Occupancy::default(),
             expected: Tally::default(),
@@ -90,11 +95,11 @@ impl WorkloadState {
     /// Hands free places to the line, and returns the load that results.
     #[inline(always)]
     pub(super) fn settle(&mut self, outbox: &mut Outbox<'_>) -> Load {
+        if self.is_tagged() || self.time_bound.is_some() {
+            self.settle_queue(outbox);
+        }
         if !self.line.is_empty() {
             self.serve_line(outbox);
-        }
-        if self.is_tagged() {
-            self.queue.settle(self.threads(), outbox);
         }
         if self.refs == 0 && self.is_unused() {
             outbox.unused();
@@ -102,15 +107,26 @@ impl WorkloadState {
         self.load(None, outbox)
     }
 
+    #[inline(never)]
+    fn settle_queue(&mut self, outbox: &mut Outbox<'_>) {
+        (self.queue).settle(self.threads(), self.config.max_wait, outbox);
+        if let Some(bound) = &mut self.time_bound {
+            bound.observe(&self.queue, self.places.threads(), outbox);
+        }
+    }
+
     #[cold]
     fn serve_line(&mut self, outbox: &mut Outbox<'_>) {
         while self.places.free() > 0 {
-            let Some(ticket) = self.line.first(|applicant| self.has_room(applicant)) else {
+            let Some(ticket) = self.line.first(|applicant| self.has_room(applicant, 0)) else {
                 break;
             };
             match self.line.serve(ticket, outbox) {
                 Served::Caller(applicant) => self.grant(applicant),
-                Served::Due(task) => self.admit_due(task, outbox),
+                Served::Due(task) => {
+                    self.admit_due(task, outbox);
+                    self.settle_queue(outbox);
+                }
             }
         }
         if let Some(at) = self.line.next_lapse().filter(|_| !self.line.is_empty()) {
@@ -137,6 +153,9 @@ impl WorkloadState {
         let mut beyond = self.places.beyond_capacity();
         if newcomer.is_some() && self.places.queued() >= self.config.queue_capacity {
             beyond += 1;
+        }
+        if let Some(bound) = &self.time_bound {
+            beyond = beyond.max(bound.excess(&self.queue, outbox));
         }
         Load {
             tasks: queued + running,
@@ -165,6 +184,7 @@ impl WorkloadState {
         outbox: &mut Outbox<'_>,
     ) -> WorkloadConfig {
         self.limit.set(config.max_concurrency);
+        self.time_bound = TimeBound::renew(self.time_bound.take(), config.max_wait);
         self.queue.configure(&config, outbox);
         mem::replace(&mut self.config, config)
     }
@@ -230,16 +250,33 @@ impl WorkloadState {
 
     // Places.
 
-    /// Whether a newcomer can take a place. The line is served first, so none in it could.
+    /// Whether a newcomer can take a place, given how many queued tasks are `leaving` for threads that
+    /// are free. The line is served first, so none in it could.
     #[inline]
-    pub(super) fn has_room(&self, applicant: Applicant) -> bool {
-        self.has_room_besides(0, applicant)
+    pub(super) fn has_room(&self, applicant: Applicant, leaving: usize) -> bool {
+        self.places.free() > self.held_against(applicant) && self.is_in_time(applicant, leaving)
     }
 
-    /// The same, if it first gave up so many permits.
+    /// The same, if it first gave up a permit.
+    pub(super) fn has_room_for_permit(&self, applicant: Applicant) -> bool {
+        self.places.free() >= self.held_against(applicant) && self.is_in_time(applicant, 0)
+    }
+
     #[inline]
-    pub(super) fn has_room_besides(&self, permits: usize, applicant: Applicant) -> bool {
-        self.places.free() + permits > self.held_against(applicant)
+    fn is_in_time(&self, applicant: Applicant, leaving: usize) -> bool {
+        self.time_bound.as_ref().is_none_or(|bound| {
+            let overtakes = self.queue.level_for(applicant.priority) > self.config.priority;
+            let corrections = Corrections {
+                expected: if overtakes {
+                    0
+                } else {
+                    self.expected.of(applicant.tenant)
+                },
+                // The line counts on no free thread, and a newcomer must not jump it.
+                leaving: if self.line.is_empty() { leaving } else { 0 },
+            };
+            bound.admits(&self.queue, applicant, corrections)
+        })
     }
 
     /// How many places must be free besides the one that it takes: as many as its tenant has queued.
@@ -280,7 +317,7 @@ impl WorkloadState {
 
     /// How many places a lease could have, and how many of those are slots of the queue.
     pub(super) fn leasable(&self) -> (usize, usize) {
-        match self.line.is_empty() {
+        match self.line.is_empty() && self.time_bound.is_none() {
             true => (self.places.surely_free(), self.places.free_slots()),
             false => (0, 0),
         }
@@ -482,12 +519,18 @@ impl WorkloadState {
         if let Some(task) = into {
             self.places.add_queued(-1);
             self.start(task.options().footprint(), nested);
+            if let Some(bound) = &mut self.time_bound {
+                bound.note_start(level);
+            }
         }
     }
 
     /// Swaps the tasks of a level into `tasks`, unless the end of a task needs more than counting.
     pub(super) fn lend_queue(&mut self, level: Priority, tasks: &mut VecDeque<Task>) -> bool {
-        self.line.is_empty() && !self.limit.applies() && self.queue.lend(level, tasks)
+        self.line.is_empty()
+            && !self.limit.applies()
+            && self.time_bound.is_none()
+            && self.queue.lend(level, tasks)
     }
 
     /// Undoes `lend_queue`, after which so many tasks have returned and so many have started.

@@ -5,6 +5,7 @@
 //! a workload that uses neither pays for neither.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Outbox;
 use super::fifo::Fifo;
@@ -49,7 +50,12 @@ impl Queue {
 
     #[inline]
     pub(super) fn level_of(&self, options: &Options) -> Priority {
-        options.priority().unwrap_or(self.priority)
+        self.level_for(options.priority())
+    }
+
+    #[inline]
+    pub(super) fn level_for(&self, priority: Option<Priority>) -> Priority {
+        priority.unwrap_or(self.priority)
     }
 
     /// The highest level that has such a task.
@@ -75,9 +81,14 @@ impl Queue {
 
     /// Must follow every change to a tagged queue. `threads` are those that the workload occupies.
     #[cold]
-    pub(super) fn settle(&mut self, threads: Occupancy, outbox: &mut Outbox<'_>) {
+    pub(super) fn settle(
+        &mut self,
+        threads: Occupancy,
+        max_wait: Duration,
+        outbox: &mut Outbox<'_>,
+    ) {
         if let Some(tagged) = &mut self.tagged {
-            tagged.settle(threads, outbox);
+            tagged.settle(threads, max_wait, outbox);
         }
         if let Some(mut unused) = self.tagged.take_if(|tagged| tagged.is_unused()) {
             self.recycled = unused.reset().then_some(unused);

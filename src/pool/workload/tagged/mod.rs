@@ -9,10 +9,12 @@ mod ranking;
 mod tenants;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use slab::Slab;
 
 use super::occupancy::Occupancy;
+use super::pace::Pace;
 use super::{KEPT_CAPACITY, Outbox};
 use crate::priority::Priority;
 use crate::task::{Footprint, Id, Runnable, Tag, Task, Weight, WordMap};
@@ -79,8 +81,13 @@ impl Tagged {
         tables.max(self.entries.capacity()) <= KEPT_CAPACITY
     }
 
-    pub(super) fn settle(&mut self, threads: Occupancy, outbox: &mut Outbox<'_>) {
-        self.tenants.settle(threads, outbox);
+    pub(super) fn settle(
+        &mut self,
+        threads: Occupancy,
+        max_wait: Duration,
+        outbox: &mut Outbox<'_>,
+    ) {
+        self.tenants.settle(threads, max_wait, outbox);
     }
 
     #[inline]
@@ -102,6 +109,15 @@ impl Tagged {
 
     pub(super) fn queued_by(&self, tenant: Tag) -> usize {
         self.tenants.queued(Some(tenant))
+    }
+
+    /// As [`Tenants::backlog_of`].
+    pub(super) fn backlog_of(
+        &self,
+        tenant: Option<Tag>,
+        level: Priority,
+    ) -> (usize, Option<&Pace>) {
+        self.tenants.backlog_of(tenant, level)
     }
 
     pub(super) fn most_queued(&self) -> usize {
@@ -178,6 +194,7 @@ impl Tagged {
         if let Some(key) = self.entries[next].task.options().footprint().order {
             self.keys.take(key);
         }
+        self.tenants.note_start(&self.entries[next].position);
         Some(self.claim(next))
     }
 

@@ -3,6 +3,7 @@
 //! A tenant exists only while it has a task. Tasks with no tenant are one more, which always exists.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use slab::Slab;
 
@@ -11,6 +12,7 @@ use super::ranking::Ranking;
 use crate::pool::fair::{DEFAULT_SHARES, Demand, Fair};
 use crate::pool::workload::Outbox;
 use crate::pool::workload::occupancy::Occupancy;
+use crate::pool::workload::pace::Pace;
 use crate::priority::Priority;
 use crate::task::{Tag, WordMap};
 
@@ -57,6 +59,8 @@ struct Level {
     startable: usize,
     /// Ready or not, in order.
     evictable: List,
+    /// Kept only under a `max_wait`.
+    pace: Option<Box<Pace>>,
 }
 
 /// Where one queued task is.
@@ -131,6 +135,7 @@ impl Tenants {
     /// Forgets the history of the unnamed tenant, which must be the only one.
     pub(super) fn reset(&mut self) {
         self.fair.iter_mut().for_each(Fair::clear);
+        self.all[UNNAMED] = Tenant::default();
     }
 
     pub(super) fn has_named(&self) -> bool {
@@ -163,6 +168,25 @@ impl Tenants {
 
     pub(super) fn queued(&self, tenant: Option<Tag>) -> usize {
         self.find(tenant).map_or(0, |id| self.ranking.count(id))
+    }
+
+    /// How many ready tasks of a level a tenant has, and the pace at which they start.
+    pub(super) fn backlog_of(
+        &self,
+        tenant: Option<Tag>,
+        level: Priority,
+    ) -> (usize, Option<&Pace>) {
+        let tasks = self
+            .find(tenant)
+            .map(|id| &self.all[id].levels[level as usize]);
+        tasks.map_or((0, None), |tasks| (tasks.ready, tasks.pace.as_deref()))
+    }
+
+    /// This task is leaving the queue in its turn.
+    pub(super) fn note_start(&mut self, position: &Position) {
+        if let Some(pace) = &mut self.all[position.tenant].levels[position.level as usize].pace {
+            pace.note_start();
+        }
     }
 
     pub(super) fn most_queued(&self) -> usize {
@@ -284,7 +308,12 @@ impl Tenants {
     }
 
     /// Takes in the changes, given the threads that the whole workload occupies.
-    pub(super) fn settle(&mut self, threads: Occupancy, outbox: &mut Outbox<'_>) {
+    pub(super) fn settle(
+        &mut self,
+        threads: Occupancy,
+        max_wait: Duration,
+        outbox: &mut Outbox<'_>,
+    ) {
         // Tasks with no tenant can start and end under a lease, so they are not counted one by one.
         if self.all[UNNAMED].threads != threads - self.named_threads {
             self.all[UNNAMED].threads = threads - self.named_threads;
@@ -294,11 +323,11 @@ impl Tenants {
         let mut changed = std::mem::take(&mut self.changed);
         changed
             .drain(..)
-            .for_each(|id| self.settle_tenant(id, outbox));
+            .for_each(|id| self.settle_tenant(id, max_wait, outbox));
         self.changed = changed;
     }
 
-    fn settle_tenant(&mut self, id: usize, outbox: &mut Outbox<'_>) {
+    fn settle_tenant(&mut self, id: usize, max_wait: Duration, outbox: &mut Outbox<'_>) {
         let tenant = &mut self.all[id];
         let (mut room, threads) = (
             tenant.room(self.limit),
@@ -315,6 +344,12 @@ impl Tenants {
                 shares: DEFAULT_SHARES,
             };
             self.fair[level].set(id, demand, || outbox.now());
+            if max_wait == Duration::MAX {
+                tasks.pace = None;
+            } else if tasks.ready > 0 || tasks.pace.is_some() {
+                let pace = tasks.pace.get_or_insert_default();
+                pace.observe(tasks.ready, threads[level], max_wait, || outbox.now());
+            }
         }
         tenant.is_changed = false;
         if let Some(tag) = (tenant.tag).filter(|_| tenant.running + self.ranking.count(id) == 0) {
