@@ -10,6 +10,7 @@ mod lifecycle;
 mod nesting;
 mod over_the_limit;
 mod stealing;
+mod streak;
 mod timers;
 mod two_pools;
 

@@ -147,7 +147,8 @@ impl<'a> Locked<'a> {
     fn release(&mut self, streak: bool) -> Effects {
         if let Some(mut state) = self.state.take() {
             settle(self.pool, &mut state, &mut self.effects);
-            if streak {
+            // Workers in a streak would not notice that they are to retire.
+            if streak && !state.roster.has_surplus() {
                 state.scheduler.begin_streak();
             }
         }
