@@ -58,6 +58,8 @@ pub(crate) enum Obstacle {
         limit: Option<usize>,
         /// How much of it the task needs.
         weight: Weight,
+        /// A tenant and its limit, if that is in the way as well as the workload's.
+        also: Option<(Tag, usize)>,
     },
     /// The task that has the turn of this order key.
     Turn(Tag),

@@ -300,15 +300,23 @@ fn under_a_tenants_limit_caller_runs_waits_in_line() {
 #[test]
 fn a_child_that_cannot_fit_its_tenants_limit_is_deadlocked() {
     let _watchdog = watchdog();
-    // With 1, the workload's limit is in the way too.
-    for limit in [1, 2] {
+    // A child of weight 2 meets the workload's limit too, when two parents hold it.
+    for (parents, weight) in [(1, 1), (2, 2)] {
         let pool = fixed(2, 10);
-        let workload = limited(&pool, limit);
+        let (workload, gate) = (limited(&pool, 3), Gate::new());
         limit_tenants(&workload, Some(1));
-        let same = workload.clone();
-        let parent = move || same.task().tenant("a").submit(|| ()).unwrap().join();
-        let parent = workload.task().tenant("a").submit(parent).unwrap();
-        assert_is!(outcome(parent), Ok(Err(TaskError::Deadlocked)));
+        let children = join_all((0..parents).map(|tenant| {
+            let (same, gate) = (workload.clone(), gate.clone());
+            let parent = move || {
+                gate.meet(parents);
+                let child = same.task().tenant(tenant).weight(weight);
+                child.submit(|| ()).unwrap().join()
+            };
+            workload.task().tenant(tenant).submit(parent).unwrap()
+        }));
+        for child in children {
+            assert_is!(child, Err(TaskError::Deadlocked));
+        }
     }
 }
 
@@ -344,4 +352,39 @@ fn a_limit_of_0_is_an_error_that_names_the_workload_and_the_mend() {
         "\"api\"",
     );
     assert_eq!(api.config().max_concurrency_per_tenant, Some(2));
+}
+
+#[test]
+fn breaking_a_deadlock_over_a_tenants_limit_keeps_a_limit_that_a_live_task_holds() {
+    let _watchdog = watchdog();
+    let pool = fixed(3, 100);
+    let workload = limited(&pool, 4);
+    limit_tenants(&workload, Some(2));
+    let (live, parents, children) = (Gate::new(), Gate::new(), Counter::new());
+    workload
+        .task()
+        .tenant("other")
+        .weight(2)
+        .execute(live.task())
+        .unwrap();
+    live.await_arrivals(1);
+    let parents = [(); 2].map(|()| {
+        let (same, parents, child) = (workload.clone(), parents.clone(), children.task());
+        let parent = move || {
+            parents.meet(2);
+            same.task()
+                .tenant("a")
+                .weight(3)
+                .submit(child)
+                .unwrap()
+                .join()
+        };
+        workload.task().tenant("a").submit(parent).unwrap()
+    });
+    await_stats(&pool, |stats| {
+        stats.queued == 2 && stats.active == 3 || children.get() > 0
+    });
+    steadily("no child runs beside the live task", || children.get() == 0);
+    live.open();
+    join_all(parents).into_iter().for_each(Result::unwrap);
 }

@@ -646,24 +646,26 @@ impl WorkloadState {
 
     /// The limit that keeps a task from starting now, if one does.
     pub(super) fn limit_against(&self, task: &Footprint) -> Option<Obstacle> {
-        let per_tenant = task.tenant.zip(self.config.max_concurrency_per_tenant);
-        if let Some(((tenant, limit), tagged)) = per_tenant.zip(self.queue.tagged()) {
-            let running = tagged.running_for(tenant);
-            if running >= limit {
-                return Some(Obstacle::Limit {
-                    tenant: Some(tenant),
-                    running,
-                    limit: Some(limit),
-                    weight: Weight::ONE,
-                });
-            }
-        }
+        let running_for = |tenant| self.queue.tagged().map_or(0, |it| it.running_for(tenant));
+        let per_tenant = (task.tenant.zip(self.config.max_concurrency_per_tenant))
+            .filter(|&(tenant, limit)| running_for(tenant) >= limit);
         let running = self.places.running();
-        (self.limit.room_for(task.weight, running) == 0).then_some(Obstacle::Limit {
-            tenant: None,
-            running,
-            limit: self.config.max_concurrency,
-            weight: task.weight,
+        // The workload's comes first, because its holders include the tenant's.
+        if self.limit.room_for(task.weight, running) == 0 {
+            return Some(Obstacle::Limit {
+                tenant: None,
+                running,
+                limit: self.config.max_concurrency,
+                weight: task.weight,
+                also: per_tenant,
+            });
+        }
+        per_tenant.map(|(tenant, limit)| Obstacle::Limit {
+            tenant: Some(tenant),
+            running: running_for(tenant),
+            limit: Some(limit),
+            weight: Weight::ONE,
+            also: None,
         })
     }
 

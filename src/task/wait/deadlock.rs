@@ -213,12 +213,17 @@ fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm
         tenant,
         limit,
         weight,
+        also,
         ..
     }) = threads[waiter].obstacle
     {
-        let held = |&i: &usize| threads[i].holdings.of(threads[waiter].limit_of(tenant));
-        let held: Vec<Weight> = chain.iter().flat_map(held).copied().collect();
-        if !fits(weight, &held, limit) {
+        let chain_fits = |tenant, weight, limit| {
+            let held = |&i: &usize| threads[i].holdings.of(threads[waiter].limit_of(tenant));
+            let held: Vec<Weight> = chain.iter().flat_map(held).copied().collect();
+            fits(weight, &held, limit)
+        };
+        let fits_tenant = |(tenant, limit)| chain_fits(Some(tenant), Weight::ONE, Some(limit));
+        if !(chain_fits(tenant, weight, limit) && also.is_none_or(fits_tenant)) {
             return Some((Harm::Failure, waiter, Cure::Fail));
         }
         least_harm = Harm::BeyondLimit;
@@ -320,6 +325,7 @@ mod tests {
             weight: Weight::ONE,
             running: limit,
             limit: Some(limit),
+            also: None,
         }
     }
 
