@@ -219,3 +219,18 @@ fn queue_first_grows_when_the_bound_is_reached_and_refuses_only_at_its_maximum()
     assert_is!(pool.execute(|| ()), Err(SubmitError::Full));
     stuck.open();
 }
+
+#[test]
+fn the_line_is_let_in_no_faster_than_the_bound_allows_at_any_priority() {
+    for priority in [Priority::Low, Priority::Normal, Priority::High] {
+        let (pool, _driver) = driven(Duration::ZERO);
+        pool.set_rejection_policy(RejectionPolicy::Block(HOUR));
+        let submit = || Box::pin(pool.task().priority(priority).submit_async(|| ()));
+        let first = ready(submit()).unwrap();
+        let mut waiters = [(); 5].map(|()| submit());
+        waiters.iter_mut().for_each(|waiter| _ = pending(waiter));
+        assert!(first.cancel());
+        waiters.iter_mut().for_each(|waiter| _ = poll_once(waiter));
+        assert_eq!(pool.stats().queued, 1, "{priority:?}");
+    }
+}

@@ -265,13 +265,10 @@ impl WorkloadState {
     #[inline]
     fn is_in_time(&self, applicant: Applicant, leaving: usize) -> bool {
         self.time_bound.as_ref().is_none_or(|bound| {
-            let overtakes = self.queue.level_for(applicant.priority) > self.config.priority;
+            let own = self.queue.level_for(applicant.priority);
+            let is_ahead = |priority| self.queue.level_for(priority) >= own;
             let corrections = Corrections {
-                expected: if overtakes {
-                    0
-                } else {
-                    self.expected.of(applicant.tenant)
-                },
+                expected: self.expected.of(applicant.tenant, is_ahead),
                 // The line counts on no free thread, and a newcomer must not jump it.
                 leaving: if self.line.is_empty() { leaving } else { 0 },
             };
@@ -283,7 +280,7 @@ impl WorkloadState {
     fn held_against(&self, applicant: Applicant) -> usize {
         applicant.tenant.map_or(0, |tenant| {
             let queued = self.queue.tagged().map_or(0, |it| it.queued_by(tenant));
-            queued + self.expected.of(Some(tenant))
+            queued + self.expected.of(Some(tenant), |_| true)
         })
     }
 
@@ -295,11 +292,11 @@ impl WorkloadState {
     /// Sets a place aside as a permit's, and counts its task as queued until it is `redeem`ed.
     pub(super) fn grant(&mut self, applicant: Applicant) {
         self.places.add_permits(1);
-        self.expected.add(applicant.tenant);
+        self.expected.add(applicant);
     }
 
     pub(super) fn redeem(&mut self, applicant: Applicant) {
-        self.expected.remove(applicant.tenant);
+        self.expected.remove(applicant);
     }
 
     fn revoke(&mut self, applicant: Applicant) {
@@ -478,16 +475,16 @@ impl WorkloadState {
     #[inline]
     pub(super) fn push(&mut self, task: Task, outbox: &mut Outbox<'_>) {
         self.places.add_queued(1);
-        let tenant = task.options().footprint().tenant;
+        let applicant = Applicant::of(task.options());
         match outbox.hold_back(task) {
             Some(task) => self.queue.push(task, outbox),
-            None => self.expected.add(tenant),
+            None => self.expected.add(applicant),
         }
     }
 
     /// Lets a task that was held back into the queue.
     pub(super) fn admit(&mut self, task: Task, outbox: &mut Outbox<'_>) {
-        self.expected.remove(task.options().footprint().tenant);
+        self.expected.remove(Applicant::of(task.options()));
         self.queue.push(task, outbox);
     }
 

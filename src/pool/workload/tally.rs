@@ -1,38 +1,61 @@
-//! A count for each tenant.
+//! A count of tasks for each tenant and priority.
 
+use super::Applicant;
+use crate::priority::Priority;
 use crate::task::{Tag, WordMap};
 
-/// A tenant whose count is zero takes no memory.
+/// One count for each priority, and a last for the tasks that have none of their own.
+type Counts = [usize; 4];
+
+/// A tenant whose counts are zero takes no memory.
 #[derive(Default)]
 pub(super) struct Tally {
-    named: WordMap<Tag, usize>,
+    named: WordMap<Tag, Counts>,
     named_total: usize,
-    unnamed: usize,
+    unnamed: Counts,
+}
+
+fn index(priority: Option<Priority>) -> usize {
+    priority.map_or(Priority::ALL.len(), |it| it as usize)
 }
 
 impl Tally {
-    pub(super) fn of(&self, tenant: Option<Tag>) -> usize {
-        tenant.map_or(self.unnamed, |it| self.named.get(&it).copied().unwrap_or(0))
+    /// How many of a tenant's tasks have a priority that `counts`.
+    pub(super) fn of(
+        &self,
+        tenant: Option<Tag>,
+        counts: impl Fn(Option<Priority>) -> bool,
+    ) -> usize {
+        let own = tenant.map_or(Some(&self.unnamed), |it| self.named.get(&it));
+        let priorities = Priority::ALL.map(Some).into_iter().chain([None]);
+        own.map_or(0, |own| {
+            (priorities.filter(|&it| counts(it)).map(|it| own[index(it)])).sum()
+        })
     }
 
     pub(super) fn named_total(&self) -> usize {
         self.named_total
     }
 
-    pub(super) fn add(&mut self, tenant: Option<Tag>) {
-        *tenant.map_or(&mut self.unnamed, |it| self.named.entry(it).or_default()) += 1;
-        self.named_total += usize::from(tenant.is_some());
+    pub(super) fn add(&mut self, task: Applicant) {
+        self.counts_mut(task.tenant)[index(task.priority)] += 1;
+        self.named_total += usize::from(task.tenant.is_some());
     }
 
-    pub(super) fn remove(&mut self, tenant: Option<Tag>) {
-        let Some(tenant) = tenant else {
-            return self.unnamed -= 1;
-        };
+    pub(super) fn remove(&mut self, task: Applicant) {
+        let counts = self.counts_mut(task.tenant);
+        counts[index(task.priority)] -= 1;
+        let is_last = *counts == Counts::default();
+        let Some(tenant) = task.tenant else { return };
         self.named_total -= 1;
-        match self.named.get_mut(&tenant) {
-            _ if self.named_total == 0 => self.named = WordMap::default(),
-            Some(count) if *count > 1 => *count -= 1,
-            _ => _ = self.named.remove(&tenant),
+        if self.named_total == 0 {
+            self.named = WordMap::default();
+        } else if is_last {
+            self.named.remove(&tenant);
         }
+    }
+
+    fn counts_mut(&mut self, tenant: Option<Tag>) -> &mut Counts {
+        tenant.map_or(&mut self.unnamed, |it| self.named.entry(it).or_default())
     }
 }
