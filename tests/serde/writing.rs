@@ -42,12 +42,14 @@ proptest! {
     #[test]
     fn a_pools_settings_survive_every_format(
         sizes in (0..=32_768usize, 0..=32_768usize, size()),
+        max_wait in time(),
         reaping in (time(), any::<bool>()),
         growth in select(vec![Growth::QueueFirst, Growth::ThreadsFirst]),
         policy in policy(),
     ) {
         let mut config = Config::default();
         (config.core_threads, config.max_threads, config.queue_capacity) = sizes;
+        config.max_wait = max_wait;
         (config.keep_alive, config.core_timeout) = reaping;
         (config.growth, config.rejection_policy) = (growth, policy);
         for format in FORMATS {
@@ -58,11 +60,15 @@ proptest! {
     #[test]
     fn a_workloads_settings_survive_every_format(
         sizes in (proptest::option::of(size()), size()),
+        max_wait in time(),
+        fairness in (any::<Option<u32>>(), size(), proptest::option::of(size())),
         priority in select(vec![Priority::Low, Priority::Normal, Priority::High]),
         policy in policy(),
     ) {
         let mut config = WorkloadConfig::default();
         (config.max_concurrency, config.queue_capacity) = sizes;
+        config.max_wait = max_wait;
+        (config.shares, config.reserved_threads, config.max_concurrency_per_tenant) = fairness;
         (config.priority, config.rejection_policy) = (priority, policy);
         for format in FORMATS {
             prop_assert_eq!(format.read(&format.write(&config).unwrap()), Ok(config.clone()));
