@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use workyard::{Priority, RejectionPolicy, TaskError};
 
-use crate::common::{HOUR, finish, fixed, pending, sized};
+use crate::common::{HOUR, eventually, finish, fixed, pending, sized};
 use crate::heap::{Mark, SLACK, still_going, turn};
 use crate::settings::quick_or_long;
 use crate::stuck::stuck_thread;
@@ -224,4 +224,61 @@ fn a_scope_keeps_nothing_of_its_finished_tasks() {
     let pool = fixed(2, CAPACITY);
     pool.scope(|scope| assert_flat("one long scope", || drop(scope.submit(|| ()).unwrap())));
     assert_eq!(finish(&pool).completed, repeats());
+}
+
+#[test]
+fn tenants_and_order_keys_that_have_come_and_gone_keep_nothing() {
+    let _turn = turn();
+    let (pool, driver) = sized(1, CAPACITY).max_wait(HOUR).build_driven().unwrap();
+    let mut next = 0_u64;
+    assert_flat("distinct tenants and keys", || {
+        next += 1;
+        let task = pool.task().tenant(next).in_order(next).start_within(HOUR);
+        let handle = task.submit(|| ()).unwrap();
+        if next % 3 == 0 {
+            assert!(handle.cancel());
+        }
+        if next % 16 == 0 {
+            driver.run_pending();
+        }
+    });
+}
+
+#[test]
+fn tenants_and_order_keys_keep_nothing_in_a_queue_that_is_never_empty() {
+    let _turn = turn();
+    // A tenant with a task takes about a kilobyte, so a longer queue would not fit into the slack.
+    let pool = fixed(2, 8);
+    let (hold, held) = std::sync::mpsc::channel::<()>();
+    pool.task()
+        .in_order("held")
+        .execute(move || _ = held.recv())
+        .unwrap();
+    pool.task().in_order("held").execute(|| ()).unwrap();
+    pool.set_rejection_policy(RejectionPolicy::Block(HOUR));
+    let mut next = 0_u64;
+    assert_flat("distinct tenants and keys, beside a stuck key", || {
+        next += 1;
+        pool.task()
+            .tenant(next)
+            .in_order(next)
+            .execute(|| ())
+            .unwrap();
+    });
+    drop(hold);
+    assert_eq!(finish(&pool).completed, repeats() + 2);
+}
+
+#[test]
+fn a_backlog_of_distinct_tenants_and_keys_gives_its_memory_back() {
+    let _turn = turn();
+    let pool = fixed(1, usize::MAX);
+    let (stuck, mark) = (stuck_thread(&pool), Mark::now());
+    for n in 0..quick_or_long(20_000, 500_000) {
+        pool.task().tenant(n).in_order(n).execute(|| ()).unwrap();
+    }
+    assert!(mark.growth() > SLACK);
+    drop(stuck);
+    pool.wait_idle();
+    eventually("the memory is back", || mark.growth() < SLACK);
 }
