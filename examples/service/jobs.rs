@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
-use workyard::{SubmitError, TaskHandle, Workload};
+use workyard::{SubmitError, TaskBuilder, TaskHandle};
 
 pub struct Job {
     handle: TaskHandle<()>,
@@ -19,7 +19,7 @@ struct Progress {
 
 impl Job {
     pub async fn submit(
-        workload: &Workload,
+        options: TaskBuilder<'_>,
         work: impl FnOnce() -> Option<String> + Send + 'static,
     ) -> Result<Self, SubmitError> {
         let progress = Arc::new(Progress::default());
@@ -30,7 +30,7 @@ impl Job {
                 shared.digest.get_or_init(|| digest);
             }
         };
-        let handle = workload.submit_async(task).await?;
+        let handle = options.submit_async(task).await?;
         Ok(Self { handle, progress })
     }
 

@@ -35,7 +35,10 @@ usage: service [--listen ADDR] [--config FILE]
   POST /hash[?rounds=N]     the SHA-256 of the body (at most 1 MiB), or 503 when busy
   POST /jobs[?rounds=N]     the same in the background: 202 and an id
   GET, DELETE /jobs/ID      report or cancel a job
+  GET /health               ok, from a thread that is reserved for it
   GET /metrics              Prometheus text
+
+An X-Tenant header says whose POST it is, so that no tenant crowds out the others.
 
 SIGHUP reloads FILE. SIGTERM or Ctrl-C finishes the accepted work and exits.
 A second one cancels that work.";

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{ErrorResponse, IntoResponse, Result};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use workyard::{TaskBuilder, Workload};
 
 use crate::App;
 use crate::jobs::Job;
@@ -24,15 +25,21 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/hash", post(hash))
         .route("/jobs", post(create_job))
         .route("/jobs/{id}", get(report_job).delete(cancel_job))
+        .route("/health", get(health))
         .route("/metrics", get(metrics))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(app)
 }
 
-async fn hash(State(app): Shared, Query(cost): Query<Cost>, body: Bytes) -> Result<String> {
+async fn hash(
+    State(app): Shared,
+    Query(cost): Query<Cost>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<String> {
     let rounds = rounds(&app, cost).map_err(bad_request)?;
     let deadline = app.settings.read().deadline;
-    let task = app.workers.interactive.task().start_within(deadline);
+    let task = task_for(&app.workers.interactive, &headers).start_within(deadline);
     let handle = task
         .submit_async(move || digest(&body, rounds))
         .await
@@ -45,10 +52,12 @@ async fn hash(State(app): Shared, Query(cost): Query<Cost>, body: Bytes) -> Resu
 async fn create_job(
     State(app): Shared,
     Query(cost): Query<Cost>,
+    headers: HeaderMap,
     body: Bytes,
 ) -> Result<impl IntoResponse> {
     let rounds = rounds(&app, cost).map_err(bad_request)?;
-    let job = Job::submit(&app.workers.bulk, move || digest(&body, rounds))
+    let task = task_for(&app.workers.bulk, &headers);
+    let job = Job::submit(task, move || digest(&body, rounds))
         .await
         .map_err(busy)?;
     let remembered = app.settings.read().remembered_jobs;
@@ -72,12 +81,26 @@ async fn cancel_job(app: Shared, id: Path<u64>) -> Result<Json<Value>> {
     report_job(app, id).await
 }
 
+/// Shows that the pool still takes and runs tasks.
+async fn health(State(app): Shared) -> Result<&'static str> {
+    let check = app.workers.health.submit_async(|| "ok\n");
+    check.await.map_err(busy)?.await.map_err(busy)
+}
+
 async fn metrics(State(app): Shared) -> impl IntoResponse {
     let format = [(
         header::CONTENT_TYPE,
         "text/plain; version=0.0.4; charset=utf-8",
     )];
     (format, app.prometheus.render())
+}
+
+/// A real service would take the tenant from a credential that it has checked.
+fn task_for<'a>(workload: &'a Workload, headers: &HeaderMap) -> TaskBuilder<'a> {
+    match headers.get("x-tenant") {
+        Some(tenant) => workload.task().tenant(tenant.as_bytes()),
+        None => workload.task(),
+    }
 }
 
 fn rounds(app: &App, cost: Cost) -> Result<u64, String> {

@@ -54,29 +54,57 @@ fn deadline<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> 
     Ok(config.keep_alive)
 }
 
-/// What the settings describe: one set of threads, and two workloads that share it.
+/// What the settings describe: one set of threads, and the workloads that share it.
 pub struct Workers {
     pub pool: ThreadPoolExecutor,
     pub interactive: Workload,
     pub bulk: Workload,
+    pub health: Workload,
 }
 
 impl Workers {
     pub fn new(builder: Builder, settings: &Settings) -> Result<Self, ConfigError> {
-        let pool = builder.config(settings.pool.clone()).build()?;
+        let pool = builder
+            .config(with_health_thread(&settings.pool)?)
+            .build()?;
         let workload =
             |name, config: &WorkloadConfig| pool.workload(name).config(config.clone()).build();
+        let mut health = WorkloadConfig::default();
+        (health.reserved_threads, health.max_concurrency) = (1, Some(1));
         Ok(Self {
             interactive: workload("interactive", &settings.interactive)?,
             bulk: workload("bulk", &settings.bulk)?,
+            health: workload("health", &health)?,
             pool,
         })
     }
 
     pub fn reconfigure(&self, new: &Settings) -> Result<(), ConfigError> {
-        self.pool.reconfigure(|c| *c = new.pool.clone())?;
+        // Each step must leave a thread to share, so reservations fall first and rise last.
+        for (workload, new) in [
+            (&self.interactive, &new.interactive),
+            (&self.bulk, &new.bulk),
+        ] {
+            workload.reconfigure(|c| {
+                c.reserved_threads = c.reserved_threads.min(new.reserved_threads)
+            })?;
+        }
+        let pool = with_health_thread(&new.pool)?;
+        self.pool.reconfigure(|c| *c = pool)?;
         self.interactive
             .reconfigure(|c| *c = new.interactive.clone())?;
         self.bulk.reconfigure(|c| *c = new.bulk.clone())
     }
+}
+
+/// The file's threads are for the work, so the one that is reserved for health checks comes on top.
+fn with_health_thread(config: &Config) -> Result<Config, ConfigError> {
+    // Checked as written, so that an error quotes the file's own numbers.
+    let mut config = ThreadPoolExecutor::builder()
+        .config(config.clone())
+        .build()?
+        .config();
+    config.core_threads = config.core_threads.max(1) + 1;
+    config.max_threads += 1;
+    Ok(config)
 }

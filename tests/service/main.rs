@@ -87,7 +87,10 @@ fn hash_answers_with_the_digest_and_is_counted() {
 
 #[test]
 fn a_full_workload_answers_503_at_once_and_serves_what_it_accepted() {
-    let server = Server::start(&config(1, "interactive.queue_capacity = 0"));
+    let server = Server::start(&config(
+        1,
+        "interactive = { queue_capacity = 0, max_concurrency = 1 }",
+    ));
     let blocker = server.occupy();
     let accepted = server.send("POST /hash", "abc");
     server.reports("tasks_queued", "interactive", 1);
@@ -121,6 +124,49 @@ fn a_flood_of_jobs_is_refused_and_leaves_hash_a_thread() {
     server.submit(ENDLESS);
     assert_busy(server.ask("POST /jobs", "abc"), "no room");
     assert_eq!(server.ask("POST /hash", "abc").body.trim(), ABC);
+}
+
+#[test]
+fn a_tenant_that_floods_is_refused_while_another_gets_in() {
+    let server = Server::start(&config(
+        1,
+        "interactive.queue_capacity = 2\nbulk.queue_capacity = 4",
+    ));
+    let blocker = server.occupy();
+    let send = |tenant: &str, request: &str| {
+        server.send_with(&format!("x-tenant: {tenant}\r\n"), request, "abc")
+    };
+    let jobs =
+        ["noisy", "noisy", "noisy", "quiet"].map(|it| send(it, "POST /jobs").response().status);
+    assert_eq!(jobs, [202, 202, 503, 202]);
+
+    let mut accepted = vec![send("noisy", "POST /hash"), send("noisy", "POST /hash")];
+    server.reports("tasks_queued", "interactive", 2);
+    assert_busy(send("noisy", "POST /hash").response(), "no room");
+    accepted.push(send("quiet", "POST /hash"));
+    server.reports("tasks_queued", "interactive", 3);
+    assert!(!server.get("/metrics").body.contains("noisy"));
+    server.delete(&blocker);
+    for request in accepted {
+        assert_eq!(request.response().body.trim(), ABC);
+    }
+}
+
+#[test]
+fn health_answers_while_the_other_threads_are_stuck() {
+    let server = Server::start(&config(1, ""));
+    server.occupy();
+    let _urgent = server.send(&format!("POST /hash?rounds={ENDLESS}"), "abc");
+    server.reports("tasks_queued", "interactive", 1);
+    assert_eq!(server.get("/health").body, "ok\n");
+    server.reports("tasks_completed_total", "health", 1);
+}
+
+#[test]
+fn a_reload_may_lower_the_threads_and_a_reservation_together() {
+    let server = Server::start(&config(3, "interactive.reserved_threads = 2"));
+    server.process.reload(&config(1, ""));
+    server.process.says("reloaded");
 }
 
 #[test]
@@ -195,9 +241,11 @@ fn sighup_applies_a_new_file_to_queued_work() {
 fn a_bad_file_changes_nothing_not_even_its_good_parts() {
     let server = Server::start(&config(
         1,
-        "bulk = { queue_capacity = 0, max_concurrency = 2 }",
+        "bulk = { queue_capacity = 0, max_concurrency = 3 }",
     ));
     server.occupy();
+    // The thread for health checks adds a place.
+    server.submit(1);
     for (bad, named) in [
         ("bulk.max_concurrency = 0", "max_concurrency is 0"),
         ("bulk.priorty = 'low'", "priorty"),
@@ -227,6 +275,7 @@ fn sigterm_refuses_new_work_finishes_the_rest_and_exits_with_0() {
     server.process.says("draining");
     assert_busy(server.ask("POST /jobs", "abc"), "shut down");
     assert_busy(server.ask("POST /hash", "abc"), "shut down");
+    assert_busy(server.get("/health"), "shut down");
     assert_eq!(server.delete(&blocker).status, 200);
 
     assert_eq!(request.response().body.trim(), ABC);

@@ -121,11 +121,16 @@ impl Server {
 
     /// Sends a request such as `"GET /metrics"`, and does not wait for the answer.
     pub fn send(&self, request: &str, body: &str) -> Pending {
+        self.send_with("", request, body)
+    }
+
+    /// The same with more headers, each of which ends its line.
+    pub fn send_with(&self, more: &str, request: &str, body: &str) -> Pending {
         let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         let headers = format!(
-            "host: test\r\nconnection: close\r\ncontent-length: {}",
+            "{more}host: test\r\nconnection: close\r\ncontent-length: {}",
             body.len()
         );
         let message = format!("{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}");
