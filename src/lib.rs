@@ -38,6 +38,10 @@
 //! | give it a name, a weight or a deadline | [`TaskBuilder`] |
 //! | wait for room first | [`Workload::reserve`], [`Permit`] |
 //! | limit one kind of work | [`WorkloadBuilder::max_concurrency`] |
+//! | keep one customer from crowding out the rest | [`TaskBuilder::tenant`] |
+//! | keep related tasks in order | [`TaskBuilder::in_order`] |
+//! | divide or reserve the threads | [`WorkloadBuilder::shares`], [`WorkloadBuilder::reserved_threads`] |
+//! | bound the queue in time | [`Builder::max_wait`] |
 //! | borrow local data | [`Workload::scope`], [`Workload::invoke_all`] |
 //! | stop at the first error or success | [`Workload::try_invoke_all`], [`Workload::invoke_any`] |
 //! | stream results | [`Workload::map`], [`Group`] |
@@ -114,6 +118,8 @@ mod manual {
     mod sizing {}
     #[doc = include_str!("../docs/workloads.md")]
     mod workloads {}
+    #[doc = include_str!("../docs/fairness.md")]
+    mod fairness {}
     #[doc = include_str!("../docs/batches.md")]
     mod batches {}
     #[doc = include_str!("../docs/waiting.md")]
