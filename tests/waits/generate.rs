@@ -1,7 +1,7 @@
 //! Makes a random program that a correct pool must finish.
 //!
 //! Every wait goes through the [`Graph`]. A join and a batch are waits. So is a submit under any
-//! policy but `Abort`, because the task may run in its caller.
+//! policy but `Abort`, because the task may run in its caller. So is a turn in an order key.
 
 use fastrand::Rng;
 use workyard::Priority;
@@ -20,7 +20,9 @@ pub fn program(seed: u64) -> Program {
         handles: Vec::new(),
         scopes: 0,
         budget: 0,
+        fair: false,
     };
+    generator.fair = generator.chance(60);
     generator.add_pools();
     generator.add_clients();
     generator.program
@@ -35,6 +37,8 @@ struct Generator {
     scopes: usize,
     /// How many more tasks the current client may have.
     budget: usize,
+    /// The program may have order keys, tenants, shares and reserved threads.
+    fair: bool,
 }
 
 /// Where the steps that are being made will run.
@@ -112,6 +116,12 @@ impl Generator {
 
     fn add_workload(&mut self, pool: usize, named: bool) {
         let steals = !named && self.program.pools[pool].scheduler == Scheduler::Stealing;
+        let neighbours = self.program.workloads.iter().filter(|it| it.pool == pool);
+        let reserved: usize = neighbours.map(|it| it.reserved).sum();
+        let limit = (named && self.chance(75)).then(|| self.pick(&[1, 1, 2, 3, 4]));
+        let reservable =
+            (self.program.pools[pool].max - 1 - reserved).min(limit.unwrap_or(usize::MAX));
+        let fair = self.fair;
         let workload = Workload {
             pool,
             named,
@@ -120,7 +130,7 @@ impl Generator {
             } else {
                 self.rng.usize(..=8)
             },
-            limit: (named && self.chance(75)).then(|| self.pick(&[1, 1, 2, 3, 4])),
+            limit,
             exclusives: !steals && self.chance(40),
             priority: if named {
                 self.pick(&PRIORITIES)
@@ -128,6 +138,15 @@ impl Generator {
                 Priority::Normal
             },
             policy: Policy::Abort,
+            keys: if fair { self.pick(&[0, 1, 2, 4]) } else { 0 },
+            tenants: if fair { self.pick(&[0, 1, 2, 3]) } else { 0 },
+            tenant_limit: (fair && self.chance(60)).then(|| self.pick(&[1, 1, 2, 3])),
+            shares: (fair && self.chance(20)).then(|| self.pick(&[1, 100, 10_000])),
+            reserved: if fair && self.chance(30) {
+                self.rng.usize(..=reservable)
+            } else {
+                0
+            },
         };
         let id = self.program.workloads.len();
         self.program.workloads.push(workload);
@@ -239,7 +258,20 @@ impl Generator {
         Some(task)
     }
 
+    /// Perhaps gives the newest task a tenant and an order key.
+    fn tag(&mut self, site: Site, task: TaskId, workload: WorkloadId) {
+        let Workload { keys, tenants, .. } = self.program.workloads[workload];
+        let tenant = self.rng.choice(0..tenants).filter(|_| self.chance(70));
+        let key = self.rng.choice(0..keys).filter(|_| self.chance(60));
+        let plan = &mut self.program.tasks[task];
+        (plan.submitter, plan.tenant, plan.key) = (Some(site.task), tenant, key);
+        if key.is_some() && !self.graph.allow_key(&self.program, task) {
+            self.program.tasks[task].key = None;
+        }
+    }
+
     fn fill(&mut self, site: Site) {
+        self.program.tasks[site.task].submitter = site.parent;
         let count = self.rng.usize(..=4);
         self.program.tasks[site.task].steps = self.steps(site, count);
     }
@@ -256,6 +288,7 @@ impl Generator {
                 _ => Weight::One,
             };
         }
+        self.tag(site, task, id);
         let patient = site.parent.is_none() && self.program.driver != Some(site.task);
         let mut options = Options {
             policy: self.chance(50).then(|| self.policy(id, patient)),
@@ -263,10 +296,18 @@ impl Generator {
             prefer_fairness: self.chance(15),
             detached,
         };
+        let Task { key, tenant, .. } = self.program.tasks[task];
+        let is_limited = key.is_some() || tenant.and(workload.tenant_limit).is_some();
+        if is_limited && !patient && options.policy.unwrap_or(workload.policy) == Policy::CallerRuns
+        {
+            options.policy = Some(Policy::BlockBriefly);
+        }
         let may_run_here = options.policy.unwrap_or(workload.policy) != Policy::Abort;
         if may_run_here && !self.graph.allow(&self.program, site.task, task) {
             options.policy = Some(Policy::Abort);
         }
+        self.program.tasks[task].may_run_as_job =
+            options.policy.unwrap_or(workload.policy) == Policy::RunJob;
         (task, Step::Submit(task, options))
     }
 

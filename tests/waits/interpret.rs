@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
-use workyard::{BatchError, Scope, ScopedHandle, SubmitError, TaskError, TaskHandle, Workload};
+use workyard::{
+    BatchError, Scope, ScopedHandle, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload,
+};
 
 use crate::pools::{self, Pools};
 use crate::program::{Batch, Options, Program, Step, TaskId, Weight};
@@ -90,7 +92,10 @@ impl Interpreter {
         let plan = &self.run.program.tasks[task];
         self.run.records()[task].starts += 1;
         // A panic would otherwise go unseen in a task that nobody joins.
-        let steps = AssertUnwindSafe(|| self.steps(task, &plan.steps, scoped));
+        let steps = AssertUnwindSafe(|| {
+            self.check_turn(task);
+            self.steps(task, &plan.steps, scoped);
+        });
         if let Err(panic) = catch_unwind(steps) {
             let text = panic
                 .downcast_ref::<String>()
@@ -99,6 +104,27 @@ impl Interpreter {
         }
         self.run.records()[task].ends += 1;
         self.value(task)
+    }
+
+    /// No other task of its key is running, and none that is sure to be ahead is still to run.
+    fn check_turn(&self, task: TaskId) {
+        let (program, records) = (&self.run.program, self.run.records());
+        let in_order = |task: TaskId| !program.tasks[task].may_run_as_job;
+        let overtaken = records.iter().enumerate().position(|(other, record)| {
+            let is_ahead =
+                || record.accepted == Some(true) && program.is_accepted_before(other, task);
+            other != task
+                && program.share_a_key(other, task)
+                && in_order(other)
+                && record.ends == 0
+                && (record.starts > 0 || is_ahead())
+        });
+        drop(records);
+        assert_eq!(
+            overtaken.filter(|_| in_order(task)),
+            None,
+            "it started out of turn"
+        );
     }
 
     fn value(&self, task: TaskId) -> Value {
@@ -161,13 +187,23 @@ impl Interpreter {
         }
     }
 
-    fn submit(&self, task: TaskId, options: Options) {
-        let mut builder = self.workload_of(task).task();
-        builder = match self.run.program.tasks[task].weight {
+    fn builder(&self, task: TaskId) -> TaskBuilder<'_> {
+        let (plan, mut builder) = (&self.run.program.tasks[task], self.workload_of(task).task());
+        if let Some(tenant) = plan.tenant {
+            builder = builder.tenant(tenant);
+        }
+        if let Some(key) = plan.key {
+            builder = builder.in_order(key);
+        }
+        match plan.weight {
             Weight::One => builder,
             Weight::Heavy(weight) => builder.weight(weight),
             Weight::Exclusive => builder.exclusive(),
-        };
+        }
+    }
+
+    fn submit(&self, task: TaskId, options: Options) {
+        let mut builder = self.builder(task);
         if let Some(policy) = options.policy {
             builder = builder.rejection_policy(pools::policy(policy));
         }

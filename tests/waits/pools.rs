@@ -35,7 +35,15 @@ pub fn build(program: &Program) -> (Pools, Option<Driver>) {
                 executor
             });
         }
-        workloads.push(workload(&executors[plan.pool], id, plan));
+        let workload = workload(&executors[plan.pool], id, plan);
+        workload
+            .reconfigure(|config| {
+                config.max_concurrency_per_tenant = plan.tenant_limit;
+                config.shares = plan.shares;
+                config.reserved_threads = plan.reserved;
+            })
+            .unwrap();
+        workloads.push(workload);
     }
     (
         Pools {

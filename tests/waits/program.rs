@@ -58,6 +58,12 @@ pub struct Workload {
     pub exclusives: bool,
     pub priority: Priority,
     pub policy: Policy,
+    /// How many order keys and tenants its tasks choose from.
+    pub keys: u8,
+    pub tenants: u8,
+    pub tenant_limit: Option<usize>,
+    pub shares: Option<u32>,
+    pub reserved: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +80,13 @@ pub enum Policy {
 pub struct Task {
     /// `None` for a client.
     pub workload: Option<WorkloadId>,
+    /// The task or client that submits it.
+    pub submitter: Option<TaskId>,
     pub weight: Weight,
+    pub tenant: Option<u8>,
+    pub key: Option<u8>,
+    /// Its policy may call `Job::run`, which keeps no order.
+    pub may_run_as_job: bool,
     /// It returns `Err`, which `try_invoke_all` and `invoke_any` act on.
     pub fails: bool,
     /// A batch may cancel it, or a task that passes its cancellation on to it.
@@ -123,6 +135,23 @@ pub enum Batch {
     Map,
     MapUnordered,
     Group,
+}
+
+impl Program {
+    pub fn share_a_key(&self, one: TaskId, other: TaskId) -> bool {
+        let (one, other) = (&self.tasks[one], &self.tasks[other]);
+        one.key.is_some() && (one.workload, one.key) == (other.workload, other.key)
+    }
+
+    /// Whether `first` is sure to have been accepted or refused when `second` is submitted. A
+    /// submitter's tasks are numbered in the order in which it submits them.
+    pub fn is_accepted_before(&self, first: TaskId, second: TaskId) -> bool {
+        let plan = &self.tasks[first];
+        let is_later_sibling =
+            |task: TaskId| first < task && self.tasks[task].submitter == plan.submitter;
+        let mut lineage = std::iter::successors(Some(second), |&task| self.tasks[task].submitter);
+        first != second && lineage.any(|task| task == first || is_later_sibling(task))
+    }
 }
 
 impl fmt::Display for Program {
