@@ -22,6 +22,7 @@ mod settings;
 
 mod audit;
 mod batches;
+mod fairness;
 mod ledger;
 mod moves;
 mod plan;

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use std::pin::pin;
 use std::task::{Poll, Waker};
 
-use crate::batches;
 use crate::common::{HOUR, block_on, boom, poll_with, waker};
 use crate::ledger::Fact;
 use crate::plan::{self, Ending, moment};
 use crate::player::{Pending, Player, told};
+use crate::{batches, fairness};
 
 /// It returns `None` if it found nothing to do, or was refused.
 pub type Move = fn(&mut Player<'_>) -> Option<()>;
@@ -34,6 +34,12 @@ pub const MOVES: &[(&str, Move)] = &[
     ("schedule", schedule),
     ("schedule_until", schedule_until),
     ("schedule_series", schedule_series),
+    ("submit_tagged", fairness::submit),
+    ("flood_tagged", fairness::flood),
+    ("submit_tagged_with_options", fairness::submit_with_options),
+    ("submit_tagged_with_permit", fairness::submit_with_permit),
+    ("reconfigure_fairness", fairness::reconfigure),
+    ("reserve_threads_briefly", fairness::reserve_threads_briefly),
     ("scope", batches::scope),
     ("group", batches::group),
     ("invoke_all", batches::invoke_all),
@@ -43,12 +49,14 @@ pub const MOVES: &[(&str, Move)] = &[
 ];
 
 /// The moves that a task may make: those that cannot wait for the thread that they are on.
-pub const NESTED_MOVES: [Move; 9] = [
+pub const NESTED_MOVES: [Move; 11] = [
     submit,
     flood,
     submit_with_options,
     submit_and_cancel,
     try_reserve,
+    fairness::submit,
+    fairness::flood,
     batches::scope,
     batches::invoke_all,
     batches::try_invoke_all,
@@ -224,7 +232,7 @@ fn reconfigure(player: &mut Player<'_>) -> Option<()> {
             &player.field.pool,
             plan::config(rng, player.round.plan.scheduler),
         );
-        pool.reconfigure(|old| *old = config).unwrap();
+        fairness::unless_overbooked(pool.reconfigure(|old| *old = config))?;
         if rng.bool() {
             pool.prestart_core_threads().ok()?;
         }
@@ -232,8 +240,12 @@ fn reconfigure(player: &mut Player<'_>) -> Option<()> {
         let limit = player.round.books[player.target]
             .highest_limit
             .map(|top| rng.usize(1..=top));
+        let mut new = plan::workload_config(rng, limit);
         workload
-            .reconfigure(|old| *old = plan::workload_config(rng, limit))
+            .reconfigure(|old| {
+                new.max_concurrency_per_tenant = old.max_concurrency_per_tenant;
+                *old = new;
+            })
             .unwrap();
     }
     Some(())

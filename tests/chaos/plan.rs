@@ -11,6 +11,8 @@ use crate::ticket::run_by_hand;
 
 /// No setting of a round allows more threads.
 pub const MOST_THREADS: usize = 6;
+/// With the default one.
+pub const MOST_WORKLOADS: usize = 4;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -18,6 +20,8 @@ pub struct Plan {
     pub config: Config,
     pub scheduler: Scheduler,
     pub workloads: Vec<WorkloadConfig>,
+    /// By workload, the default one first. Reconfiguring never goes above these.
+    pub tenant_limits: [Option<usize>; MOST_WORKLOADS],
     pub players: usize,
     /// How long until the ending. Slow settings get fewer tasks, not more of the test's time.
     pub time: Duration,
@@ -63,17 +67,18 @@ impl Plan {
         rng.shuffle(&mut moves);
         moves.truncate(rng.usize(1..=MOVES.len()));
         // One move that is sure to submit tasks.
-        moves.push(pick(rng, ["submit", "flood"]));
+        moves.push(pick(rng, ["submit", "flood", "submit_tagged"]));
         Self {
             seed,
             config: config(rng, scheduler),
             scheduler,
-            workloads: (0..rng.u8(0..4))
+            workloads: (0..rng.usize(..MOST_WORKLOADS))
                 .map(|_| {
                     let limit = rng.bool().then(|| rng.usize(1..=4));
                     workload_config(rng, limit)
                 })
                 .collect(),
+            tenant_limits: std::array::from_fn(|_| rng.bool().then(|| rng.usize(1..=2))),
             players: rng.usize(2..=6),
             time: ms(1 << rng.u32(0..7)),
             moves,

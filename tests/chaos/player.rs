@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use fastrand::Rng;
 use workyard::{SubmitError, TaskBuilder, TaskError, TaskHandle, Workload};
 
+use crate::fairness::Progress;
 use crate::ledger::{Fact, Id};
 use crate::moves::{MOVES, NESTED_MOVES};
 use crate::plan::{moment, pick, priority};
@@ -22,6 +23,7 @@ pub struct Player<'a> {
     /// The index of the workload that the current move is for.
     pub target: usize,
     depth: u8,
+    pub progress: Arc<Progress>,
     /// Tasks that will end without help.
     pub pending: Vec<Pending>,
     /// Tasks that only the end of the pool will end.
@@ -66,6 +68,7 @@ impl<'a> Player<'a> {
             rng,
             target: 0,
             depth,
+            progress: Arc::default(),
             pending: Vec::new(),
             distant: Vec::new(),
         }

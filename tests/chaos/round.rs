@@ -11,6 +11,7 @@ use workyard::{Builder, Driver, Stats, ThreadPoolExecutor, Workload};
 
 use crate::audit::{Tally, audit, await_free_places};
 use crate::common::{Counter, PATIENCE, block_on, boom, eventually, poll_with, waker};
+use crate::fairness::Running;
 use crate::ledger::Ledger;
 use crate::plan::{Ending, Plan, Scheduler};
 use crate::player::Player;
@@ -38,6 +39,7 @@ pub struct Books {
     /// Reconfiguring never goes above it.
     pub highest_limit: Option<usize>,
     pub running_weight: AtomicUsize,
+    pub running: Running,
     /// Runs of a series, which have no entry in the ledger.
     pub ticks: AtomicU64,
     /// Times that a player got `SubmitError::Full`.
@@ -156,6 +158,11 @@ fn referee(round: &Arc<Round>) -> Tally {
     let named = named.collect();
     let terminated = pool.terminated();
     let field = Arc::new(Field { pool, named });
+    for (index, limit) in (0..round.books.len()).zip(plan.tenant_limits) {
+        (field.workload(index))
+            .reconfigure(|config| config.max_concurrency_per_tenant = limit)
+            .unwrap();
+    }
     round.field.set(Arc::downgrade(&field)).unwrap();
 
     let players: Vec<_> = (0..plan.players as u64)

@@ -25,6 +25,10 @@ thread_local! {
     static BY_HAND: Cell<bool> = const { Cell::new(false) };
 }
 
+pub fn is_run_by_hand() -> bool {
+    BY_HAND.get()
+}
+
 pub fn run_by_hand(job: Job) {
     BY_HAND.set(true);
     job.run();
