@@ -79,7 +79,7 @@ impl Machine<'_, '_> {
     /// Among workloads that tie, none waits for more than one turn of each of the others.
     fn count_turn(&mut self, winner: &Task, rivals: &[Task]) {
         let mut before = mem::take(&mut self.turns.0);
-        if rivals.iter().any(|task| task.local || task.arriving) {
+        if self.model.is_divided() || rivals.iter().any(|task| task.local || task.arriving) {
             return;
         }
         for rival in rivals.iter().filter(|rival| rival.lane != winner.lane) {

@@ -1,11 +1,11 @@
 //! The model of one workload: its places, its queue, its limit and its line.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use workyard::{Priority, Stats};
 
-use crate::op::{Policy, Tuning, Weight};
+use crate::op::{Fairness, Policy, Tags, Tuning, Weight};
 
 /// Numbers tasks and waiters alike, in the order of their making.
 pub type Id = usize;
@@ -16,6 +16,7 @@ pub struct Task {
     pub lane: usize,
     pub priority: Option<Priority>,
     pub weight: Weight,
+    pub tags: Tags,
     pub panics: bool,
     pub scoped: bool,
     /// It is a series, which is scheduled again after a run.
@@ -33,6 +34,10 @@ impl Task {
     pub fn is_pinned(&self) -> bool {
         self.scoped || self.periodic
     }
+
+    pub fn shares_a_key_with(&self, other: &Self) -> bool {
+        self.tags.key.is_some() && (self.lane, self.tags.key) == (other.lane, other.tags.key)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +48,13 @@ pub enum Waiter {
 }
 
 impl Waiter {
+    pub fn tenant(&self) -> Option<u8> {
+        match self {
+            Self::Reserve(_) => None,
+            Self::Async(task) | Self::Due(task) => task.tags.tenant,
+        }
+    }
+
     /// The number of its future, if it has one.
     pub fn future(&self) -> Option<Id> {
         match self {
@@ -55,6 +67,7 @@ impl Waiter {
 #[derive(Clone, Debug)]
 pub struct Lane {
     pub tuning: Tuning,
+    pub fairness: Fairness,
     pub policy: Policy,
     /// An exclusive task has been submitted, so that it counts as limited.
     pub has_exclusives: bool,
@@ -73,6 +86,7 @@ impl Lane {
     pub fn new(tuning: Tuning, policy: Policy) -> Self {
         Self {
             tuning,
+            fairness: Fairness::default(),
             policy,
             has_exclusives: false,
             queue: Vec::new(),
@@ -84,13 +98,45 @@ impl Lane {
         }
     }
 
-    pub fn has_place(&self, max_threads: usize) -> bool {
+    pub fn free_places(&self, max_threads: usize) -> usize {
         let width = self
             .tuning
             .limit
             .map_or(max_threads, |limit| limit.min(max_threads));
         let held = self.running.len().min(width) + self.queue.len() + self.permits;
-        held < self.tuning.capacity + width
+        (self.tuning.capacity + width).saturating_sub(held)
+    }
+
+    /// Its tasks in the shared queue, oldest first.
+    pub fn queued_by(&self, tenant: Option<u8>) -> impl Iterator<Item = &Task> {
+        (self.queue.iter()).filter(move |task| !task.local && task.tags.tenant == tenant)
+    }
+
+    fn tenants(&self) -> BTreeSet<Option<u8>> {
+        self.queue.iter().map(|task| task.tags.tenant).collect()
+    }
+
+    pub fn can_use_its_reservation(&self) -> bool {
+        (self.tuning.limit).is_none_or(|limit| self.fairness.reserved <= limit)
+    }
+
+    /// Whether a task may not run in its caller.
+    pub fn is_limited(&self, task: &Task) -> bool {
+        self.has_exclusives
+            || self.tuning.limit.is_some()
+            || task.tags.key.is_some()
+            || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
+    }
+
+    /// Whether a queued task has its key's turn, and its tenant is below its limit.
+    fn is_ready(&self, task: &Task) -> bool {
+        let older = self.queue.iter().take_while(|other| other.id != task.id);
+        let has_turn = !older
+            .chain(&self.running)
+            .any(|other| other.shares_a_key_with(task));
+        let own = (self.running.iter()).filter(|other| other.tags.tenant == task.tags.tenant);
+        let limit = task.tags.tenant.and(self.fairness.tenant_limit);
+        has_turn && limit.is_none_or(|limit| own.count() < limit)
     }
 
     pub fn level(&self, task: &Task) -> Priority {
@@ -105,17 +151,16 @@ impl Lane {
         self.tuning = tuning;
     }
 
-    /// Those of the `visible` tasks that could start: the next in order if it fits the limit, and
+    /// Those of the `visible` tasks that could start: each tenant's next, if it fits the limit, and
     /// any in a deque.
     pub fn startable(&self, visible: impl Fn(&Task) -> bool) -> impl Iterator<Item = Task> {
-        let shared = self
-            .queue
-            .iter()
-            .filter(|task| !task.local && visible(task));
-        let next = shared
-            .min_by_key(|task| Reverse(self.level(task)))
-            .filter(|task| self.fits(task));
-        next.into_iter()
+        let next_of = move |tenant| {
+            let ready =
+                (self.queued_by(tenant)).filter(|task| visible(task) && self.is_ready(task));
+            ready.min_by_key(|task| Reverse(self.level(task)))
+        };
+        (self.tenants().into_iter().filter_map(next_of))
+            .filter(|task| self.fits(task))
             .chain(self.queue.iter().filter(|task| task.local))
             .copied()
     }
@@ -134,14 +179,19 @@ impl Lane {
             || total.is_some_and(|total| self.tuning.limit.is_none_or(|limit| total <= limit))
     }
 
-    /// The task that `DiscardOldest` gives up for `newcomer`.
-    pub fn victim(&self, newcomer: &Task) -> Option<Task> {
-        let evictable = self
-            .queue
-            .iter()
-            .filter(|task| !task.is_pinned() && !task.local);
-        let oldest = evictable.min_by_key(|task| self.level(task))?;
-        (self.level(oldest) <= self.level(newcomer)).then_some(*oldest)
+    /// The tasks that `DiscardOldest` may give up for `newcomer`: one of each tenant that ties for the
+    /// most queued. A tenant with fewer than the newcomer's loses none.
+    pub fn victims(&self, newcomer: &Task) -> Vec<Task> {
+        let victim_of = |tenant| {
+            let evictable = self.queued_by(tenant).filter(|task| !task.is_pinned());
+            let oldest = evictable.min_by_key(|task| self.level(task))?;
+            (self.level(oldest) <= self.level(newcomer)).then_some(*oldest)
+        };
+        let queued = |task: &Task| self.queued_by(task.tags.tenant).count();
+        let mut victims = Vec::from_iter(self.tenants().into_iter().filter_map(victim_of));
+        let most = victims.iter().chain([newcomer]).map(queued).max();
+        victims.retain(|task| Some(queued(task)) == most);
+        victims
     }
 
     /// Removes a task that has not started, wherever it waits.

@@ -10,7 +10,7 @@ use crate::common::{Counter, HOUR, counting_waker, ms, poll_with, watchdog};
 use crate::compare::Turns;
 use crate::lane::{Id, Task, Waiter};
 use crate::model::{Answer, Model, Outcome};
-use crate::op::{Kind, Op, Pick, Setup, Sizes, Weight};
+use crate::op::{Fairness, Kind, Op, Pick, Setup, Sizes, Weight};
 use crate::real::{Handle, Real, Strings, hurrying};
 
 /// Plays a script, and returns how many of its operations applied. It panics at a difference.
@@ -90,8 +90,9 @@ impl Machine<'_, '_> {
             Op::Submit {
                 workload,
                 way,
+                tags,
                 panics,
-            } => self.submit(workload.of(lanes)?, way, panics)?,
+            } => self.submit(workload.of(lanes)?, way, tags, panics)?,
             Op::Finish(_) if model.kind == Kind::Driven => self.drive(),
             Op::Finish(pick) => {
                 let task = *pick.of(model.running())?;
@@ -143,12 +144,22 @@ impl Machine<'_, '_> {
             }
             Op::InvokeAll(from, count) => self.invoke_all(from, count)?,
             Op::Resize(sizes) => self.resize(sizes)?,
-            Op::Retune(pick, tuning) => {
+            Op::SetFairness(pick, fairness) => self.set_fairness(pick.of(lanes)?, fairness)?,
+            Op::Retune(pick, mut tuning) => {
                 let lane = pick.of(lanes.skip(1))?;
-                model.lanes[lane].retune(tuning);
-                real.workloads[lane]
-                    .reconfigure(|config| tuning.apply(config))
-                    .unwrap();
+                // Where tasks with tenants or keys come to stand in their new level is not promised.
+                if model.fair && !model.lanes[lane].queue.is_empty() {
+                    tuning.priority = model.lanes[lane].tuning.priority;
+                }
+                let mut retuned = model.lanes[lane].clone();
+                retuned.retune(tuning);
+                let answer = real.workloads[lane].reconfigure(|config| tuning.apply(config));
+                assert_eq!(
+                    answer.is_ok(),
+                    retuned.can_use_its_reservation(),
+                    "{answer:?}"
+                );
+                model.lanes[lane] = answer.ok().map(|()| retuned)?;
             }
             Op::SetPolicy(pick, policy) => {
                 let lane = pick.of(lanes)?;
@@ -249,6 +260,24 @@ impl Machine<'_, '_> {
         }
     }
 
+    fn set_fairness(&mut self, lane: usize, fairness: Fairness) -> Option<()> {
+        let mut model = self.model.clone();
+        model.lanes[lane].fairness = fairness;
+        // Tasks would move from the deques to the shared queue, in no promised order.
+        let moves_tasks = model.is_divided() && model.lanes[0].queue.iter().any(|task| task.local);
+        if !model.fair || moves_tasks {
+            return None;
+        }
+        let is_valid = model.reserved_threads() < model.sizes.max
+            && model.lanes[lane].can_use_its_reservation();
+        let answer = self.real.workloads[lane].reconfigure(|config| fairness.apply(config));
+        assert_eq!(answer.is_ok(), is_valid, "{answer:?}");
+        if answer.is_ok() {
+            self.model = model;
+        }
+        Some(())
+    }
+
     fn resize(&mut self, sizes: Sizes) -> Option<()> {
         let model = &mut self.model;
         // A new thread may count a place on its way to the line as a task, and start one more.
@@ -259,11 +288,14 @@ impl Machine<'_, '_> {
         if model.kind != Kind::Elastic && model.closed {
             return None;
         }
+        let answer = self.real.pool.reconfigure(|config| sizes.apply(config));
+        assert_eq!(
+            answer.is_ok(),
+            model.reserved_threads() < sizes.max,
+            "{answer:?}"
+        );
+        answer.ok()?;
         model.resize(sizes);
-        self.real
-            .pool
-            .reconfigure(|config| sizes.apply(config))
-            .unwrap();
         if model.kind != Kind::Elastic {
             self.real.pool.prestart_core_threads().unwrap();
         }

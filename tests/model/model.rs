@@ -52,6 +52,7 @@ pub struct Job {
 #[derive(Clone, Debug)]
 pub struct Model {
     pub kind: Kind,
+    pub fair: bool,
     pub sizes: Sizes,
     /// For each workload.
     pub max_scheduled: usize,
@@ -78,6 +79,7 @@ impl Model {
         let tunings = [default].into_iter().chain(setup.named.iter().copied());
         let mut model = Self {
             kind: setup.kind,
+            fair: setup.fair,
             sizes: setup.sizes,
             max_scheduled: setup.max_scheduled,
             threads: 0,
@@ -112,6 +114,21 @@ impl Model {
 
     pub fn free_threads(&self) -> usize {
         self.threads.saturating_sub(self.running().count())
+    }
+
+    pub fn reserved_threads(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.fairness.reserved).sum()
+    }
+
+    /// Whether some workload sets shares or reserves threads.
+    pub fn is_divided(&self) -> bool {
+        self.reserved_threads() > 0 || self.lanes.iter().any(|lane| lane.fairness.shares.is_some())
+    }
+
+    fn has_shared_thread(&self) -> bool {
+        let claimed = |lane: &Lane| lane.running.len().max(lane.fairness.reserved);
+        self.reserved_threads() == 0
+            || self.lanes.iter().map(claimed).sum::<usize>() < self.sizes.max
     }
 
     fn wants_thread(&self, level: Priority) -> bool {
@@ -183,9 +200,14 @@ impl Model {
 
     // The way in.
 
-    /// What a newcomer that does not wait is told. A lane with a line has no free place.
-    pub fn admission(&self, lane: usize) -> Answer {
-        match self.lanes[lane].has_place(self.sizes.max) {
+    /// What a newcomer that does not wait is told. Nobody in line could have had the place.
+    pub fn admission(&self, lane: usize, tenant: Option<u8>) -> Answer {
+        // A task that has been granted a place counts as queued.
+        let granted = self.woken.iter().filter(|(waiter, _)| {
+            matches!(waiter, Waiter::Async(task) if task.lane == lane && task.tags.tenant == tenant)
+        });
+        let queued = self.lanes[lane].queued_by(tenant).count() + granted.count();
+        match self.lanes[lane].free_places(self.sizes.max) > tenant.map_or(0, |_| queued) {
             _ if self.closed => Answer::ShutDown,
             true => Answer::Ok,
             false => Answer::Full,
@@ -201,7 +223,7 @@ impl Model {
         }
     }
 
-    /// `None` if the submitter's thread would block, or threads would race for what it leaves.
+    /// `None` if the submitter's thread would block, or what follows is left to a race or a tie.
     pub fn submit(
         &mut self,
         task: Task,
@@ -212,7 +234,7 @@ impl Model {
             return Some(self.refuse(task, Answer::InvalidWeight));
         }
         self.lanes[task.lane].has_exclusives |= task.weight == Weight::Exclusive;
-        match self.admission(task.lane) {
+        match self.admission(task.lane, task.tags.tenant) {
             Answer::Ok => self.enqueue(task),
             Answer::Full => return self.meet_policy(task, policy, submitter),
             closed => return Some(self.refuse(task, closed)),
@@ -243,7 +265,7 @@ impl Model {
         let free_threads = self.free_threads();
         let lane = &mut self.lanes[task.lane];
         lane.counts.saturated += 1;
-        let limited = lane.has_exclusives || lane.tuning.limit.is_some();
+        let limited = lane.is_limited(&task);
         match (policy.unwrap_or(lane.policy), submitter) {
             (CallerRuns, Thread) | (CallerRuns | BlockNoTime | BlockForever, PoolThread)
                 if !limited =>
@@ -270,17 +292,18 @@ impl Model {
             (DiscardOldest, _) if lane.tuning.capacity == 0 && free_threads > 0 => {
                 self.end(task, Outcome::Discarded)
             }
-            (DiscardOldest, _) => match lane.victim(&task) {
-                None => self.end(task, Outcome::Discarded),
+            (DiscardOldest, _) => match lane.victims(&task)[..] {
+                [] => self.end(task, Outcome::Discarded),
                 // A free thread may see the victim gone before the newcomer is there to go first.
-                Some(victim)
+                [victim]
                     if free_threads > 0
                         && lane.level(&victim) < lane.level(&task)
                         && self.kind != Kind::Driven =>
                 {
                     return None;
                 }
-                Some(victim) => {
+                [_, _, ..] => return None,
+                [victim] => {
                     lane.withdraw(victim.id);
                     self.end(victim, Outcome::Discarded);
                     self.enqueue(task);
@@ -314,7 +337,7 @@ impl Model {
 
     /// With a `waiter`, it joins the line instead of being refused.
     pub fn reserve(&mut self, lane: usize, waiter: Option<Id>) -> Answer {
-        let (answer, lane) = (self.admission(lane), &mut self.lanes[lane]);
+        let (answer, lane) = (self.admission(lane, None), &mut self.lanes[lane]);
         match (answer, waiter) {
             (Answer::Ok, _) => lane.permits += 1,
             (Answer::Full, None) => lane.counts.rejected += 1,
@@ -348,11 +371,14 @@ impl Model {
         }
     }
 
-    /// Hands free places to those who have waited longest.
+    /// Hands free places to those who have waited longest, of those who may have one.
     pub fn serve_lines(&mut self) {
         for index in 0..self.lanes.len() {
-            while self.admission(index) == Answer::Ok {
-                match self.lanes[index].line.pop_front() {
+            loop {
+                let has_place =
+                    |waiter: &Waiter| self.admission(index, waiter.tenant()) == Answer::Ok;
+                let first = self.lanes[index].line.iter().position(has_place);
+                match first.and_then(|at| self.lanes[index].line.remove(at)) {
                     None => break,
                     Some(Waiter::Due(task)) => self.enqueue(Task {
                         arriving: true,
@@ -380,7 +406,13 @@ impl Model {
             .map(|task| self.level(&task))
             .max();
         let all = startable(|_| true).chain(startable(|task| !task.arriving));
-        all.filter(|task| Some(self.level(task)) >= top).collect()
+        let has_shared_thread = self.has_shared_thread();
+        let has_thread = |task: &Task| {
+            let lane = &self.lanes[task.lane];
+            lane.running.len() < lane.fairness.reserved
+                || has_shared_thread && Some(self.level(task)) >= top
+        };
+        all.filter(has_thread).collect()
     }
 
     pub fn level(&self, task: &Task) -> Priority {

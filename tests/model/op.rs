@@ -21,6 +21,9 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub kind: Kind,
+    /// The script may use [`Tags`] and [`Fairness`], and then uses no weights. Whether a heavy task
+    /// holds up the rest depends on which tenant is next, and that depends on measured time.
+    pub fair: bool,
     pub sizes: Sizes,
     pub named: Vec<Tuning>,
     /// The default workload's first.
@@ -46,6 +49,21 @@ pub struct Tuning {
     pub limit: Option<usize>,
     pub capacity: usize,
     pub priority: Priority,
+}
+
+/// A workload's settings for dividing the threads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fairness {
+    pub tenant_limit: Option<usize>,
+    pub shares: Option<u32>,
+    pub reserved: usize,
+}
+
+/// A task's tenant and order key.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tags {
+    pub tenant: Option<u8>,
+    pub key: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +127,7 @@ pub enum Op {
     Submit {
         workload: Pick,
         way: Way,
+        tags: Tags,
         panics: bool,
     },
     /// Lets one running task end, or has the driver run what is pending.
@@ -124,6 +143,7 @@ pub enum Op {
     InvokeAll(Pick, usize),
     Resize(Sizes),
     Retune(Pick, Tuning),
+    SetFairness(Pick, Fairness),
     SetPolicy(Pick, Policy),
     /// The keep-alive passes.
     Reap,
@@ -153,9 +173,12 @@ pub fn script(kind: Kind) -> impl Strategy<Value = (Setup, Vec<Op>)> {
     let named = collection::vec(tuning(), if kind == Kind::Elastic { 0..=0 } else { 0..=2 });
     let policies = [policy(), policy(), policy()];
     let max_scheduled = select(&[1000, 1, 2, 4][..]);
-    let setup = (sizes(kind), named, policies, pick(), max_scheduled).prop_map(
-        move |(sizes, named, policies, scoped, max_scheduled)| Setup {
+    // The number of threads that tasks with keys and tenants call for is not promised exactly.
+    let fair = any::<bool>().prop_map(move |fair| fair && kind != Kind::Elastic);
+    let setup = (fair, sizes(kind), named, policies, pick(), max_scheduled).prop_map(
+        move |(fair, sizes, named, policies, scoped, max_scheduled)| Setup {
             kind,
+            fair,
             sizes,
             named,
             policies,
@@ -185,9 +208,9 @@ pub fn script(kind: Kind) -> impl Strategy<Value = (Setup, Vec<Op>)> {
 }
 
 fn op(kind: Kind) -> impl Strategy<Value = Op> {
-    let submit = (pick(), way(kind), prop::bool::weighted(0.15));
+    let submit = (pick(), way(kind), tags(), prop::bool::weighted(0.15));
     prop_oneof![
-        50 => submit.prop_map(|(workload, way, panics)| Op::Submit { workload, way, panics }),
+        50 => submit.prop_map(|(workload, way, tags, panics)| Op::Submit { workload, way, tags, panics }),
         if kind == Kind::Driven { 6 } else { 22 } => pick().prop_map(Op::Finish),
         6 => pick().prop_map(Op::Cancel),
         2 => pick().prop_map(Op::TryReserve),
@@ -200,6 +223,7 @@ fn op(kind: Kind) -> impl Strategy<Value = Op> {
         3 => sizes(kind).prop_map(Op::Resize),
         3 => (pick(), tuning()).prop_map(|(workload, tuning)| Op::Retune(workload, tuning)),
         3 => (pick(), policy()).prop_map(|(workload, policy)| Op::SetPolicy(workload, policy)),
+        4 => (pick(), fairness()).prop_map(|(workload, new)| Op::SetFairness(workload, new)),
         2 => Just(Op::Reap),
         1 => Just(Op::Prestart),
     ]
@@ -266,6 +290,24 @@ fn tuning() -> impl Strategy<Value = Tuning> {
         capacity,
         priority,
     })
+}
+
+fn fairness() -> impl Strategy<Value = Fairness> {
+    let shares = option::weighted(0.2, 1..=10_000_u32);
+    let settings = (option::of(1..=2_usize), shares, select(&[0, 0, 1, 2][..]));
+    settings.prop_map(|(tenant_limit, shares, reserved)| Fairness {
+        tenant_limit,
+        shares,
+        reserved,
+    })
+}
+
+fn tags() -> impl Strategy<Value = Tags> {
+    let tags = (
+        option::weighted(0.6, 0..2_u8),
+        option::weighted(0.4, 0..2_u8),
+    );
+    tags.prop_map(|(tenant, key)| Tags { tenant, key })
 }
 
 fn capacity() -> impl Strategy<Value = usize> {

@@ -14,7 +14,7 @@ use workyard::{
 use crate::common::{HOUR, PATIENCE, boom};
 use crate::lane::{Id, Task};
 use crate::model::{Answer, Outcome};
-use crate::op::{Kind, Options, Policy, Setup, Sizes, Time, Tuning, Weight};
+use crate::op::{Fairness, Kind, Options, Policy, Setup, Sizes, Tags, Time, Tuning, Weight};
 
 const NEAR: Duration = Duration::from_micros(200);
 
@@ -273,6 +273,26 @@ impl Tuning {
         config.max_concurrency = self.limit;
         config.queue_capacity = self.capacity;
         config.priority = self.priority;
+    }
+}
+
+impl Fairness {
+    pub fn apply(self, config: &mut WorkloadConfig) {
+        config.max_concurrency_per_tenant = self.tenant_limit;
+        config.shares = self.shares;
+        config.reserved_threads = self.reserved;
+    }
+}
+
+impl Tags {
+    pub fn apply(self, mut task: TaskBuilder<'_>) -> TaskBuilder<'_> {
+        if let Some(tenant) = self.tenant {
+            task = task.tenant(tenant);
+        }
+        match self.key {
+            Some(key) => task.in_order(key),
+            None => task,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::common::PATIENCE;
 use crate::lane::Task;
 use crate::machine::Machine;
 use crate::model::Outcome;
-use crate::op::{Op, Options, Pick, Sizes, Way};
+use crate::op::{Op, Options, Pick, Sizes, Tags, Way};
 use crate::real::hurrying;
 
 /// The name of the tasks that fill a deque. The model knows only how many there were.
@@ -21,6 +21,11 @@ impl Machine<'_, '_> {
 
     /// Every task in the deque is handed back, except one whose submit had not returned.
     pub fn stop_while_filling(&mut self, from: Pick, count: usize) -> Option<()> {
+        if self.model.is_divided() {
+            // No task would go to a deque.
+            self.shutdown_now();
+            return Some(());
+        }
         // With room for every filler and no free thread, none is refused as `Full` and none starts.
         self.step(Op::Resize(Sizes {
             capacity: 2 * MOST_FILLERS,
@@ -30,6 +35,7 @@ impl Machine<'_, '_> {
             self.step(Op::Submit {
                 workload: Pick::FIRST,
                 way: Way::Submit(Options::default()),
+                tags: Tags::default(),
                 panics: false,
             })?;
         }
@@ -89,13 +95,17 @@ impl Machine<'_, '_> {
                 .position(|task| task.id == id)
                 .expect("the job was not queued");
             let (task, level) = (left.remove(at), |task| self.model.level(task));
+            // A task with a key may have to come after a lower one.
+            let is_free = |other: &Task| other.tags.key.is_none();
             let higher = left
                 .iter()
-                .any(|other| !other.arriving && level(other) > level(&task));
+                .any(|other| is_free(other) && !other.arriving && level(other) > level(&task));
             let rival = |other: &Task| {
                 !other.local && other.lane == task.lane && self.model.level(other) == level(&task)
             };
-            let older = !task.local && left[..at].iter().any(rival);
+            let older = left[..at].iter().any(|other| {
+                other.shares_a_key_with(&task) || !task.local && is_free(other) && rival(other)
+            });
             assert!(
                 !higher && !older,
                 "{task:?} is handed back out of order, before {left:?}"

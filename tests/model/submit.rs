@@ -6,16 +6,23 @@ use crate::common::HOUR;
 use crate::lane::{Task, Waiter};
 use crate::machine::{Granted, Machine, Tracked};
 use crate::model::{Answer, Outcome, Submitter};
-use crate::op::{Kind, Options, Repeat, Time, Way, Weight};
+use crate::op::{Kind, Options, Repeat, Tags, Time, Way, Weight};
 use crate::real::{Handle, Puppet, hurrying};
 
 impl<'scope> Machine<'scope, '_> {
-    pub fn submit(&mut self, lane: usize, way: Way, panics: bool) -> Option<()> {
+    pub fn submit(&mut self, lane: usize, way: Way, tags: Tags, panics: bool) -> Option<()> {
+        let takes_tags = !matches!(way, Way::Scoped | Way::Schedule(_) | Way::Series(..));
+        let tags = if self.model.fair && takes_tags {
+            tags
+        } else {
+            Tags::default()
+        };
         let task = Task {
             id: self.new_id(),
             lane,
             priority: None,
             weight: Weight::Units(1),
+            tags,
             panics,
             scoped: false,
             periodic: false,
@@ -34,11 +41,12 @@ impl<'scope> Machine<'scope, '_> {
             Way::Permit(pick) => {
                 let (lane, permit) = self.permits.remove(pick.of(0..self.permits.len())?);
                 let task = Task { lane, ..task };
-                let answer = self.send(task, |puppet| permit.submit(|| puppet.run()).map(owned));
+                let builder = tags.apply(permit.task());
+                let answer = self.send(task, |puppet| builder.submit(|| puppet.run()).map(owned));
                 (answer, self.model.use_permit(task))
             }
             // It would wait for a place, on this thread.
-            Way::Scoped if self.model.admission(scoped) == Answer::Full => return None,
+            Way::Scoped if self.model.admission(scoped, None) == Answer::Full => return None,
             Way::Scoped => {
                 let task = Task {
                     lane: scoped,
@@ -68,7 +76,7 @@ impl<'scope> Machine<'scope, '_> {
     ) -> Option<(Answer, Answer)> {
         task.periodic = repeat.is_some();
         let expected = self.model.schedule_admission(task.lane)?;
-        let is_full = self.model.admission(task.lane) == Answer::Full;
+        let is_full = self.model.admission(task.lane, task.tags.tenant) == Answer::Full;
         // Only in the default workload can a step tell when a due task has left the line.
         let followed = self.real.clock.is_some() && (task.lane == 0 || !is_full);
         let time = if followed { time } else { Time::Far };
@@ -119,16 +127,19 @@ impl<'scope> Machine<'scope, '_> {
         options
             .weight
             .take_if(|weight| *weight == Weight::Exclusive && self.model.kind == Kind::Elastic);
+        options.weight.take_if(|_| self.model.fair);
         task.priority = options.priority;
         task.weight = options.weight.unwrap_or(task.weight);
         let plain = !options.fair
+            && task.tags == Tags::default()
+            && !self.model.is_divided()
             && task.weight == Weight::Units(1)
             && self.model.level(&task) == Priority::Normal;
         task.local = plain && parent.is_some() && self.model.kind == Kind::Stealing;
 
         // A near deadline is for a task that is sure to be queued and not to start.
         let stuck = driven || self.model.running().count() >= self.model.sizes.max;
-        if !stuck || self.model.admission(task.lane) != Answer::Ok {
+        if !stuck || self.model.admission(task.lane, task.tags.tenant) != Answer::Ok {
             options.deadline = options.deadline.and(Some(Time::Far));
         }
         let mut model = self.model.clone();
@@ -143,8 +154,7 @@ impl<'scope> Machine<'scope, '_> {
         let puppet = self.track(task);
         let answer = if let Way::Async(_) = way {
             let future = async move {
-                options
-                    .apply(&workload, policy)
+                (task.tags.apply(options.apply(&workload, policy)))
                     .submit_async(|| puppet.run())
                     .await
             };
@@ -153,7 +163,7 @@ impl<'scope> Machine<'scope, '_> {
                 Box::pin(async { future.await.map(Granted::Handle) }),
             )
         } else {
-            let submit = move || match (way, options.apply(&workload, policy)) {
+            let submit = move || match (way, task.tags.apply(options.apply(&workload, policy))) {
                 (Way::Execute(_), builder) => builder.execute(|| _ = puppet.run()).map(|()| None),
                 (_, builder) => builder.submit(|| puppet.run()).map(Some),
             };
