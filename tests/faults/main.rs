@@ -5,6 +5,7 @@ mod common;
 
 mod abandoned;
 mod bystanders;
+mod fairness;
 mod hedging;
 mod lifecycle;
 mod nesting;

@@ -12,7 +12,7 @@ use crate::pool::scheduler::Deque;
 use crate::pool::threads::SpawnTicket;
 use crate::pool::threads::sizing::Newcomer;
 use crate::pool::timer::Chore;
-use crate::pool::workload::{DEFAULT, Key};
+use crate::pool::workload::{Applicant, DEFAULT, Key};
 use crate::priority::Priority;
 use crate::sync::deadline_after;
 use crate::task::{Options, Runnable, Task, Waited, Weight, context};
@@ -30,7 +30,7 @@ pub(super) enum Entry {
     Async,
     /// In the place of a permit.
     Permit,
-    /// In the place of an evicted task, which counts as a permit. It can no longer be refused.
+    /// In the place of an evicted task, which has been granted to it. It can no longer be refused.
     Replacement,
     /// As a `Job`, which its owner gets back if it is refused.
     Job,
@@ -81,9 +81,16 @@ pub(super) fn try_enqueue(
         workload.key(),
         matches!(entry, Entry::Permit | Entry::Replacement),
     );
+    let granted = (entry == Entry::Replacement).then(|| Applicant::of(task.options()));
+    let redeem = |pool: &mut Locked<'_>| {
+        if let Some(applicant) = granted {
+            pool.update(key, |it, _| it.redeem(applicant));
+        }
+    };
     let deque = own_deque(&pool, key, task.options()).filter(|_| entry != Entry::Job);
     if !task.mark_queued(deque.is_some()) {
         pool.update(key, |it, _| it.add_permits(-i64::from(permit)));
+        redeem(&mut pool);
         drop(pool);
         return Ok(());
     }
@@ -104,6 +111,7 @@ pub(super) fn try_enqueue(
     let more_may_follow =
         matches!(entry, Entry::Blocking | Entry::Async) && task.options().footprint().is_ordinary();
     pool.scheduler.push(key, task, permit, deque.as_ref());
+    redeem(&mut pool);
 
     if let Some(task) = at_risk {
         drop(pool);

@@ -116,7 +116,7 @@ fn replace_oldest(workload: &WorkloadRef, task: Task) -> Result<(), SubmitError>
     pool.scheduler.workloads_mut().admit_held_back();
     let victim = pool.update(key, |workload, outbox| {
         let victim = (!handing_off).then(|| workload.evict(task.options(), outbox))??;
-        workload.add_permits(1);
+        workload.grant(Applicant::of(task.options()));
         Some(victim)
     });
     let Some(victim) = victim else {
