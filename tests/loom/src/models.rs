@@ -10,6 +10,7 @@
 //! which would wake everybody. The stand-ins for locks, atomics and time are in `src/sync/model`.
 
 mod driver;
+mod fairness;
 mod harness;
 mod leases;
 mod lifecycle;
