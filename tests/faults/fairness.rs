@@ -1,8 +1,9 @@
-//! Tenants and order keys, where they meet eviction and growth.
+//! Tenants and order keys, where they meet eviction, growth and waits across pools.
 
-use workyard::{Priority, RejectionPolicy, TaskError};
+use workyard::{Priority, RejectionPolicy, TaskError, ThreadPoolExecutor};
 
 use crate::common::*;
+use crate::ends;
 
 #[test]
 fn an_eviction_lets_no_waiter_past_its_tenants_bound() {
@@ -35,4 +36,35 @@ fn a_thread_starts_for_a_task_that_gets_its_turn_from_a_cancel() {
     assert!(held.unwrap().cancel());
     gate.await_arrivals(2);
     gate.open();
+}
+
+/// From a task of `pool`, waits for a task of another pool, which waits for a keyed task of `pool`.
+fn call_back_with_a_key(pool: ThreadPoolExecutor) -> u32 {
+    let other = fixed(1, 1);
+    let call = other.submit(move || {
+        // This one earns a lease, so that the next is accepted into the inbox.
+        pool.task().tenant("earlier").execute(|| ()).unwrap();
+        pool.task().in_order("key").submit(|| 7).unwrap().join()
+    });
+    call.unwrap().join().unwrap().unwrap()
+}
+
+#[test]
+fn a_join_across_pools_finds_a_keyed_task_in_the_inbox() {
+    assert_eq!(
+        ends(|| inside(&fixed(1, 100), |pool| call_back_with_a_key(pool.clone()))),
+        7
+    );
+}
+
+#[test]
+fn a_join_across_pools_finds_a_keyed_task_that_the_driver_holds_back() {
+    let answer = ends(|| {
+        let (pool, driver) = ThreadPoolExecutor::builder().build_driven().unwrap();
+        let same = pool.clone();
+        let task = pool.submit(|| call_back_with_a_key(same)).unwrap();
+        driver.run_pending();
+        task.join().unwrap()
+    });
+    assert_eq!(answer, 7);
 }

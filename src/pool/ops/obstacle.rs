@@ -13,7 +13,8 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
         return Obstacle::None;
     }
     let mut first = options.footprint();
-    if let Some(order) = first.order.filter(|_| !options.is_in_line()) {
+    // A key that the queue does not know has all its tasks in an inbox or held back.
+    if let Some(order) = (first.order).filter(|&it| !options.is_in_line() && own.has_key(it)) {
         match own.next_of(order) {
             Some(next) => first = next.options().footprint(),
             None => return Obstacle::Turn(order),

@@ -666,6 +666,11 @@ impl WorkloadState {
         })
     }
 
+    /// Whether a task with this order key is running or has reached the queue.
+    pub(super) fn has_key(&self, key: Tag) -> bool {
+        self.queue.tagged().is_some_and(|it| it.has_key(key))
+    }
+
     /// The queued task that has the turn of an order key. `None` if one that has started has it.
     pub(super) fn next_of(&self, key: Tag) -> Option<&Task> {
         self.queue.tagged()?.next_of(key)

@@ -40,7 +40,8 @@ fn a_tagged_leased_push_against_a_worker_going_to_sleep() {
 }
 
 /// The plain backlog moves to the tenants' queue while a worker works it off, and keeps its order.
-fn push_against_a_streak(pool: &ThreadPoolExecutor, release: &Gate) {
+fn push_against_a_streak(pool: &ThreadPoolExecutor, earlier: u64) {
+    let release = occupy_a_thread(pool.task());
     pool.execute(|| ()).unwrap();
     pool.execute(|| ()).unwrap();
     let first = pool.submit(|| ()).unwrap();
@@ -49,16 +50,15 @@ fn push_against_a_streak(pool: &ThreadPoolExecutor, release: &Gate) {
     race();
     run(in_order(pool).tenant("late"));
     assert!(second.join().unwrap(), "overtook");
-    pool.wait_idle();
-    assert_eq!(pool.stats().completed, 6);
     finish(pool);
+    assert_eq!(pool.stats().completed, earlier + 6);
 }
 
 #[test]
 fn the_first_tagged_push_against_a_streak() {
     check(3, || {
         let pool = started(fixed(1));
-        push_against_a_streak(&pool, &occupy_a_thread(pool.task()));
+        push_against_a_streak(&pool, 0);
     });
 }
 
@@ -67,9 +67,8 @@ fn the_first_tagged_push_against_a_streak() {
 fn a_tagged_leased_push_against_a_streak() {
     check(3, || {
         let pool = started(fixed(1));
-        let release = occupy_a_thread(pool.task());
-        assert!(in_order(&pool).submit(|| ()).unwrap().cancel());
-        push_against_a_streak(&pool, &release);
+        in_order(&pool).execute(|| ()).unwrap();
+        push_against_a_streak(&pool, 1);
     });
 }
 

@@ -128,6 +128,10 @@ impl Tagged {
         self.tenants.running(tenant)
     }
 
+    pub(super) fn has_key(&self, key: Tag) -> bool {
+        self.keys.has(key)
+    }
+
     /// The queued task that has a key's turn. `None` if one that has started has it.
     pub(super) fn next_of(&self, key: Tag) -> Option<&Task> {
         Some(&self.entries[self.keys.next(key)?].task)
