@@ -162,6 +162,17 @@ pub enum Growth {
     QueueFirst,
     /// As soon as a task finds no free thread. The queue fills only at `max_threads`.
     ThreadsFirst,
+    /// When that raises throughput. The pool measures itself, and looks for the fewest threads
+    /// between the core and the maximum that keep throughput at its peak.
+    ///
+    /// It adds threads while tasks wait and those that run are blocked. It takes back threads that
+    /// only compete for the CPU, a lock or a server. A task may therefore wait while the pool is
+    /// below its maximum, even with a `queue_capacity` of 0. A task of [`Priority::High`], or one
+    /// with a reserved thread, still starts a thread at once.
+    ///
+    /// Each change of [`Stats::target_threads`](crate::Stats::target_threads) is a `DEBUG` event
+    /// with its reason.
+    Adaptive,
 }
 
 impl fmt::Display for Growth {
@@ -169,6 +180,7 @@ impl fmt::Display for Growth {
         f.pad(match self {
             Self::QueueFirst => "queue-first",
             Self::ThreadsFirst => "threads-first",
+            Self::Adaptive => "adaptive",
         })
     }
 }
@@ -177,7 +189,11 @@ impl FromStr for Growth {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
-        spelling::choose("growth", text, &[Self::QueueFirst, Self::ThreadsFirst])
+        spelling::choose(
+            "growth",
+            text,
+            &[Self::QueueFirst, Self::ThreadsFirst, Self::Adaptive],
+        )
     }
 }
 

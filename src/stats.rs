@@ -28,6 +28,9 @@ pub struct Stats {
     /// The most threads that were ever alive together.
     #[doc(alias = "getLargestPoolSize")]
     pub largest_threads: usize,
+    /// How many threads [adaptive growth](crate::Growth::Adaptive) aims for at present. With any
+    /// other growth it is `max_threads`.
+    pub target_threads: usize,
     /// Tasks running on the pool's threads.
     #[doc(alias = "getActiveCount")]
     pub active: usize,

@@ -32,7 +32,7 @@ use crate::task::context::PoolId;
 use crate::task::{Id, Signal, TaskHooks};
 use lifecycle::Lifecycle;
 use scheduler::{Idle, Inboxes, Scheduler};
-use threads::{Exits, Roster, Spares, SpawnTicket};
+use threads::{Exits, Roster, Spares, SpawnTicket, ThreadIds};
 use timer::Timer;
 
 type ThreadHook = Box<dyn Fn() + Send + Sync>;
@@ -89,6 +89,7 @@ pub(crate) struct Pool {
     changed: Event,
     exits: Arc<Exits>,
     spares: Spares<ops::Started>,
+    thread_ids: ThreadIds,
     /// Held while figures go to the probes, so that an older report cannot overtake a newer one.
     publishing: Mutex<()>,
 }

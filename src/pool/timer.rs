@@ -25,6 +25,8 @@ pub(super) enum Chore {
     Review(Key),
     /// A thread that could not start is tried again.
     Respawn,
+    /// An adaptive pool is sampled.
+    Sample,
     /// Figures go to the probes.
     Tick,
 }

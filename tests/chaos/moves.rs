@@ -17,6 +17,7 @@ pub type Move = fn(&mut Player<'_>) -> Option<()>;
 pub const MOVES: &[(&str, Move)] = &[
     ("submit", submit),
     ("flood", flood),
+    ("submit_sleepers", submit_sleepers),
     ("submit_with_options", submit_with_options),
     ("execute_with_options", execute_with_options),
     ("submit_async", submit_async),
@@ -80,6 +81,21 @@ fn flood(player: &mut Player<'_>) -> Option<()> {
         player.offer(ticket, |ticket| {
             workload.execute(move || _ = ticket.run().redeem())
         });
+    }
+    Some(())
+}
+
+fn submit_sleepers(player: &mut Player<'_>) -> Option<()> {
+    let workload = player.workload();
+    for _ in 0..player.rng.u8(1..8) {
+        let (ticket, time) = (player.ticket()?, moment(&mut player.rng));
+        let accepted = player.offer(ticket, |ticket| {
+            workload.submit(move || {
+                std::thread::sleep(time);
+                ticket.run()
+            })
+        });
+        player.keep(accepted);
     }
     Some(())
 }

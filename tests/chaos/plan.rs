@@ -68,9 +68,17 @@ impl Plan {
         moves.truncate(rng.usize(1..=MOVES.len()));
         // One move that is sure to submit tasks.
         moves.push(pick(rng, ["submit", "flood", "submit_tagged"]));
+        let mut config = config(rng, scheduler);
+        // Adaptive growth changes the size only after several samples with a backlog.
+        let adapts = seed % 20 == 0 && !scheduler.is_driven();
+        if adapts {
+            (config.core_threads, config.max_threads) = (rng.usize(0..=1), MOST_THREADS);
+            config.growth = Growth::Adaptive;
+            moves.push("submit_sleepers");
+        }
         Self {
             seed,
-            config: config(rng, scheduler),
+            config,
             scheduler,
             workloads: (0..rng.usize(..MOST_WORKLOADS))
                 .map(|_| {
@@ -80,7 +88,7 @@ impl Plan {
                 .collect(),
             tenant_limits: std::array::from_fn(|_| rng.bool().then(|| rng.usize(1..=2))),
             players: rng.usize(2..=6),
-            time: ms(1 << rng.u32(0..7)),
+            time: ms(if adapts { 600 } else { 1 << rng.u32(0..7) }),
             moves,
             panics: rng.bool(),
             failing_spawns: rng.u8(0..3) == 0,
@@ -113,7 +121,7 @@ pub fn config(rng: &mut Rng, scheduler: Scheduler) -> Config {
     config.core_timeout = rng.bool() && !config.keep_alive.is_zero();
     config.queue_capacity = capacity(rng);
     if rng.bool() || config.queue_capacity == usize::MAX {
-        config.growth = Growth::ThreadsFirst;
+        config.growth = pick(rng, [Growth::ThreadsFirst, Growth::Adaptive]);
     }
     config.rejection_policy = policy(rng);
     config

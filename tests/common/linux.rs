@@ -41,6 +41,11 @@ impl OsThread {
         });
     }
 
+    /// How often it has gone to sleep.
+    pub fn sleeps(&self) -> u64 {
+        self.status("voluntary_ctxt_switches:").parse().unwrap()
+    }
+
     /// A field of the thread's status, or nothing if the thread has gone.
     fn status(&self, field: &str) -> String {
         let status = fs::read_to_string(self.0.join("status")).unwrap_or_default();

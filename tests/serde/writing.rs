@@ -44,7 +44,7 @@ proptest! {
         sizes in (0..=32_768usize, 0..=32_768usize, size()),
         max_wait in time(),
         reaping in (time(), any::<bool>()),
-        growth in select(vec![Growth::QueueFirst, Growth::ThreadsFirst]),
+        growth in select(vec![Growth::QueueFirst, Growth::ThreadsFirst, Growth::Adaptive]),
         policy in policy(),
     ) {
         let mut config = Config::default();

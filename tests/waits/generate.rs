@@ -103,6 +103,7 @@ impl Generator {
                 },
                 max,
                 threads_first: self.chance(30),
+                adaptive: self.chance(25),
                 prestart: self.chance(50),
                 brief_threads: self.chance(15),
                 slow_hooks: hooks.into_iter().filter(|_| self.chance(12)).collect(),

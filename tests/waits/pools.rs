@@ -61,6 +61,9 @@ fn builder(pool: &program::Pool, default: &program::Workload) -> Builder {
     if pool.threads_first {
         builder = builder.growth(Growth::ThreadsFirst);
     }
+    if pool.adaptive {
+        builder = builder.growth(Growth::Adaptive);
+    }
     if pool.brief_threads {
         builder = builder
             .core_timeout(true)

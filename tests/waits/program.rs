@@ -26,6 +26,8 @@ pub struct Pool {
     pub core: usize,
     pub max: usize,
     pub threads_first: bool,
+    /// It wins over `threads_first`.
+    pub adaptive: bool,
     pub prestart: bool,
     /// Idle threads leave almost at once.
     pub brief_threads: bool,

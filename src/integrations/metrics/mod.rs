@@ -36,6 +36,7 @@ type Series<T> = (&'static str, &'static str, fn(&Stats) -> T);
 const POOL_GAUGES: &[Series<usize>] = &[
     ("workyard_threads", "Threads alive.", |s| s.threads),
     ("workyard_largest_threads", "The most threads that were alive together.", |s| s.largest_threads),
+    ("workyard_target_threads", "The threads that adaptive growth aims for, or else the maximum.", |s| s.target_threads),
 ];
 
 #[rustfmt::skip]

@@ -144,7 +144,11 @@ fn needs_thread(pool: &mut Locked<'_>, key: Key, options: &Options) -> bool {
         after: pool.update(key, |workload, outbox| workload.load(Some(options), outbox)),
         urgent: pool.workload(key).level_of(options) == Priority::High,
     };
-    sizes.should_spawn(threads, pool.scheduler.workloads().total(), Some(newcomer))
+    let (target, total) = (
+        pool.roster.target().get(),
+        pool.scheduler.workloads().total(),
+    );
+    sizes.should_spawn(threads, target, total, Some(newcomer))
 }
 
 /// Lets the workload's next tasks, or the next that go to `deque`, do without the pool's lock.
@@ -153,8 +157,9 @@ pub(super) fn lease(pool: &mut Locked<'_>, key: Key, deque: Option<&Arc<Deque>>)
     if !pool.lifecycle.is_open() || threads > sizes.max {
         return;
     }
+    let target = pool.roster.target().get();
     match deque {
-        Some(deque) if threads == sizes.max => {
+        Some(deque) if threads == target => {
             pool.scheduler.recall_deque(deque);
             pool.scheduler.lease_deque(deque, threads);
         }
@@ -162,7 +167,12 @@ pub(super) fn lease(pool: &mut Locked<'_>, key: Key, deque: Option<&Arc<Deque>>)
         None => {
             let urgent = pool.workload(key).config().priority == Priority::High;
             let review = pool.timer.time_of(Chore::Review(key));
-            (pool.scheduler).lease(key, sizes.headroom(threads, urgent), threads, review);
+            (pool.scheduler).lease(
+                key,
+                sizes.headroom(threads, target, urgent),
+                threads,
+                review,
+            );
         }
     }
 }

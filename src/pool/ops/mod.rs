@@ -10,6 +10,7 @@ mod reference;
 
 mod abort;
 mod acquire;
+mod adapt;
 mod enqueue;
 mod obstacle;
 mod run;

@@ -38,6 +38,7 @@ pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
         changed: Default::default(),
         exits: Arc::default(),
         spares: Spares::new(),
+        thread_ids: Default::default(),
         publishing: Mutex::default(),
     });
     insert(

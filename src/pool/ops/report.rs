@@ -30,6 +30,7 @@ pub(super) fn with_threads(stats: Stats, roster: &Roster) -> Stats {
     Stats {
         threads: roster.threads(),
         largest_threads: roster.largest(),
+        target_threads: roster.target().get(),
         ..stats
     }
 }

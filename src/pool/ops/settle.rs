@@ -6,6 +6,7 @@
 use std::io;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::report::publish;
 use crate::pool::lifecycle::Phase;
@@ -18,6 +19,10 @@ use crate::sync::Instant;
 use crate::task::Runnable;
 use crate::task::context::{self, WorkloadId};
 use crate::unwind::{self, event};
+
+/// How soon after its first task an adaptive pool is sampled. A pool that is idle again by then
+/// costs the timer one wake-up.
+const FIRST_SAMPLE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 #[must_use]
@@ -36,7 +41,7 @@ enum Effect {
 
 #[inline(always)]
 pub(super) fn settle(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects) {
-    if state.roster.threads() < state.roster.sizes().max {
+    if state.roster.target().is_unsettled(state.roster.threads()) {
         ensure_threads(pool, state, effects);
     }
     if let Some(sleeper) = state.scheduler.alert(&mut state.idle) {
@@ -52,11 +57,15 @@ pub(super) fn settle(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects)
 
 /// Starts the threads that the queued tasks call for.
 fn ensure_threads(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects) {
+    if state.roster.target().awaits_sampling() && !state.scheduler.is_idle() {
+        start_sampling(pool, state);
+    }
     state.scheduler.check_leases(state.roster.threads());
     let is_short = |State {
                         roster, scheduler, ..
                     }: &State| {
-        (roster.sizes()).should_spawn(roster.threads(), scheduler.workloads().total(), None)
+        let (threads, target) = (roster.threads(), roster.target().get());
+        (roster.sizes()).should_spawn(threads, target, scheduler.workloads().total(), None)
     };
     while is_short(state) && !pool.setup.driven {
         if let Some(at) = state.roster.next_retry() {
@@ -65,6 +74,18 @@ fn ensure_threads(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects) {
         }
         let ticket = count_thread(state, effects);
         effects.0.push(Effect::Spawn(ticket));
+    }
+}
+
+/// Without a timer, the next change to the pool is the next attempt.
+#[cold]
+fn start_sampling(pool: &Arc<Pool>, state: &mut State) {
+    if start_timer(pool, state).is_ok() {
+        let threads = state.roster.threads();
+        state.roster.target_mut().start_sampling(threads);
+        state.scheduler.workloads_mut().touch(DEFAULT);
+        let first = Instant::now().saturating_add(FIRST_SAMPLE);
+        state.timer.request(Chore::Sample, first);
     }
 }
 

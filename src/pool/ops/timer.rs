@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::abort::{cancel, count};
+use super::adapt::Sampler;
 use super::lock::{Locked, lock};
 use super::report::publish;
 use super::spawn::inhabit;
@@ -30,6 +31,7 @@ pub(super) fn launch(pool: &Arc<Pool>) -> io::Result<thread::Thread> {
 }
 
 fn keep_time(pool: &Arc<Pool>) {
+    let mut sampler = Sampler::default();
     loop {
         let mut state = lock(pool);
         if state.lifecycle.phase() >= Phase::Ending {
@@ -38,7 +40,7 @@ fn keep_time(pool: &Arc<Pool>) {
             return rest.into_iter().for_each(unwind::discard);
         }
         match state.timer.pop(Instant::now()) {
-            Ok(alarm) => ring(state, alarm),
+            Ok(alarm) => ring(state, alarm, &mut sampler),
             Err(next) => {
                 // A destructor or a waker may park, and so use up a wake-up that is meant for this.
                 let effects = state.unlock_deferring();
@@ -51,7 +53,7 @@ fn keep_time(pool: &Arc<Pool>) {
     }
 }
 
-fn ring(mut pool: Locked<'_>, alarm: Alarm) {
+fn ring(mut pool: Locked<'_>, alarm: Alarm, sampler: &mut Sampler) {
     match alarm {
         Alarm::Due(key, task) => {
             task.options().take_alarm();
@@ -69,6 +71,7 @@ fn ring(mut pool: Locked<'_>, alarm: Alarm) {
         Alarm::Chore(Chore::Review(key)) => review(pool, key),
         // Releasing the lock tries again.
         Alarm::Chore(Chore::Respawn) => {}
+        Alarm::Chore(Chore::Sample) => sampler.sample(pool),
         Alarm::Chore(Chore::Tick) => {
             // The next task under a new lease then counts as a change, and asks for the next tick.
             pool.scheduler.recall_all();

@@ -80,6 +80,7 @@ fn work(pool: &Arc<Pool>, (): ()) {
         deque: pool.setup.work_stealing.then(Arc::default),
         ..Worker::default()
     };
+    let _registration = pool.thread_ids.register_current();
     stack::measure();
     context::set_deque(worker.deque.clone().map(|deque| Box::new(deque) as _));
     let mut telemetry = None;
@@ -125,7 +126,7 @@ impl Worker {
             }
             pool.idle.activate(&mut self.status);
         }
-        if pool.roster.has_surplus() {
+        if pool.roster.has_surplus() && !is_needed_urgently(pool) {
             return self.retire(pool);
         }
         let found = match &self.deque {
@@ -227,6 +228,18 @@ impl Worker {
         pool.scheduler.workloads_mut().touch(DEFAULT);
         Step::Retire
     }
+}
+
+/// Whether a worker above the target is to stay for an urgent task, which it will take first.
+#[cold]
+fn is_needed_urgently(pool: &mut Locked<'_>) -> bool {
+    pool.scheduler.collect();
+    let stays = pool.roster.threads() <= pool.roster.sizes().max
+        && pool.scheduler.workloads().total().urgent > 0;
+    if stays {
+        pool.roster.target_mut().count_exempt();
+    }
+    stays
 }
 
 impl Finish for Worker {

@@ -89,6 +89,7 @@ impl Reservations {
         let runnable = sum.runnable.min(wanted + self.shared_room(sum));
         Load {
             runnable,
+            urgent: runnable.min(sum.urgent + wanted),
             pressing: runnable.min(sum.pressing + wanted),
             ..*sum
         }

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::sizing::Sizes;
+use super::target::Target;
 use crate::sync::{Deadline, Instant, deadline_after};
 
 /// How soon a thread that could not start is tried again, while tasks wait for it.
@@ -20,6 +21,7 @@ const PATIENCE: Duration = Duration::from_millis(100);
 
 pub(in crate::pool) struct Roster {
     sizes: Sizes,
+    target: Target,
     /// Workers that have not retired, those that are starting included.
     threads: usize,
     starting: BTreeSet<u64>,
@@ -46,6 +48,7 @@ impl Roster {
     pub(in crate::pool) fn new(sizes: Sizes) -> Self {
         Self {
             sizes,
+            target: Target::new(&sizes),
             threads: 0,
             starting: BTreeSet::new(),
             largest: 0,
@@ -62,6 +65,7 @@ impl Roster {
     }
 
     pub(in crate::pool) fn resize(&mut self, sizes: Sizes) {
+        self.target.resize(&sizes, self.threads);
         self.sizes = sizes;
         self.retry_now();
     }
@@ -81,8 +85,17 @@ impl Roster {
     }
 
     #[inline]
+    pub(in crate::pool) fn target(&self) -> &Target {
+        &self.target
+    }
+
+    pub(in crate::pool) fn target_mut(&mut self) -> &mut Target {
+        &mut self.target
+    }
+
+    #[inline]
     pub(in crate::pool) fn has_surplus(&self) -> bool {
-        self.threads > self.sizes.max
+        self.threads > self.target.get()
     }
 
     /// Counts a starting worker.

@@ -68,11 +68,20 @@ impl Sizes {
         if self.core_timeout { 0 } else { self.core }
     }
 
+    /// The lowest and the highest target.
+    pub(in crate::pool) fn target_bounds(&self) -> (usize, usize) {
+        match self.growth {
+            Growth::Adaptive => (self.core.max(1), self.max),
+            _ => (self.max, self.max),
+        }
+    }
+
     /// Whether a pool of `threads` is to start another, for what is queued or for a newcomer.
     #[inline]
     pub(in crate::pool) fn should_spawn(
         &self,
         threads: usize,
+        target: usize,
         total: &Load,
         newcomer: Option<Newcomer>,
     ) -> bool {
@@ -80,9 +89,10 @@ impl Sizes {
             return false;
         }
         let (below_core, free) = (threads < self.core.max(1), total.free_of(threads));
-        let eager = below_core || self.growth == Growth::ThreadsFirst;
+        let eager = below_core || self.growth != Growth::QueueFirst && threads < target;
         let pressing = |load: &Load, urgent| match eager || urgent {
             true => load.runnable,
+            false if threads >= target => load.urgent,
             false => load.pressing,
         };
         let Some(Newcomer {
@@ -102,9 +112,14 @@ impl Sizes {
     }
 
     /// How far [`should_spawn`](Self::should_spawn) is sure to say no to newcomers.
-    pub(in crate::pool) fn headroom(&self, threads: usize, urgent: bool) -> Headroom {
+    pub(in crate::pool) fn headroom(
+        &self,
+        threads: usize,
+        target: usize,
+        urgent: bool,
+    ) -> Headroom {
         match self.growth {
-            _ if threads >= self.max => Headroom::Unlimited,
+            _ if threads >= self.max || threads >= target && !urgent => Headroom::Unlimited,
             _ if threads < self.core.max(1) => Headroom::None,
             Growth::QueueFirst if !urgent => Headroom::Queue,
             _ => Headroom::Threads,
@@ -153,12 +168,28 @@ mod tests {
     #[test]
     fn above_the_core_only_pressing_tasks_grow_a_queue_first_pool() {
         let (queue, threads) = (sizes(Growth::QueueFirst), sizes(Growth::ThreadsFirst));
-        assert!(queue.should_spawn(1, &load(1, 1, 0), None));
-        assert!(!queue.should_spawn(2, &load(2, 9, 0), None));
-        assert!(queue.should_spawn(2, &load(2, 9, 1), None));
-        assert!(threads.should_spawn(2, &load(2, 1, 0), None));
-        assert!(!threads.should_spawn(2, &load(1, 1, 0), None));
-        assert!(!threads.should_spawn(4, &load(4, 9, 9), None));
+        assert!(queue.should_spawn(1, 4, &load(1, 1, 0), None));
+        assert!(!queue.should_spawn(2, 4, &load(2, 9, 0), None));
+        assert!(queue.should_spawn(2, 4, &load(2, 9, 1), None));
+        assert!(threads.should_spawn(2, 4, &load(2, 1, 0), None));
+        assert!(!threads.should_spawn(2, 4, &load(1, 1, 0), None));
+        assert!(!threads.should_spawn(4, 4, &load(4, 9, 9), None));
+    }
+
+    #[test]
+    fn above_its_target_only_urgent_tasks_grow_an_adaptive_pool() {
+        let (sizes, backlog) = (sizes(Growth::Adaptive), load(2, 9, 9));
+        assert!(sizes.should_spawn(2, 3, &load(2, 1, 0), None));
+        assert!(!sizes.should_spawn(2, 2, &backlog, None));
+        assert!(sizes.should_spawn(
+            2,
+            2,
+            &Load {
+                urgent: 1,
+                ..backlog
+            },
+            None
+        ));
     }
 
     #[test]
@@ -172,8 +203,8 @@ mod tests {
             })
         };
         let sizes = sizes(Growth::QueueFirst);
-        assert!(sizes.should_spawn(2, &load(1, 1, 0), newcomer(true)));
-        assert!(!sizes.should_spawn(2, &load(1, 0, 0), newcomer(true)));
-        assert!(!sizes.should_spawn(2, &load(1, 1, 0), newcomer(false)));
+        assert!(sizes.should_spawn(2, 4, &load(1, 1, 0), newcomer(true)));
+        assert!(!sizes.should_spawn(2, 4, &load(1, 0, 0), newcomer(true)));
+        assert!(!sizes.should_spawn(2, 4, &load(1, 1, 0), newcomer(false)));
     }
 }

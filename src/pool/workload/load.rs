@@ -9,7 +9,10 @@ pub(in crate::pool) struct Load {
     pub(in crate::pool) busy: usize,
     /// Queued tasks that their limit would let start now.
     pub(in crate::pool) runnable: usize,
-    /// Those of them that are not to wait: they are of high priority, or beyond the queue's bound.
+    /// Those of them that get a thread under any growth order: they are of high priority, or one
+    /// is reserved for them.
+    pub(in crate::pool) urgent: usize,
+    /// Those of them that are urgent or beyond the queue's bound.
     pub(in crate::pool) pressing: usize,
 }
 
@@ -26,6 +29,7 @@ impl Load {
         self.tasks = self.tasks + new.tasks - old.tasks;
         self.busy = self.busy + new.busy - old.busy;
         self.runnable = self.runnable + new.runnable - old.runnable;
+        self.urgent = self.urgent + new.urgent - old.urgent;
         self.pressing = self.pressing + new.pressing - old.pressing;
     }
 }

@@ -157,11 +157,13 @@ impl WorkloadState {
         if let Some(bound) = &self.time_bound {
             beyond = beyond.max(bound.excess(&self.queue, outbox));
         }
+        let urgent = runnable.min(self.queue.startable_at(Priority::High));
         Load {
             tasks: queued + running,
             busy: self.places.threads(),
             runnable,
-            pressing: runnable.min(beyond.max(self.queue.startable_at(Priority::High))),
+            urgent,
+            pressing: urgent.max(runnable.min(beyond)),
         }
     }
 
