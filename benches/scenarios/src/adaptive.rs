@@ -317,9 +317,7 @@ impl Entrant {
         let builder = builder
             .growth(growth)
             .on_thread_start(machine.on_thread_start);
-        let pool = builder.build().expect("the sizes are valid");
-        pool.prestart_core_threads().expect("threads can start");
-        Box::new(Pool(pool))
+        Box::new(Pool::start(builder))
     }
 }
 

@@ -1,10 +1,11 @@
 //! The entrants, behind one way to offer a task.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Semaphore;
-use workyard::{SubmitError, ThreadPoolExecutor};
+use workyard::{Builder, SubmitError, ThreadPoolExecutor};
 
 /// The length of a pool's queue by default.
 pub const QUEUE: usize = 1024;
@@ -23,6 +24,20 @@ pub struct Pool(pub ThreadPoolExecutor);
 impl Executor for Pool {
     fn offer(&mut self, _: usize, task: Task) -> bool {
         is_accepted(self.0.execute(task))
+    }
+}
+
+impl Pool {
+    pub fn fixed(threads: usize) -> Builder {
+        ThreadPoolExecutor::builder()
+            .core_threads(threads)
+            .max_threads(threads)
+    }
+
+    pub fn start(builder: Builder) -> Self {
+        let pool = builder.build().expect("the settings are valid");
+        pool.prestart_core_threads().expect("threads can start");
+        Self(pool)
     }
 }
 
@@ -68,6 +83,51 @@ impl Executor for Blocking {
         self.runtime.spawn_blocking(move || {
             let _place = place;
             task();
+        });
+        true
+    }
+}
+
+/// [`Blocking`], with two more semaphores for each sender. One turns the sender's excess away, and
+/// its tasks wait at the other for a thread.
+pub struct BlockingBySender {
+    shared: Blocking,
+    /// A sender's threads, and the length of its queue.
+    limits: Box<dyn Fn(usize) -> (usize, usize) + Send>,
+    senders: HashMap<usize, [Arc<Semaphore>; 2]>,
+}
+
+impl BlockingBySender {
+    pub fn new(
+        shared: Blocking,
+        limits: impl Fn(usize) -> (usize, usize) + Send + 'static,
+    ) -> Self {
+        Self {
+            shared,
+            limits: Box::new(limits),
+            senders: HashMap::new(),
+        }
+    }
+}
+
+impl Executor for BlockingBySender {
+    fn offer(&mut self, sender: usize, task: Task) -> bool {
+        let [places, threads] = self.senders.entry(sender).or_insert_with(|| {
+            let (threads, queue) = (self.limits)(sender);
+            [threads + queue, threads].map(|permits| Arc::new(Semaphore::new(permits)))
+        });
+        let take = |places: &Arc<Semaphore>| Arc::clone(places).try_acquire_owned().ok();
+        let Some(held) = take(places).and_then(|own| Some((own, take(&self.shared.places)?)))
+        else {
+            return false;
+        };
+        let threads = Arc::clone(threads);
+        self.shared.runtime.spawn(async move {
+            let thread = threads.acquire_owned().await;
+            tokio::task::spawn_blocking(move || {
+                let _held = (held, thread);
+                task();
+            });
         });
         true
     }

@@ -54,6 +54,8 @@ pub fn drive(mut executor: Box<dyn Executor>, streams: &[Stream]) -> Trace {
         let offered = clock();
         let accepted = executor.offer(sender, Box::new(task));
         let record = Record {
+            sender,
+            answered: clock(),
             due,
             offered,
             ran: None,

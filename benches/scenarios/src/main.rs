@@ -3,7 +3,9 @@
 mod adaptive;
 mod disturbance;
 mod executor;
+mod fairness;
 mod load;
+mod max_wait;
 mod neighbour;
 mod plot;
 mod report;
@@ -60,6 +62,9 @@ const SCENARIOS: &[Scenario] = &[
     Scenario::sleeping("adaptive/mutex", adaptive::mutex),
     Scenario::sleeping("adaptive/long", adaptive::long),
     Scenario::sleeping("adaptive/stall", adaptive::stall),
+    Scenario::sleeping("fairness/tenants", fairness::tenants),
+    Scenario::sleeping("fairness/shares", fairness::shares),
+    Scenario::sleeping("max-wait", max_wait::changing_costs),
 ];
 
 fn main() -> ExitCode {

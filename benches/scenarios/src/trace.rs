@@ -6,10 +6,12 @@ use hdrhistogram::Histogram;
 
 #[derive(Clone)]
 pub struct Record {
+    pub sender: usize,
     /// When the schedule had it arrive.
     pub due: f64,
-    /// When it was submitted.
+    /// When the submit began and when it returned.
     pub offered: f64,
+    pub answered: f64,
     /// `None` if it was refused.
     pub ran: Option<Range<f64>>,
 }
@@ -23,6 +25,18 @@ impl FromIterator<Record> for Trace {
 }
 
 impl Trace {
+    /// The part that came from `senders`.
+    pub fn of(&self, senders: Range<usize>) -> Self {
+        let theirs = self.0.iter().filter(|it| senders.contains(&it.sender));
+        theirs.cloned().collect()
+    }
+
+    /// The percentage of the tasks due in `window` that were refused.
+    pub fn refused(&self, window: &Range<f64>) -> f64 {
+        let refused = self.due_in(window).filter(|it| it.ran.is_none()).count();
+        100.0 * refused as f64 / self.due_in(window).count() as f64
+    }
+
     /// Tasks that ended in `window`, for each second.
     pub fn throughput(&self, window: &Range<f64>) -> f64 {
         let ended = self.runs().filter(|ran| window.contains(&ran.end));
