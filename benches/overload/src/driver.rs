@@ -3,7 +3,9 @@
 //! Each point gets a fresh server, and the servers take turns, so that none inherits a backlog and
 //! a slow spell of the machine falls on all of them. Every digest is checked.
 
+mod command;
 mod load;
+mod max_wait;
 mod report;
 mod server;
 #[expect(dead_code, reason = "the query string is for the servers")]
@@ -22,10 +24,11 @@ use server::Server;
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const USAGE: &str = "\
-usage: cargo bench --manifest-path benches/overload/Cargo.toml -- [--time TIME] [--svg FILE]
+usage: cargo bench --manifest-path benches/overload/Cargo.toml -- [--time TIME] [--svg FILE | --max-wait RUNS]
 
-  --time TIME   how long each of the 15 points lasts, from 100ms to 1m (default: 5s)
-  --svg FILE    where the plot goes, from the repository's root (default: target/overload.svg)";
+  --time TIME       how long each point lasts, from 100ms to 1m (default: 5s)
+  --svg FILE        where the plot goes, from the repository's root (default: target/overload.svg)
+  --max-wait RUNS   instead, compare max_wait with a semaphore as the cost changes, 1 to 100 times";
 
 /// Multiples of the measured capacity.
 const LOADS: [f64; 5] = [0.5, 1.0, 2.0, 3.0, 4.0];
@@ -37,14 +40,14 @@ const DEADLINE: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(1);
 const BODY: &[u8] = &[b'x'; 16 * 1024];
 
-/// A request that costs [`COST`] on this machine, and its answer.
+/// A request that has a given cost on this machine, and its answer.
 struct Work {
     rounds: u64,
     digest: String,
 }
 
 impl Work {
-    fn calibrate() -> Self {
+    fn calibrate(cost: Duration) -> Self {
         const TRIAL: u64 = 100_000;
         let time = |_| {
             let start = Instant::now();
@@ -52,7 +55,7 @@ impl Work {
             start.elapsed()
         };
         let fastest = (0..20).map(time).min().expect("there are trials");
-        let rounds = (TRIAL as f64 * COST.div_duration_f64(fastest)) as u64;
+        let rounds = (TRIAL as f64 * cost.div_duration_f64(fastest)) as u64;
         let digest = work::digest(BODY, rounds).expect("only a task can be cancelled");
         Self { rounds, digest }
     }
@@ -68,25 +71,24 @@ async fn main() -> ExitCode {
 }
 
 async fn run() -> Result<()> {
-    let (time, svg) = options().map_err(|error| format!("{error}\n{USAGE}"))?;
+    let (time, svg, max_wait) = options().map_err(|error| format!("{error}\n{USAGE}"))?;
     // Every request that waits holds a connection, here and in the server, which inherits this.
     rlimit::increase_nofile_limit(u64::MAX)?;
 
     let threads = std::thread::available_parallelism()?.get();
-    // Little's law: the queue that the threads empty in half of the deadline.
-    let queue = threads * (DEADLINE / 2).div_duration_f64(COST).round() as usize;
+    if let Some(runs) = max_wait {
+        return max_wait::compare(threads, time, runs).await;
+    }
+    let queue = command::queue(threads, COST);
     let servers = servers(threads, queue)?;
-    let work = Work::calibrate();
+    let work = Work::calibrate(COST);
     let capacity = {
         let server = Server::start(&servers[0].1)?;
         Client::new(&server, &work)
             .closed_loop(2 * threads, time)
             .await?
     };
-    let ideal = threads as f64 / COST.as_secs_f64();
-    if capacity < 0.8 * ideal {
-        eprintln!("warning: capacity is well below {ideal:.0} a second: is the machine busy?");
-    }
+    check_capacity(capacity, threads, COST);
 
     println!(
         "{threads} threads and a queue of {queue}. A request is {} KiB and {COST:?} of CPU, and \
@@ -113,7 +115,14 @@ async fn run() -> Result<()> {
     Ok(())
 }
 
-fn options() -> Result<(Duration, PathBuf)> {
+fn check_capacity(capacity: f64, threads: usize, cost: Duration) {
+    let ideal = threads as f64 / cost.as_secs_f64();
+    if capacity < 0.8 * ideal {
+        eprintln!("warning: capacity is well below {ideal:.0} a second: is the machine busy?");
+    }
+}
+
+fn options() -> Result<(Duration, PathBuf, Option<usize>)> {
     let mut args = pico_args::Arguments::from_env();
     args.contains("--bench"); // Cargo adds it.
     let time = args.opt_value_from_fn("--time", humantime::parse_duration)?;
@@ -121,6 +130,10 @@ fn options() -> Result<(Duration, PathBuf)> {
     let svg: PathBuf = args
         .opt_value_from_str("--svg")?
         .unwrap_or("target/overload.svg".into());
+    let max_wait = args.opt_value_from_str("--max-wait")?;
+    if let Some(runs) = max_wait.filter(|runs| !(1..=100).contains(runs)) {
+        return Err(format!("--max-wait {runs} is out of range").into());
+    }
     if let Some(extra) = args.finish().first() {
         return Err(format!("unexpected argument {extra:?}").into());
     }
@@ -131,32 +144,18 @@ fn options() -> Result<(Duration, PathBuf)> {
         .join("../..")
         .join(svg);
     std::fs::create_dir_all(svg.parent().ok_or("--svg needs a file name")?)?;
-    Ok((time, svg))
+    Ok((time, svg, max_wait))
 }
 
 /// Each server's name and command. The two that have bounds get the same ones.
 fn servers(threads: usize, queue: usize) -> Result<[(&'static str, Vec<String>); 3]> {
-    let config = concat!(env!("CARGO_TARGET_TMPDIR"), "/overload.toml");
-    let settings = format!(
-        "deadline = '{DEADLINE:?}'\npool.core_threads = {threads}\ninteractive.queue_capacity = {queue}"
-    );
-    std::fs::write(config, settings)?;
-
-    let (service, baseline) = (
-        env!("CARGO_BIN_EXE_service"),
-        env!("CARGO_BIN_EXE_baseline"),
-    );
-    let (places, threads) = ((threads + queue).to_string(), threads.to_string());
-    let servers: [(_, &[&str]); 3] = [
-        (
-            "workyard",
-            &[service, "--listen", "127.0.0.1:0", "--config", config],
-        ),
-        ("spawn_blocking", &[baseline]),
+    let settings = format!("deadline = '{DEADLINE:?}'\ninteractive.queue_capacity = {queue}");
+    Ok([
+        ("workyard", command::service(threads, &settings)?),
+        ("spawn_blocking", command::unbounded()),
         (
             "spawn_blocking + semaphore",
-            &[baseline, "--threads", &threads, "--places", &places],
+            command::semaphore(threads, COST),
         ),
-    ];
-    Ok(servers.map(|(name, words)| (name, words.iter().map(|&word| word.into()).collect())))
+    ])
 }

@@ -55,6 +55,10 @@ impl Point {
         }
     }
 
+    pub fn in_time(&self) -> f64 {
+        self.in_time
+    }
+
     pub fn row(&self, server: &str, load: f64) -> String {
         let rates = [
             self.offered,
