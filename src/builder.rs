@@ -446,7 +446,8 @@ impl Builder {
     }
 
     /// Calls `f` just before each task, in its span, on whichever thread runs it: a submitter's
-    /// too, under [`CallerRuns`](RejectionPolicy::CallerRuns).
+    /// too, under [`CallerRuns`](RejectionPolicy::CallerRuns). [`TaskInfo::runs_in_caller`] and
+    /// [`TaskInfo::runs_in_waiter`] tell which.
     ///
     /// # Examples
     ///
@@ -468,7 +469,7 @@ impl Builder {
     }
 
     /// Calls `f` just after each task, even one that panicked, in its span and on its thread,
-    /// before its handle resolves.
+    /// before its handle resolves. [`TaskInfo::panic`] tells how it ended.
     ///
     /// # Examples
     ///

@@ -91,7 +91,22 @@ impl Config {
         }
     }
 
-    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+    /// Checks the settings without applying them, so that a reload can check a whole file first.
+    ///
+    /// # Errors
+    ///
+    /// The one that [`Builder::build`](crate::Builder::build) would give for these settings.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let mut config = Config::default();
+    /// config.max_threads = 0;
+    /// assert_eq!(config.validate().unwrap_err().field(), "max_threads");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn validate(&self) -> Result<(), ConfigError> {
         let (core, max) = (self.core_threads, self.max_threads);
         let fail = |field, problem: String| Err(ConfigError::new(field, problem));
         if core > THREAD_LIMIT {
@@ -256,7 +271,23 @@ impl Default for WorkloadConfig {
 }
 
 impl WorkloadConfig {
-    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
+    /// Checks the settings of a named workload without applying them.
+    ///
+    /// # Errors
+    ///
+    /// The one that [`WorkloadBuilder::build`](crate::WorkloadBuilder::build) would give for these
+    /// settings, whatever the pool.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let mut config = WorkloadConfig::default();
+    /// config.max_concurrency = Some(0);
+    /// assert_eq!(config.validate().unwrap_err().field(), "max_concurrency");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn validate(&self) -> Result<(), ConfigError> {
         let limits = [
             ("max_concurrency", self.max_concurrency),
             (

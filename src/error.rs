@@ -4,7 +4,8 @@ use std::io;
 
 use crate::unwind::Panic;
 
-/// Why a task was not accepted. Its closure has been dropped and will never run.
+/// Why a task was not accepted. Its closure has been dropped and will never run, unless a
+/// [`Refused`](crate::Refused) hands it back.
 ///
 /// # Examples
 ///
@@ -41,7 +42,25 @@ pub enum SubmitError {
     ZeroPeriod,
 }
 
+/// An `io::Error` cannot be cloned, so the clone of `Spawn` keeps only its code, kind and text.
+impl Clone for SubmitError {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Full => Self::Full,
+            Self::ShutDown => Self::ShutDown,
+            Self::Spawn(error) => Self::Spawn(match error.raw_os_error() {
+                Some(code) => io::Error::from_raw_os_error(code),
+                None => io::Error::new(error.kind(), error.to_string()),
+            }),
+            Self::InvalidWeight => Self::InvalidWeight,
+            Self::ZeroPeriod => Self::ZeroPeriod,
+        }
+    }
+}
+
 /// Why a task has no value.
+///
+/// A [`SubmitError`] converts to it, so one function can use `?` on both `submit` and `join`.
 ///
 /// # Examples
 ///
@@ -52,7 +71,7 @@ pub enum SubmitError {
 /// assert!(matches!(task.join(), Err(TaskError::Panicked(_))));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[doc(alias = "ExecutionException")]
 pub enum TaskError {
@@ -68,15 +87,19 @@ pub enum TaskError {
     /// The task did not start by its deadline.
     #[error("the task did not start by its deadline")]
     Expired,
-    /// An item of a batch could not be submitted.
+    /// The task could not be submitted.
     #[error("the task could not be submitted")]
-    Refused(#[source] SubmitError),
+    Refused(#[from] SubmitError),
     /// The task never ran, because the tasks that waited for it held its order key, or too much of
     /// its workload's or its tenant's limit for it ever to start. It counts as cancelled.
     #[error(
         "the task can never start, because the tasks that wait for it hold its order key or use up its limit: raise max_concurrency or the tenant's limit, or give it another key or workload"
     )]
     Deadlocked,
+    /// The task had not finished when its batch ran out of time. It may still be running, and has
+    /// then been asked to stop.
+    #[error("the task did not finish within its batch's time limit")]
+    TimedOut,
 }
 
 /// The task has been asked to stop. Returned by [`current::sleep`](crate::current::sleep).

@@ -13,7 +13,7 @@ use crate::pool::ops::{open, publish, reconfigure, shutdown};
 use crate::pool::{Pool, WorkloadRef};
 use crate::stats::Stats;
 use crate::sync::{Listener, deadline_after};
-use crate::task::Job;
+use crate::task::{Host, Job};
 use crate::workload::{Owner, Workload, WorkloadBuilder};
 
 /// A pool of threads that runs closures.
@@ -143,6 +143,25 @@ impl ThreadPoolExecutor {
         self.0.inner().pool_stats()
     }
 
+    /// The workload that takes the tasks submitted to the pool itself.
+    ///
+    /// Its `stats`, `config` and `reconfigure` concern that workload alone, whereas the pool's
+    /// methods of those names concern the whole pool.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.workload("db").build()?.submit(|| ())?.join()?;
+    /// assert_eq!(pool.stats().completed, 1);
+    /// assert_eq!(pool.default_workload().stats().completed, 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn default_workload(&self) -> &Workload {
+        &self.0
+    }
+
     /// Starts building a named workload.
     ///
     /// # Examples
@@ -212,7 +231,56 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn wait_idle(&self) {
-        shutdown::wait_idle(self.0.inner());
+        assert!(
+            !self.0.inner().on_own_thread(),
+            "`wait_idle` on one of the pool's own threads would wait for itself"
+        );
+        shutdown::wait_idle(self.0.inner(), None);
+    }
+
+    /// As [`wait_idle`](Self::wait_idle), for at most `timeout`. Returns whether the pool became
+    /// idle.
+    ///
+    /// On one of the pool's own threads it answers at once, and inside a task that is false.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let (release, gate) = mpsc::channel::<()>();
+    /// pool.execute(move || _ = gate.recv())?;
+    /// assert!(!pool.wait_idle_timeout(Duration::from_millis(1)));
+    /// drop(release);
+    /// assert!(pool.wait_idle_timeout(Duration::from_secs(60)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "awaitQuiescence")]
+    pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
+        shutdown::wait_idle(self.0.inner(), deadline_after(timeout))
+    }
+
+    /// As [`wait_idle`](Self::wait_idle), as a future. It is ready once the pool has been idle at
+    /// any moment since its first poll, so a task of this pool must not wait for it.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.execute(|| ())?;
+    /// pool.idle().await;
+    /// assert_eq!(pool.stats().completed, 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn idle(&self) -> Idle {
+        Idle {
+            pool: Arc::clone(self.pool()),
+            watch: None,
+        }
     }
 
     /// Refuses new tasks, cancels scheduled ones that are not due, and lets the rest finish. It
@@ -412,6 +480,48 @@ impl WeakExecutor {
     /// ```
     pub fn upgrade(&self) -> Option<ThreadPoolExecutor> {
         Some(ThreadPoolExecutor(self.0.upgrade()?.default_workload()))
+    }
+}
+
+/// The future of [`ThreadPoolExecutor::idle`]. It does not keep the pool open.
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let pool = ThreadPoolExecutor::builder().build()?;
+/// let task = pool.submit(|| ())?;
+/// let idle: Idle = pool.idle();
+/// tokio::spawn(idle).await?;
+/// assert!(task.is_finished());
+/// # Ok(()) }
+/// ```
+#[must_use = "futures do nothing unless polled"]
+pub struct Idle {
+    pool: Arc<Pool>,
+    watch: Option<shutdown::IdleWatch>,
+}
+
+impl Future for Idle {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let Self { pool, watch } = self.get_mut();
+        let watch = watch.get_or_insert_with(|| shutdown::IdleWatch::new(pool));
+        match watch.poll(cx.waker()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
+    }
+}
+
+impl fmt::Debug for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Idle")
+            .field("pool", &self.pool.name())
+            .finish_non_exhaustive()
     }
 }
 

@@ -35,8 +35,10 @@
 //! |---|---|
 //! | set sizes and hooks | [`Builder`], [`ThreadPoolExecutor::reconfigure`] |
 //! | submit a task | [`Workload::submit`], [`Workload::execute`], [`Workload::submit_async`] |
-//! | give it a name, a weight or a deadline | [`TaskBuilder`] |
-//! | wait for room first | [`Workload::reserve`], [`Permit`] |
+//! | get the closure back if there is no room | [`Workload::try_submit`] |
+//! | give a task, a series or a batch a name, a weight or a deadline | [`TaskBuilder`] |
+//! | cancel a task from elsewhere | [`Canceller`] |
+//! | wait for room first | [`Workload::reserve`], [`Workload::reserve_blocking`], [`Permit`] |
 //! | limit one kind of work | [`WorkloadBuilder::max_concurrency`] |
 //! | keep one customer from crowding out the rest | [`TaskBuilder::tenant`] |
 //! | keep related tasks in order | [`TaskBuilder::in_order`] |
@@ -44,6 +46,7 @@
 //! | bound the queue in time | [`Builder::max_wait`] |
 //! | borrow local data | [`Workload::scope`], [`Workload::invoke_all`] |
 //! | stop at the first error or success | [`Workload::try_invoke_all`], [`Workload::invoke_any`] |
+//! | give a batch a time limit | [`Workload::invoke_all_timeout`], [`Workload::invoke_any_timeout`] |
 //! | stream results | [`Workload::map`], [`Group`] |
 //! | delay or repeat | [`Workload::schedule`], [`Workload::schedule_at_fixed_rate`] |
 //! | retry or poll | [`Workload::schedule_until`] |
@@ -74,6 +77,7 @@ mod task;
 
 mod config;
 mod policy;
+mod refused;
 
 mod pool;
 
@@ -91,20 +95,23 @@ mod auto_traits;
 
 mod integrations;
 
-pub use batch::{AllFailed, BatchError, Group, Map, MapUnordered, Scope, ScopedHandle};
+pub use batch::{
+    AllFailed, BatchError, Group, GroupTaskId, Map, MapUnordered, Scope, ScopedHandle,
+};
 pub use builder::Builder;
 pub use config::{Config, Growth, WorkloadConfig};
 pub use driver::Driver;
 pub use error::{Cancelled, ConfigError, SubmitError, TaskError};
-pub use executor::{Terminated, ThreadPoolExecutor, WeakExecutor};
+pub use executor::{Idle, Terminated, ThreadPoolExecutor, WeakExecutor};
 #[cfg(feature = "tower")]
 pub use integrations::tower::{ResponseFuture, TaskService};
 pub use permit::{Permit, Reserve};
 pub use policy::{Rejection, RejectionHandler, RejectionPolicy};
 pub use priority::Priority;
+pub use refused::Refused;
 pub use schedule::PeriodicHandle;
 pub use stats::Stats;
-pub use task::{Job, TaskHandle, TaskInfo, Timeout, current};
+pub use task::{Canceller, Job, TaskHandle, TaskInfo, Timeout, current};
 pub use task_builder::TaskBuilder;
 pub use unwind::Panic;
 pub use workload::{Workload, WorkloadBuilder};
@@ -122,6 +129,8 @@ mod manual {
     mod fairness {}
     #[doc = include_str!("../docs/batches.md")]
     mod batches {}
+    #[doc = include_str!("../docs/options.md")]
+    mod options {}
     #[doc = include_str!("../docs/waiting.md")]
     mod waiting {}
     #[doc = include_str!("../docs/time.md")]

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use crate::error::SubmitError;
 use crate::pool::{Acquire, Reservation};
+use crate::sync::deadline_after;
 use crate::workload::Workload;
 
 impl Workload {
@@ -55,6 +57,32 @@ impl Workload {
     /// ```
     pub fn reserve(&self) -> Reserve {
         Reserve(Acquire::for_future(self.inner()))
+    }
+
+    /// As [`reserve`](Self::reserve), but blocks this thread, for at most `timeout`.
+    ///
+    /// On one of the pool's own threads it is [`try_reserve`](Self::try_reserve), because the place
+    /// that it would wait for may be that thread's own.
+    ///
+    /// # Errors
+    ///
+    /// [`SubmitError::Full`] if no place comes in time, and [`SubmitError::ShutDown`] if the pool is
+    /// or gets shut down.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).queue_capacity(0).build()?;
+    /// let first = pool.submit(|| ())?;
+    /// let permit = pool.reserve_blocking(Duration::MAX)?;
+    /// assert!(first.is_finished());
+    /// assert!(matches!(pool.reserve_blocking(Duration::ZERO), Err(SubmitError::Full)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reserve_blocking(&self, timeout: Duration) -> Result<Permit, SubmitError> {
+        Reservation::wait(self.inner(), deadline_after(timeout)).map(Permit)
     }
 }
 

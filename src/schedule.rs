@@ -2,12 +2,21 @@
 
 use std::convert::Infallible;
 use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::error::SubmitError;
+use tracing::Span;
+
+use crate::error::{SubmitError, TaskError};
 use crate::pool::ops::submit;
-use crate::sync::{Deadline, Instant, deadline_after};
-use crate::task::{Body, Boxed, Cell, Extras, Holds, Options, Step, TaskHandle, Trace, is_large};
+use crate::sync::{Deadline, deadline_after};
+use crate::task::wait::Runs;
+use crate::task::{
+    Body, Boxed, Cadence, Canceller, Cell, Extras, Holds, Lateness, Options, Step, TaskHandle,
+    Trace, is_large,
+};
+use crate::task_builder::TaskBuilder;
 use crate::unwind;
 use crate::workload::Workload;
 
@@ -42,10 +51,7 @@ impl Workload {
         delay: Duration,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let inner = self.inner();
-        let options = self.scheduled_options(Trace::current());
-        let (task, handle) = TaskHandle::once(f, options, inner.clone());
-        submit::schedule(inner, task, deadline_after(delay)).map(|()| handle)
+        self.task().schedule(delay, f)
     }
 
     /// Runs `f` after `first`, and then every `period` from that time on.
@@ -78,15 +84,7 @@ impl Workload {
         period: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        let due = deadline_after(first);
-        self.schedule_periodic(
-            due,
-            Periodic {
-                f,
-                period,
-                grid: due,
-            },
-        )
+        self.task().schedule_at_fixed_rate(first, period, f)
     }
 
     /// Runs `f` after `first`, and then `delay` after the end of each run. Otherwise it is like
@@ -117,14 +115,7 @@ impl Workload {
         delay: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        self.schedule_periodic(
-            deadline_after(first),
-            Periodic {
-                f,
-                period: delay,
-                grid: None,
-            },
-        )
+        self.task().schedule_with_fixed_delay(first, delay, f)
     }
 
     /// Runs `f` after `first`, and again after each delay that it returns, until it breaks with a
@@ -160,10 +151,128 @@ impl Workload {
         first: Duration,
         f: impl FnMut() -> ControlFlow<T, Duration> + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
+        self.task().schedule_until(first, f)
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::schedule`]. [`start_within`](Self::start_within) counts from the end of `delay`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Workload::schedule`], and [`SubmitError::InvalidWeight`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let task = pool.task().priority(Priority::High).schedule(Duration::from_millis(1), || 42)?;
+    /// assert_eq!(task.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn schedule<T: Send + 'static>(
+        self,
+        delay: Duration,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, SubmitError> {
+        let (due, (workload, choices)) = (deadline_after(delay), self.into_choices());
+        let trace = choices.span.map_or_else(Trace::current, Trace::within);
+        let mut extras = scheduled(choices.options, choices.start_within, None);
+        // Unlike a run of a series, the task can become a `Job`, whose deadline must hold too.
+        let limit = due.zip(choices.start_within);
+        extras.edit().deadline = limit.and_then(|(due, limit)| due.checked_add(limit));
+        let options = workload.complete(extras, trace).into_options();
+        let (task, handle) = TaskHandle::once(f, options, workload.as_ref().clone());
+        submit::schedule(&workload, task, due).map(|()| handle)
+    }
+
+    /// As [`Workload::schedule_at_fixed_rate`]. A run that misses
+    /// [`start_within`](Self::start_within) counts as expired, and the series goes on at the next
+    /// tick.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Workload::schedule_at_fixed_rate`], and [`SubmitError::InvalidWeight`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let (period, (tick, ticks)) = (Duration::from_millis(1), mpsc::channel());
+    /// let heartbeat = pool.task().name("heartbeat").priority(Priority::High);
+    /// heartbeat.schedule_at_fixed_rate(period, period, move || _ = tick.send(()))?;
+    /// assert_eq!(ticks.iter().take(3).count(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn schedule_at_fixed_rate(
+        self,
+        first: Duration,
+        period: Duration,
+        f: impl FnMut() + Send + 'static,
+    ) -> Result<PeriodicHandle, SubmitError> {
+        let due = deadline_after(first);
+        self.schedule_periodic(due, Cadence { period, grid: due }, f)
+    }
+
+    /// As [`Workload::schedule_with_fixed_delay`]. A run that misses
+    /// [`start_within`](Self::start_within) counts as expired, and the next is due `delay` later.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Workload::schedule_with_fixed_delay`], and [`SubmitError::InvalidWeight`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let (delay, (done, sweeps)) = (Duration::from_millis(1), mpsc::channel());
+    /// let cache = pool.workload("cache").build()?;
+    /// cache.task().exclusive().schedule_with_fixed_delay(delay, delay, move || _ = done.send(()))?;
+    /// assert_eq!(sweeps.iter().take(3).count(), 3);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn schedule_with_fixed_delay(
+        self,
+        first: Duration,
+        delay: Duration,
+        f: impl FnMut() + Send + 'static,
+    ) -> Result<PeriodicHandle, SubmitError> {
+        let (period, grid) = (delay, None);
+        self.schedule_periodic(deadline_after(first), Cadence { period, grid }, f)
+    }
+
+    /// As [`Workload::schedule_until`]. A run that misses [`start_within`](Self::start_within) ends
+    /// the task as [`Expired`](TaskError::Expired), since only a run can say when the next is due.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Workload::schedule_until`], and [`SubmitError::InvalidWeight`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{ops::ControlFlow, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let task = pool.task().name("poll").schedule_until(Duration::ZERO, || ControlFlow::Break(42))?;
+    /// assert_eq!(task.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn schedule_until<T: Send + 'static>(
+        self,
+        first: Duration,
+        f: impl FnMut() -> ControlFlow<T, Duration> + Send + 'static,
+    ) -> Result<TaskHandle<T>, SubmitError> {
         self.schedule_retries(deadline_after(first), f)
     }
 
-    fn schedule_retries<F, T>(&self, due: Deadline, f: F) -> Result<TaskHandle<T>, SubmitError>
+    fn schedule_retries<F, T>(self, due: Deadline, f: F) -> Result<TaskHandle<T>, SubmitError>
     where
         F: FnMut() -> ControlFlow<T, Duration> + Send + 'static,
         T: Send + 'static,
@@ -171,52 +280,56 @@ impl Workload {
         if const { is_large::<F>() || is_large::<T>() } {
             let mut f = Box::new(f);
             let boxing = move || f().map_break(|value| Boxed(Box::new(value)));
-            self.schedule_series(due, Until(boxing))
+            self.schedule_series(due, None, Until(boxing))
         } else {
-            self.schedule_series(due, Until(f))
+            self.schedule_series(due, None, Until(f))
         }
     }
 
     fn schedule_periodic<F: FnMut() + Send + 'static>(
-        &self,
+        self,
         due: Deadline,
-        series: Periodic<F>,
+        cadence: Cadence,
+        f: F,
     ) -> Result<PeriodicHandle, SubmitError> {
-        if series.period.is_zero() {
+        if cadence.period.is_zero() {
             return Err(SubmitError::ZeroPeriod);
         }
         if const { is_large::<F>() } {
-            let (f, period, grid) = (Box::new(series.f), series.period, series.grid);
-            self.schedule_series(due, Periodic { f, period, grid })
+            let f = Box::new(f);
+            self.schedule_series(due, Some(cadence), Periodic { f, cadence })
         } else {
-            self.schedule_series(due, series)
+            self.schedule_series(due, Some(cadence), Periodic { f, cadence })
         }
         .map(PeriodicHandle)
     }
 
-    fn scheduled_options(&self, trace: Option<Trace>) -> Options {
-        let mut options = self
-            .inner()
-            .complete(Extras::default(), trace)
-            .into_options();
-        options.edit().scheduled = true;
-        options
-    }
-
     fn schedule_series<T>(
-        &self,
+        self,
         due: Deadline,
+        cadence: Option<Cadence>,
         body: impl Body<Output: Holds<T>> + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (inner, options) = (self.inner(), self.scheduled_options(Trace::linked()));
-        let (task, handle) = TaskHandle::pair(Cell::new(body, options, ()), inner.clone());
+        let (workload, choices) = self.into_choices();
+        let trace = Trace::linked(choices.span.unwrap_or_else(Span::current));
+        let extras = scheduled(choices.options, choices.start_within, cadence);
+        let cell = Cell::new(body, workload.complete(extras, trace).into_options(), ());
+        let (task, handle) = TaskHandle::pair(cell, workload.as_ref().clone());
         // One overload must not end a series.
         task.set_unevictable();
-        submit::schedule(inner, task, due).map(|()| handle)
+        submit::schedule(&workload, task, due).map(|()| handle)
     }
 }
 
-/// Ends a periodic task. Dropping it instead lets the series go on until shutdown.
+fn scheduled(mut options: Options, limit: Option<Duration>, cadence: Option<Cadence>) -> Extras {
+    let details = options.edit();
+    details.scheduled = true;
+    details.lateness = limit.map(|limit| Box::new(Lateness { limit, cadence }));
+    Extras::Options(options)
+}
+
+/// Ends a periodic task, or waits for its end: [`join`](Self::join) it or `.await` it. Dropping it
+/// lets the series go on until shutdown.
 ///
 /// # Examples
 ///
@@ -250,7 +363,79 @@ impl PeriodicHandle {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) -> bool {
-        self.0.request_stop().is_some()
+        self.0.request_stop(TaskError::Cancelled).is_some()
+    }
+
+    /// A way to end the series while this handle waits for it. Its `cancel` returns true if it ended
+    /// the series between runs.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// # let hour = Duration::from_secs(3600);
+    /// let series = pool.schedule_at_fixed_rate(hour, hour, || ())?;
+    /// assert!(series.canceller().cancel());
+    /// assert!(series.is_finished());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn canceller(&self) -> Canceller {
+        self.0.canceller()
+    }
+
+    /// Blocks until a cancel or a shutdown has ended the series, its last run is over and its closure
+    /// is dropped.
+    ///
+    /// On one of the pool's own threads, it may do the series' runs as [`TaskHandle::join`] would. A
+    /// run must not join its own series.
+    ///
+    /// # Errors
+    ///
+    /// [`TaskError::Deadlocked`] if the joiner's own weight keeps a run out of a limited workload.
+    /// That ends the series.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let (tick, ticks) = mpsc::channel();
+    /// let period = Duration::from_millis(1);
+    /// let series = pool.schedule_at_fixed_rate(period, period, move || _ = tick.send(()))?;
+    /// series.cancel();
+    /// series.join()?;
+    /// ticks.try_iter().for_each(drop);
+    /// assert_eq!(ticks.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join(self) -> Result<(), TaskError> {
+        match self.0.join() {
+            Err(TaskError::Cancelled) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// As [`join`](Self::join), for at most `timeout`. Returns whether the series has ended. It never
+    /// does a run itself.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// # let hour = Duration::from_secs(3600);
+    /// let mut series = pool.schedule_at_fixed_rate(hour, hour, || ())?;
+    /// assert!(!series.join_timeout(Duration::from_millis(1)));
+    /// series.cancel();
+    /// assert!(series.join_timeout(Duration::from_millis(1)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join_timeout(&mut self, timeout: Duration) -> bool {
+        self.0.wait(Runs::Never, deadline_after(timeout))
     }
 
     /// Whether the series has ended, and no run is in progress.
@@ -273,11 +458,21 @@ impl PeriodicHandle {
     }
 }
 
+/// It is ready once the series [has ended](PeriodicHandle::is_finished).
+impl Future for PeriodicHandle {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match self.0.poll_end(cx.waker()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
+    }
+}
+
 struct Periodic<F> {
     f: F,
-    period: Duration,
-    /// A tick, if runs are to keep to whole periods from it.
-    grid: Option<Instant>,
+    cadence: Cadence,
 }
 
 impl<F: FnMut() + Send> Body for Periodic<F> {
@@ -285,22 +480,13 @@ impl<F: FnMut() + Send> Body for Periodic<F> {
 
     fn step(mut self) -> Step<Self> {
         let panic = unwind::catch(&mut self.f).err();
-        let now = Instant::now();
-        let late = self
-            .grid
-            .map_or(Duration::ZERO, |tick| remainder(now - tick, self.period));
-        let due = now.checked_add(self.period - late);
+        let due = self.cadence.next_due();
         Step::Again {
             body: self,
             due,
             panic,
         }
     }
-}
-
-fn remainder(time: Duration, period: Duration) -> Duration {
-    // No more than `time`, which has really passed, so it fits 584 years.
-    Duration::from_nanos((time.as_nanos() % period.as_nanos()) as u64)
 }
 
 struct Until<F>(F);

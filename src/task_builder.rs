@@ -1,5 +1,6 @@
 //! Submitting a task with options.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -13,8 +14,9 @@ use crate::policy::RejectionPolicy;
 use crate::pool::ops::submit;
 use crate::pool::{Reservation, WorkloadRef};
 use crate::priority::Priority;
+use crate::refused::{self, Refused};
 use crate::sync::deadline_after;
-use crate::task::{Extras, Tag, Task, TaskHandle, TaskInfo, Trace, Weight};
+use crate::task::{Extras, Options, Tag, Task, TaskHandle, TaskInfo, Trace, Weight};
 use crate::workload::Workload;
 
 impl Workload {
@@ -30,7 +32,39 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn task(&self) -> TaskBuilder<'_> {
-        TaskBuilder::new(Target::Workload(self.inner()))
+        TaskBuilder::new(Target::Workload(Cow::Borrowed(self.inner())))
+    }
+
+    /// Submits a task if a place is free now, and otherwise hands the closure back.
+    ///
+    /// It consults no rejection policy, so it never waits for a place or runs the task. `Full`
+    /// counts in [`rejected`](crate::Stats::rejected), and not in `saturated`.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`submit`](Self::submit), each with the closure.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let busy = ThreadPoolExecutor::builder().max_threads(1).queue_capacity(0).build()?;
+    /// let _only_place = busy.try_reserve()?;
+    /// let upload = vec![0u8; 1024];
+    /// let task = match busy.try_submit(move || upload.len()) {
+    ///     Ok(task) => task,
+    ///     Err(refused) => pool.submit(refused.into_inner())?,
+    /// };
+    /// assert_eq!(task.join()?, 1024);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_submit<F, T>(&self, f: F) -> Result<TaskHandle<T>, Refused<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.task().try_submit(f)
     }
 
     /// As [`submit`](Self::submit), but it never blocks this thread or runs the task on it.
@@ -125,7 +159,18 @@ impl Permit {
     }
 }
 
-/// One task's options, from [`Workload::task`] or [`Permit::task`].
+/// The options of a task, or of every task of a series or a batch.
+///
+/// Get one from [`Workload::task`] or [`Permit::task`], choose options, and end with any way to
+/// submit. [`Scope::task`](crate::Scope::task) and [`Group::task`](crate::Group::task) give one for
+/// a single task of theirs, and `In` is then that scope or group.
+///
+/// An option applies to each task of a batch and to each run of a series, except that:
+///
+/// - [`rejection_policy`](Self::rejection_policy) matters only where a policy is consulted: in
+///   `submit`, `execute` and `submit_async`, and in a group.
+/// - A permit's place serves only a single task that is submitted at once. A scheduled task, a
+///   batch or a group gives it back, and takes places as it needs them.
 ///
 /// # Examples
 ///
@@ -134,19 +179,23 @@ impl Permit {
 /// # let pool = ThreadPoolExecutor::builder().build()?;
 /// let builder: TaskBuilder<'_> = pool.task().name("report").priority(Priority::Low);
 /// assert_eq!(builder.submit(|| 42)?.join()?, 42);
+///
+/// let squares = pool.task().name("square").priority(Priority::Low).map(1..=3, |n| n * n);
+/// assert_eq!(squares.sum::<Result<u32, _>>()?, 14);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "a builder does nothing until the task is submitted"]
-pub struct TaskBuilder<'a> {
+pub struct TaskBuilder<'a, In = ()> {
     target: Target<'a>,
     extras: Extras,
     policy: Option<RejectionPolicy>,
     span: Option<Span>,
     start_within: Option<Duration>,
+    batch: In,
 }
 
 enum Target<'a> {
-    Workload(&'a Arc<WorkloadRef>),
+    Workload(Cow<'a, Arc<WorkloadRef>>),
     Place(Reservation),
 }
 
@@ -167,9 +216,12 @@ impl<'a> TaskBuilder<'a> {
             policy: None,
             span: None,
             start_within: None,
+            batch: (),
         }
     }
+}
 
+impl<In> TaskBuilder<'_, In> {
     /// Names the task, for hooks, rejection handlers and logs.
     ///
     /// # Examples
@@ -183,10 +235,7 @@ impl<'a> TaskBuilder<'a> {
     /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
         let workload = self.target.workload().info().workload.clone();
-        self.extras.edit().info = Some(TaskInfo {
-            name: Some(name.into()),
-            workload,
-        });
+        self.extras.edit().info = Some(TaskInfo::new(Some(name.into()), workload));
         self
     }
 
@@ -207,7 +256,8 @@ impl<'a> TaskBuilder<'a> {
         self
     }
 
-    /// Runs the task in this span instead of the one that is current when it is submitted.
+    /// Runs the task in this span instead of the one that is current when it is submitted. The
+    /// runs of a series are linked to it.
     ///
     /// # Examples
     ///
@@ -346,6 +396,9 @@ impl<'a> TaskBuilder<'a> {
     /// Drops the task as [`Expired`](crate::TaskError::Expired), and frees its place, if it has not
     /// started this long after it was submitted. Time spent waiting for a place counts.
     ///
+    /// For a scheduled task the time counts from when each run is due. A periodic task skips a run
+    /// that expires and goes on, and `schedule_until` ends with it.
+    ///
     /// The closure is then dropped on the timer's thread, where a slow destructor delays other
     /// deadlines.
     ///
@@ -389,7 +442,9 @@ impl<'a> TaskBuilder<'a> {
         self.extras.edit().fair = true;
         self
     }
+}
 
+impl TaskBuilder<'_> {
     /// As [`Workload::submit`].
     ///
     /// # Errors
@@ -414,6 +469,35 @@ impl<'a> TaskBuilder<'a> {
             self.target.workload().clone(),
         );
         self.send(task).map(|()| handle)
+    }
+
+    /// As [`Workload::try_submit`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`submit`](Self::submit), each with the closure.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let refused = pool.task().weight(0).try_submit(|| 42).unwrap_err();
+    /// assert!(matches!(refused.error(), SubmitError::InvalidWeight));
+    /// assert_eq!(pool.submit(refused.into_inner())?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_submit<F, T>(mut self, f: F) -> Result<TaskHandle<T>, Refused<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let options = self.take_extras().into_options();
+        let host = self.target.workload().clone();
+        refused::offer(f, options, host, |task| match self.target {
+            Target::Workload(workload) => submit::try_submit(&workload, task),
+            Target::Place(place) => place.submit(task),
+        })
     }
 
     /// As [`Workload::execute`].
@@ -465,12 +549,16 @@ impl<'a> TaskBuilder<'a> {
             self.target.workload().clone(),
         );
         match self.target {
-            Target::Workload(workload) => submit::submit_async(workload, task, self.policy).await?,
+            Target::Workload(workload) => {
+                submit::submit_async(&workload, task, self.policy).await?
+            }
             Target::Place(place) => place.submit(task)?,
         }
         Ok(handle)
     }
+}
 
+impl<'a, In> TaskBuilder<'a, In> {
     /// The options, with what depends on the moment of submission filled in.
     #[inline]
     fn take_extras(&mut self) -> Extras {
@@ -484,13 +572,101 @@ impl<'a> TaskBuilder<'a> {
 
     fn send(self, task: Task) -> Result<(), SubmitError> {
         match self.target {
-            Target::Workload(workload) => submit::submit(workload, task, self.policy),
+            Target::Workload(workload) => submit::submit(&workload, task, self.policy),
             Target::Place(place) => place.submit(task),
         }
     }
+
+    /// The same options, for a task of `batch`.
+    pub(crate) fn within<B>(self, batch: B) -> TaskBuilder<'a, B> {
+        TaskBuilder {
+            target: self.target,
+            extras: self.extras,
+            policy: self.policy,
+            span: self.span,
+            start_within: self.start_within,
+            batch,
+        }
+    }
+
+    /// For a task of a batch: its options as of now, its policy, and the batch.
+    pub(crate) fn into_member(mut self) -> (Options, Option<RejectionPolicy>, In) {
+        (self.take_extras().into_options(), self.policy, self.batch)
+    }
+
+    /// For tasks that are submitted later. A permit's place goes back.
+    pub(crate) fn into_choices(self) -> (Cow<'a, Arc<WorkloadRef>>, Choices) {
+        let Self {
+            target,
+            extras,
+            policy,
+            span,
+            start_within,
+            batch: _,
+        } = self;
+        let workload = match target {
+            Target::Workload(workload) => workload,
+            Target::Place(place) => Cow::Owned(Arc::clone(place.workload())),
+        };
+        let choices = Choices {
+            options: extras.into_options(),
+            policy,
+            span,
+            start_within,
+        };
+        (workload, choices)
+    }
+
+    /// For a batch, which gives each of its tasks these options.
+    pub(crate) fn into_template(self) -> (Cow<'a, Arc<WorkloadRef>>, Template) {
+        let (workload, choices) = self.into_choices();
+        let is_plain = choices.options.details().is_none()
+            && choices.policy.is_none()
+            && choices.span.is_none()
+            && choices.start_within.is_none();
+        (workload, Template((!is_plain).then(|| Box::new(choices))))
+    }
 }
 
-impl fmt::Debug for TaskBuilder<'_> {
+/// What was chosen on a builder, without what depends on the moment of submission.
+pub(crate) struct Choices {
+    pub(crate) options: Options,
+    pub(crate) policy: Option<RejectionPolicy>,
+    pub(crate) span: Option<Span>,
+    pub(crate) start_within: Option<Duration>,
+}
+
+/// The options that the tasks of a batch start with. A batch that has none carries a null pointer.
+pub(crate) struct Template(Option<Box<Choices>>);
+
+impl Template {
+    /// A builder that has these options already.
+    pub(crate) fn builder<'a>(&self, workload: Cow<'a, Arc<WorkloadRef>>) -> TaskBuilder<'a> {
+        let mut builder = TaskBuilder::new(Target::Workload(workload));
+        if let Some(choices) = &self.0 {
+            builder.extras = Extras::Options(choices.options.duplicate());
+            builder.policy = choices.policy.clone();
+            builder.span = choices.span.clone();
+            builder.start_within = choices.start_within;
+        }
+        builder
+    }
+
+    /// The options of a task that is submitted now.
+    #[inline]
+    pub(crate) fn options(&self, workload: &Arc<WorkloadRef>) -> Options {
+        match self.0 {
+            None => workload.plain().into_options(),
+            Some(_) => self.builder(Cow::Borrowed(workload)).into_member().0,
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Option<RejectionPolicy> {
+        self.0.as_ref()?.policy.clone()
+    }
+}
+
+impl<In> fmt::Debug for TaskBuilder<'_, In> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let info = self.extras.options().info_or(self.target.workload().info());
         f.debug_struct("TaskBuilder")

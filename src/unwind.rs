@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::task::Waker;
 use std::{fmt, mem};
 
 /// A panic caught in a task.
 ///
-/// Unlike a raw payload it is `Sync`, and dropping it never panics.
+/// Unlike a raw payload it is `Sync` and `Clone`, and dropping it never panics. Clones share one
+/// payload, which goes to the first that [takes](Self::into_payload) it.
 ///
 /// # Examples
 ///
@@ -18,13 +20,13 @@ use std::{fmt, mem};
 /// assert_eq!(error.to_string(), "the task panicked: bad image");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{}", self.message().unwrap_or("(no message)"))]
-pub struct Panic(Box<Caught>);
+pub struct Panic(Arc<Caught>);
 
 struct Caught {
     message: Option<String>,
-    /// The mutex is never locked: it is here to make the payload `Sync`.
+    /// The mutex is never held across a call, so loom need not see it.
     payload: parking_lot::Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -45,7 +47,7 @@ impl Panic {
         self.0.message.as_deref()
     }
 
-    /// Goes on unwinding on this thread, with the original payload.
+    /// Goes on unwinding on this thread, with the [payload](Self::into_payload).
     ///
     /// # Panics
     ///
@@ -63,9 +65,26 @@ impl Panic {
     /// assert_eq!(payload.downcast_ref(), Some(&7u8));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn resume(mut self) -> ! {
-        let payload = self.0.payload.get_mut().take();
-        panic::resume_unwind(payload.expect("only `resume` and `drop` take the payload"))
+    pub fn resume(self) -> ! {
+        panic::resume_unwind(self.into_payload())
+    }
+
+    /// The value that the task panicked with. If a clone has taken that, it is this panic's text,
+    /// as a `String`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let result = pool.submit(|| std::panic::panic_any(7u8))?.join();
+    /// let Err(TaskError::Panicked(panic)) = result else { unreachable!() };
+    /// assert_eq!(panic.into_payload().downcast_ref(), Some(&7u8));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_payload(self) -> Box<dyn Any + Send> {
+        let payload = self.0.payload.lock().take();
+        payload.unwrap_or_else(|| Box::new(self.to_string()))
     }
 
     pub(crate) fn from_message(message: String) -> Self {
@@ -117,7 +136,7 @@ pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Panic> {
 
 #[cold]
 fn caught(payload: Box<dyn Any + Send>) -> Panic {
-    Panic(Box::new(Caught {
+    Panic(Arc::new(Caught {
         message: text_of(&*payload).map(str::to_owned),
         payload: Some(payload).into(),
     }))

@@ -25,6 +25,9 @@ struct Awkward(Cell<u8>, std::marker::PhantomPinned);
 
 implement!([Clone + Send + Sync + Debug + 'static]
     ThreadPoolExecutor, WeakExecutor, Workload, Config, WorkloadConfig, Stats, RejectionPolicy, Growth, Priority);
+implement!([Clone + Send + Sync + Debug + 'static] Canceller, GroupTaskId, SubmitError, TaskError, Panic, TaskInfo);
+implement!([Future<Output = ()> + Unpin + Send + 'static] Idle, PeriodicHandle);
+implement!([Error + Send + Sync + 'static] Refused<Awkward>);
 implement!([Default] Config);
 implement!([Send + Debug + 'static] Builder, Job, Permit, PeriodicHandle, Group<Awkward>);
 implement!([Future<Output = Result<Awkward, TaskError>> + Unpin + Send + Sync + Debug] TaskHandle<Awkward>);
@@ -127,4 +130,61 @@ fn the_debug_text_of_a_handle_or_a_job_tells_of_its_task() {
     assert!(format!("{timeout:?}").contains("finished: false"));
     assert!(format!("{:?}", pool.shutdown_now()).contains("invoice"));
     assert!(format!("{:?}", timeout.into_handle()).contains("finished: true"));
+}
+
+#[test]
+fn a_clone_of_an_error_tells_the_same_story() {
+    let _watchdog = watchdog();
+    let causes = [
+        io::Error::from_raw_os_error(11),
+        io::Error::new(io::ErrorKind::OutOfMemory, "no stack"),
+    ];
+    for cause in causes {
+        let (kind, code) = (cause.kind(), cause.raw_os_error());
+        let error = TaskError::from(SubmitError::Spawn(cause));
+        assert_eq!(story(&error.clone()), story(&error));
+        assert_is!(
+            error.clone(),
+            TaskError::Refused(SubmitError::Spawn(copy)) if (copy.kind(), copy.raw_os_error()) == (kind, code)
+        );
+    }
+}
+
+#[test]
+fn the_first_clone_of_a_panic_to_ask_gets_its_payload_and_the_rest_its_text() {
+    let _watchdog = watchdog();
+    let panic_with = |payload: Box<dyn std::any::Any + Send>| {
+        let task = fixed(1, 0).submit(|| std::panic::resume_unwind(payload));
+        match outcome::<()>(task.unwrap()) {
+            Err(TaskError::Panicked(panic)) => panic,
+            other => panic!("{other:?}"),
+        }
+    };
+    let first = panic_with(Box::new("boom"));
+    let second = first.clone();
+    assert_eq!(first.into_payload().downcast_ref(), Some(&"boom"));
+    assert_eq!(second.message(), Some("boom"));
+    let resumed = std::panic::catch_unwind(|| second.resume()).unwrap_err();
+    assert_eq!(resumed.downcast_ref(), Some(&"boom".to_owned()));
+
+    let drops = Counter::new();
+    let first = panic_with(Box::new(drops.token()));
+    let second = first.clone();
+    drop(first);
+    assert_eq!(drops.get(), 0);
+    drop(second);
+    assert_eq!(drops.get(), 1);
+}
+
+#[test]
+fn validate_gives_the_error_that_applying_the_settings_would() {
+    let _watchdog = watchdog();
+    let pool = fixed(2, 5);
+    let (mut config, mut workload) = (pool.config(), WorkloadConfig::default());
+    assert_eq!((config.validate(), workload.validate()), (Ok(()), Ok(())));
+    (config.core_threads, workload.max_concurrency) = (3, Some(0));
+    let refused = pool.reconfigure(|it| *it = config.clone()).unwrap_err();
+    assert_eq!(config.validate(), Err(refused));
+    let refused = pool.workload("db").config(workload.clone()).build();
+    assert_eq!(workload.validate(), Err(refused.unwrap_err()));
 }

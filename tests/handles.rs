@@ -474,3 +474,32 @@ fn a_pool_thread_does_wait_for_another_pool_to_end() {
         assert!(other.is_terminated() && other.await_termination(Duration::ZERO));
     });
 }
+
+#[test]
+fn a_canceller_stops_a_queued_or_a_running_task_without_its_handle() {
+    let _watchdog = watchdog();
+    let (pool, started, drops) = (fixed(1, 1), Gate::new(), Counter::new());
+    let running = pool.submit(until_cancelled(&started)).unwrap();
+    let queued = pool.submit(owning(drops.token())).unwrap().canceller();
+    started.await_arrivals(1);
+
+    let wins = Counter::new();
+    race(4, |_| _ = queued.clone().cancel().then(|| wins.bump()));
+    assert_eq!((wins.get(), drops.get(), free_places(&pool)), (1, 1, 1));
+
+    assert!(!running.canceller().cancel());
+    assert_is!(outcome(running), Ok(()));
+    assert_eq!(finish(&pool).cancelled, 1);
+}
+
+#[test]
+fn a_canceller_keeps_neither_the_result_nor_the_pool_and_is_harmless_afterwards() {
+    let _watchdog = watchdog();
+    let (pool, drops) = (fixed(1, 1), Counter::new());
+    let (token, terminated) = (drops.token(), pool.terminated());
+    let canceller = pool.submit(|| token).unwrap().canceller();
+    drop((canceller.clone(), pool));
+    block_on(terminated);
+    assert_eq!(drops.get(), 1);
+    assert!(!canceller.cancel());
+}

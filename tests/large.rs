@@ -117,6 +117,25 @@ mod a_capture_fits {
         a_permits_execute: |pool| {
             runs(|gate| pool.try_reserve().unwrap().execute(reporting(gate)).unwrap());
         };
+        try_submit: |pool| assert!(pool.try_submit(capturing()).unwrap().join().unwrap());
+        a_refusal: |pool| {
+            pool.shutdown();
+            assert!(pool.try_submit(capturing()).unwrap_err().into_inner()());
+        };
+        a_scopes_builder: |pool| {
+            assert!(pool.scope(|s| s.task().submit(capturing()).unwrap().join().unwrap()));
+        };
+        a_groups_builder: |pool| {
+            let mut group = pool.group();
+            group.task().submit(capturing()).unwrap();
+            assert!(group.join_next().unwrap().unwrap());
+        };
+        invoke_all_timeout: |pool| {
+            assert_is!(pool.invoke_all_timeout(iter::once_with(capturing), HOUR)[..], [Ok(true)]);
+        };
+        invoke_any_timeout: |pool| {
+            assert!(pool.invoke_any_timeout(iter::once_with(fallible), HOUR).unwrap());
+        };
         caller_runs: |pool| {
             let gate = fill(pool);
             assert!(pool.submit(capturing()).unwrap().join().unwrap());
@@ -211,6 +230,43 @@ mod a_result_fits {
             let mut group = pool.group();
             group.submit(large).unwrap();
             assert_intact!(group.join_next(), it in Some(Ok(it)));
+        };
+        a_polled_group: |pool| {
+            let mut group = pool.group();
+            group.submit(large).unwrap();
+            pool.wait_idle();
+            assert_intact!(group.try_join_next(), it in Some(Ok(it)));
+        };
+        a_timed_group: |pool| {
+            let mut group = pool.group();
+            group.submit(large).unwrap();
+            pool.wait_idle();
+            assert_intact!(group.join_next_timeout(HOUR), it in Some(Ok(it)));
+        };
+        a_polled_group_with_ids: |pool| {
+            let mut group = pool.group();
+            group.submit(large).unwrap();
+            pool.wait_idle();
+            assert_intact!(group.try_join_next_with_id(), it in Some((_, Ok(it))));
+        };
+        a_timed_group_with_ids: |pool| {
+            let mut group = pool.group();
+            group.submit(large).unwrap();
+            pool.wait_idle();
+            assert_intact!(group.join_next_timeout_with_id(HOUR), it in Some((_, Ok(it))));
+        };
+        a_group_with_ids: |pool| {
+            let mut group = pool.group();
+            group.submit(large).unwrap();
+            pool.wait_idle();
+            assert_intact!(group.join_next_with_id(), it in Some((_, Ok(it))));
+        };
+        try_submit: |pool| assert_intact!(pool.try_submit(large).unwrap().join(), it in Ok(it));
+        invoke_all_timeout: |pool| {
+            assert_intact!(pool.invoke_all_timeout([large], HOUR)[0], it in Ok(it));
+        };
+        invoke_any_timeout: |pool| {
+            assert_intact!(pool.invoke_any_timeout([fallible], HOUR), it in Ok(it));
         };
         an_awaited_group: |pool| {
             let mut group = pool.group();

@@ -92,6 +92,20 @@ fn each_run_of_a_series_is_exported_as_it_ends_and_leads_back_to_the_submitter()
     }
 }
 
+#[test]
+fn a_series_leads_back_to_a_chosen_span_and_does_not_hold_it_open() {
+    let _watchdog = watchdog();
+    let (pool, (exported, _guard)) = (fixed(1, 1), Exported::install());
+    let task = pool.task().span(info_span!("chosen"));
+    let series = info_span!("current").in_scope(|| task.schedule_at_fixed_rate(ms(0), HOUR, || ()));
+    let (chosen, run) = (exported.only("chosen"), exported.only("periodic"));
+
+    series.unwrap().cancel();
+    let series = exported.only("series");
+    assert_eq!(links(&series), [chosen.span_context.span_id()]);
+    assert_eq!(links(&run), [series.span_context.span_id()]);
+}
+
 /// Requires that `run`, which runs a task that logs "task", leaves the waiter's spans as they were.
 fn assert_waiter_is_undisturbed(exported: &Exported, run: impl FnOnce()) {
     info_span!("outer").in_scope(|| {

@@ -195,3 +195,18 @@ fn a_service_can_be_shared_between_threads_as_axum_requires() {
         6
     );
 }
+
+#[test]
+fn each_request_gets_the_options_that_are_chosen_for_it_on_a_clone_too() {
+    let _watchdog = watchdog();
+    let (pool, _driver) = sized(1, 5).build_driven().unwrap();
+    let service = pool.service(|path: &'static str| path.len());
+    let service = service.options(|&path, task| match path {
+        "/health" => task.name(path).priority(workyard::Priority::High),
+        _ => task.name(path),
+    });
+    let _responses = ["/report", "/health"].map(|path| service.clone().call(path));
+    let jobs = pool.shutdown_now();
+    let names = Vec::from_iter(jobs.iter().map(|job| job.info().name()));
+    assert_eq!(names, [Some("/health"), Some("/report")]);
+}

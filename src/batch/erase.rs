@@ -22,15 +22,16 @@
 //! cancels it in place. That is for progress: by 2, a job that was kept would only block the scope.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::tracker::{Batch, Kind};
 use crate::error::SubmitError;
-use crate::pool::WorkloadRef;
 use crate::task::wait::Runs;
-use crate::task::{Joinable, TaskHandle};
+use crate::task::{Joinable, Options, TaskHandle};
+use crate::task_builder::{TaskBuilder, Template};
 use crate::unwind;
 
 /// Submits tasks that may borrow from outside [`Workload::scope`](crate::Workload::scope).
@@ -80,6 +81,7 @@ use crate::unwind;
 /// ```
 pub struct Scope<'scope, 'env: 'scope> {
     batch: Arc<Batch>,
+    template: Template,
     _scope: PhantomData<&'scope mut &'scope ()>,
     _env: PhantomData<&'env mut &'env ()>,
 }
@@ -117,11 +119,13 @@ pub struct ScopedHandle<'scope, T> {
 
 /// Runs `body`, waits for every task that it or they submitted, and resumes any unheard panic.
 pub(super) fn with_scope<'env, R>(
-    workload: &Arc<WorkloadRef>,
+    options: TaskBuilder<'_>,
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
+    let (workload, template) = options.into_template();
     let scope = Scope {
-        batch: Batch::new(workload, Kind::Scope),
+        batch: Batch::new(&workload, Kind::Scope),
+        template,
         _scope: PhantomData,
         _env: PhantomData,
     };
@@ -144,7 +148,7 @@ pub(super) fn with_scope<'env, R>(
     }
 }
 
-impl<'scope> Scope<'scope, '_> {
+impl<'scope, 'env> Scope<'scope, 'env> {
     pub(super) fn batch(&self) -> &Arc<Batch> {
         &self.batch
     }
@@ -154,7 +158,8 @@ impl<'scope> Scope<'scope, '_> {
     ///
     /// # Errors
     ///
-    /// [`SubmitError::ShutDown`] or [`SubmitError::Spawn`], never [`SubmitError::Full`].
+    /// [`SubmitError::ShutDown`], [`SubmitError::Spawn`] or [`SubmitError::InvalidWeight`], never
+    /// [`SubmitError::Full`].
     ///
     /// # Examples
     ///
@@ -187,8 +192,33 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
+        self.submit_with(self.template.options(self.batch.workload()), f)
+    }
+
+    /// Starts a task of this scope that has options of its own, on top of the scope's.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let text = String::from("borrowed");
+    /// let length = pool.scope(|s| s.task().name("count").submit(|| text.len())?.join())?;
+    /// assert_eq!(length, 8);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn task(&'scope self) -> TaskBuilder<'scope, &'scope Scope<'scope, 'env>> {
+        let workload = Cow::Borrowed(self.batch.workload());
+        self.template.builder(workload).within(self)
+    }
+
+    pub(super) fn submit_with<T: Send + 'scope>(
+        &'scope self,
+        options: Options,
+        f: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
         let batch = &self.batch;
-        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(f, None);
+        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(f, options, None);
         // SAFETY: only the lifetime changes, and the module's docs show that nothing that it bounds
         // is used after it ends.
         let cell =

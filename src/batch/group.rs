@@ -1,16 +1,19 @@
 //! Results in the order in which they arrive.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 use std::{fmt, mem};
 
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
-use crate::sync::Listener;
+use crate::sync::{Deadline, Listener, deadline_after};
 use crate::task::wait::Runs;
-use crate::task::{Host, Task, TaskHandle, context};
+use crate::task::{Host, Options, Task, TaskHandle, context};
+use crate::task_builder::{TaskBuilder, Template};
 use crate::workload::Workload;
 
 impl Workload {
@@ -28,9 +31,84 @@ impl Workload {
     /// ```
     #[doc(alias = "CompletionService", alias = "JoinSet")]
     pub fn group<T: Send + 'static>(&self) -> Group<T> {
-        Group::new(Batch::new(self.inner(), Kind::Independent))
+        self.task().group()
     }
 }
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::group`], with these options for each task.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut group = pool.task().name("fetch").priority(Priority::Low).group();
+    /// group.submit(|| 42)?;
+    /// assert_eq!(group.join_next().unwrap()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn group<T: Send + 'static>(self) -> Group<T> {
+        let (workload, template) = self.into_template();
+        Group::new(Batch::new(&workload, Kind::Independent), template)
+    }
+}
+
+impl<T: Send + 'static> TaskBuilder<'_, &mut Group<T>> {
+    /// As [`Group::submit`], and returns what identifies the task in its group.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Workload::submit`], and [`SubmitError::InvalidWeight`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().priority(Priority::High).submit(|| 42)?;
+    /// assert_eq!(group.join_next_with_id().unwrap().0, id);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn submit(
+        self,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<GroupTaskId, SubmitError> {
+        let (options, policy, group) = self.into_member();
+        group.add(f, options, |batch, task| batch.submit(task, policy))
+    }
+}
+
+/// Tells one task of a [`Group`] from the others. It means nothing to another group.
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// # use std::collections::HashMap;
+/// # let pool = ThreadPoolExecutor::builder().build()?;
+/// let (mut group, mut inputs) = (pool.group(), HashMap::<GroupTaskId, _>::new());
+/// for text in ["1", "two"] {
+///     inputs.insert(group.task().submit(move || text.parse::<u32>().unwrap())?, text);
+/// }
+/// while let Some((id, result)) = group.join_next_with_id() {
+///     assert_eq!(result.is_err(), inputs[&id] == "two");
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupTaskId(usize);
+
+impl GroupTaskId {
+    /// How many submits to its group came before.
+    pub(super) fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// A task that has left its group.
+type Next<T> = Option<(GroupTaskId, TaskHandle<T>)>;
 
 /// Tasks whose results are collected as they finish.
 ///
@@ -55,15 +133,17 @@ impl Workload {
 #[must_use = "dropping a group cancels its tasks"]
 pub struct Group<T> {
     batch: Arc<Batch>,
+    template: Template,
     handles: BTreeMap<usize, TaskHandle<T>>,
     next_key: usize,
     listener: Listener,
 }
 
 impl<T: Send + 'static> Group<T> {
-    pub(super) fn new(batch: Arc<Batch>) -> Self {
+    pub(super) fn new(batch: Arc<Batch>, template: Template) -> Self {
         Self {
             batch,
+            template,
             handles: BTreeMap::new(),
             next_key: 0,
             listener: Listener::default(),
@@ -87,7 +167,30 @@ impl<T: Send + 'static> Group<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn submit(&mut self, f: impl FnOnce() -> T + Send + 'static) -> Result<(), SubmitError> {
-        self.add(f, Batch::submit)
+        let options = self.template.options(self.batch.workload());
+        let policy = self.template.policy();
+        self.add(f, options, |batch, task| batch.submit(task, policy))
+            .map(drop)
+    }
+
+    /// Starts a task of this group that has options of its own, on top of the group's. Submitting it
+    /// gives its [`GroupTaskId`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let mut group = pool.group();
+    /// group.submit(|| "second")?;
+    /// group.task().priority(Priority::High).submit(|| "first")?;
+    /// driver.run_pending();
+    /// assert_eq!(group.join_next().unwrap()?, "first");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn task(&mut self) -> TaskBuilder<'_, &mut Self> {
+        let workload = Cow::Owned(Arc::clone(self.batch.workload()));
+        self.template.builder(workload).within(self)
     }
 
     /// Submits a task that waits for a place.
@@ -95,21 +198,23 @@ impl<T: Send + 'static> Group<T> {
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<(), SubmitError> {
-        self.add(f, Batch::submit_unevictable)
+        let options = self.template.options(self.batch.workload());
+        self.add(f, options, Batch::submit_unevictable).map(drop)
     }
 
     fn add(
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
+        options: Options,
         send: impl FnOnce(&Arc<Batch>, Task) -> Result<(), SubmitError>,
-    ) -> Result<(), SubmitError> {
+    ) -> Result<GroupTaskId, SubmitError> {
         let key = self.next_key;
         self.next_key = key.wrapping_add(1);
-        let cell = self.batch.cell(f, Some(key));
+        let cell = self.batch.cell(f, options, Some(key));
         let (task, handle) = TaskHandle::pair(cell, self.batch.host());
         send(&self.batch, task).inspect_err(|_| self.batch.forget_key(key))?;
         self.handles.insert(key, handle);
-        Ok(())
+        Ok(GroupTaskId(key))
     }
 }
 
@@ -132,8 +237,109 @@ impl<T> Group<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn join_next(&mut self) -> Option<Result<T, TaskError>> {
-        let helps = self.batch.workload().joins_inline();
-        self.wait_next(if helps { Runs::Aside } else { Runs::Never })
+        let (_, handle) = self.wait_next(self.runs(), None)?;
+        Some(handle.join_running(Runs::Never))
+    }
+
+    /// As [`join_next`](Self::join_next), and says which task the result came from.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().submit(|| 42)?;
+    /// assert!(matches!(group.join_next_with_id(), Some((from, Ok(42))) if from == id));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join_next_with_id(&mut self) -> Option<(GroupTaskId, Result<T, TaskError>)> {
+        let (id, handle) = self.wait_next(self.runs(), None)?;
+        Some((id, handle.join_running(Runs::Never)))
+    }
+
+    /// The result of a task that has finished already. It is `None` if none has, and
+    /// [`is_empty`](Self::is_empty) says whether more are to come.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let mut group = pool.group();
+    /// group.submit(|| 42)?;
+    /// assert!(group.try_join_next().is_none());
+    /// driver.run_pending();
+    /// assert!(matches!(group.try_join_next(), Some(Ok(42))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "poll")]
+    pub fn try_join_next(&mut self) -> Option<Result<T, TaskError>> {
+        let (_, handle) = poll_next(&self.batch, &mut self.handles).flatten()?;
+        Some(handle.join_running(Runs::Never))
+    }
+
+    /// As [`try_join_next`](Self::try_join_next), and says which task the result came from.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().submit(|| 42)?;
+    /// driver.run_pending();
+    /// assert!(matches!(group.try_join_next_with_id(), Some((from, Ok(42))) if from == id));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_join_next_with_id(&mut self) -> Option<(GroupTaskId, Result<T, TaskError>)> {
+        let (id, handle) = poll_next(&self.batch, &mut self.handles).flatten()?;
+        Some((id, handle.join_running(Runs::Never)))
+    }
+
+    /// As [`join_next`](Self::join_next), for at most `timeout`. It is `None` if no task finishes in
+    /// that time, and at once if the group [is empty](Self::is_empty).
+    ///
+    /// Like [`TaskHandle::join_timeout`], it never runs a task, and cancels none.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let (release, gate) = mpsc::channel::<()>();
+    /// let mut group = pool.group();
+    /// group.submit(move || _ = gate.recv())?;
+    /// assert!(group.join_next_timeout(Duration::from_millis(1)).is_none());
+    /// drop(release);
+    /// assert!(group.join_next_timeout(Duration::from_secs(60)).is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join_next_timeout(&mut self, timeout: Duration) -> Option<Result<T, TaskError>> {
+        let (_, handle) = self.wait_next(Runs::Never, deadline_after(timeout))?;
+        Some(handle.join_running(Runs::Never))
+    }
+
+    /// As [`join_next_timeout`](Self::join_next_timeout), and says which task the result came from.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().submit(|| 42)?;
+    /// let minute = std::time::Duration::from_secs(60);
+    /// assert!(matches!(group.join_next_timeout_with_id(minute), Some((from, Ok(42))) if from == id));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn join_next_timeout_with_id(
+        &mut self,
+        timeout: Duration,
+    ) -> Option<(GroupTaskId, Result<T, TaskError>)> {
+        let (id, handle) = self.wait_next(Runs::Never, deadline_after(timeout))?;
+        Some((id, handle.join_running(Runs::Never)))
     }
 
     /// As [`join_next`](Self::join_next), without blocking. Dropping the future loses no result.
@@ -151,13 +357,45 @@ impl<T> Group<T> {
     /// # Ok(()) }
     /// ```
     pub async fn join_next_async(&mut self) -> Option<Result<T, TaskError>> {
-        let next = poll_fn(|cx| {
-            self.batch.changed().listen(&mut self.listener, cx.waker());
-            poll_next(&self.batch, &mut self.handles).map_or(Poll::Pending, Poll::Ready)
-        })
-        .await;
-        self.batch.changed().forget(&mut self.listener);
-        Some(next?.join_running(Runs::Never))
+        let (_, handle) = self.await_next().await?;
+        Some(handle.join_running(Runs::Never))
+    }
+
+    /// As [`join_next_async`](Self::join_next_async), and says which task the result came from.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().submit(|| 42)?;
+    /// assert!(matches!(group.join_next_async_with_id().await, Some((from, Ok(42))) if from == id));
+    /// # Ok(()) }
+    /// ```
+    pub async fn join_next_async_with_id(&mut self) -> Option<(GroupTaskId, Result<T, TaskError>)> {
+        let (id, handle) = self.await_next().await?;
+        Some((id, handle.join_running(Runs::Never)))
+    }
+
+    /// [Cancels](TaskHandle::cancel) one task, and returns true if this call kept it from starting.
+    /// Its result is still there to be joined. A task that has been joined is ignored.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let mut group = pool.group();
+    /// let id = group.task().submit(|| 42)?;
+    /// assert!(group.cancel(id));
+    /// assert!(matches!(group.join_next(), Some(Err(TaskError::Cancelled))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn cancel(&self, id: GroupTaskId) -> bool {
+        self.handles.get(&id.0).is_some_and(TaskHandle::cancel)
     }
 
     /// [Cancels](TaskHandle::cancel) every task. Their results are still there to be joined, and
@@ -221,29 +459,48 @@ impl<T> Group<T> {
         &self.batch
     }
 
-    pub(super) fn wait_next(&mut self, runs: Runs) -> Option<Result<T, TaskError>> {
+    fn runs(&self) -> Runs {
+        match self.batch.workload().joins_inline() {
+            true => Runs::Aside,
+            false => Runs::Never,
+        }
+    }
+
+    /// The next task to finish, unless the group is empty or the deadline passes.
+    pub(super) fn wait_next(&mut self, runs: Runs, deadline: Deadline) -> Next<T> {
         if context::is_in_a_pool() {
             self.batch
                 .move_inside(self.handles.values().map(TaskHandle::runnable));
         }
-        let next = self
-            .batch
-            .wait_until(runs, || poll_next(&self.batch, &mut self.handles));
-        Some(next?.join_running(Runs::Never))
+        let next = || poll_next(&self.batch, &mut self.handles);
+        self.batch.wait_timed(runs, deadline, next)?
+    }
+
+    async fn await_next(&mut self) -> Next<T> {
+        let next = poll_fn(|cx| {
+            self.batch.changed().listen(&mut self.listener, cx.waker());
+            poll_next(&self.batch, &mut self.handles).map_or(Poll::Pending, Poll::Ready)
+        })
+        .await;
+        self.batch.changed().forget(&mut self.listener);
+        next
+    }
+
+    /// As `cancel_all`, but the tasks that have not started count as expired.
+    pub(super) fn expire_all(&self) {
+        let newest_first = self.handles.values().rev();
+        newest_first.for_each(|handle| _ = handle.request_stop(TaskError::Expired));
     }
 }
 
-/// The handle of the next task to finish, or `None` if the caller has to wait.
-fn poll_next<T>(
-    batch: &Batch,
-    handles: &mut BTreeMap<usize, TaskHandle<T>>,
-) -> Option<Option<TaskHandle<T>>> {
+/// The next task to finish, or `None` if the caller has to wait.
+fn poll_next<T>(batch: &Batch, handles: &mut BTreeMap<usize, TaskHandle<T>>) -> Option<Next<T>> {
     if handles.is_empty() {
         return Some(None);
     }
-    let handle =
-        std::iter::from_fn(|| batch.next_finished()).find_map(|key| handles.remove(&key))?;
-    Some(Some(handle))
+    let (key, handle) =
+        std::iter::from_fn(|| batch.next_finished()).find_map(|key| handles.remove_entry(&key))?;
+    Some(Some((GroupTaskId(key), handle)))
 }
 
 impl<T> Drop for Group<T> {

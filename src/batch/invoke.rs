@@ -1,15 +1,17 @@
 //! Running a collection of closures: all of them, until one fails, or until one succeeds.
 
-use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::erase::with_scope;
+use super::error::{AllFailed, BatchError};
 use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::TaskError;
-use crate::sync::Mutex;
-use crate::task::boxed_if_large;
+use crate::sync::{Mutex, deadline_after};
 use crate::task::wait::Runs;
+use crate::task::{TaskHandle, boxed_if_large};
+use crate::task_builder::TaskBuilder;
 use crate::unwind;
 use crate::workload::Workload;
 
@@ -34,13 +36,36 @@ impl Workload {
         &self,
         closures: impl IntoIterator<Item = impl FnOnce() -> T + Send>,
     ) -> Vec<Result<T, TaskError>> {
-        with_scope(self.inner(), |scope| {
-            let handles: Vec<_> = closures.into_iter().map(|f| scope.submit(f)).collect();
-            handles
-                .into_iter()
-                .map(|handle| handle.map_err(TaskError::Refused)?.join())
-                .collect()
-        })
+        self.task().invoke_all(closures)
+    }
+
+    /// As [`invoke_all`](Self::invoke_all), but returns after `timeout` at the latest. An item that
+    /// has not finished by then is [`TaskError::TimedOut`].
+    ///
+    /// Queued tasks then expire, and running ones are asked to [stop](crate::current). They are not
+    /// waited for, which is why the closures may not borrow.
+    ///
+    /// It never runs a task on this thread. On one of the pool's own, it has a spare thread run
+    /// them if no other is free. `Duration::MAX` is no limit, and waits as `invoke_all` does.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let pool = ThreadPoolExecutor::builder().core_threads(2).build()?;
+    /// let nap = |time| move || current::sleep(time);
+    /// let naps = [Duration::ZERO, Duration::MAX].map(nap);
+    /// let results = pool.invoke_all_timeout(naps, Duration::from_millis(50));
+    /// assert!(matches!(results[1], Err(TaskError::TimedOut)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invoke_all_timeout<T: Send + 'static>(
+        &self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+        timeout: Duration,
+    ) -> Vec<Result<T, TaskError>> {
+        self.task().invoke_all_timeout(closures, timeout)
     }
 
     /// Runs every closure until one fails, and returns their values in the same order. The closures
@@ -68,8 +93,152 @@ impl Workload {
         &self,
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send>,
     ) -> Result<Vec<T>, BatchError<E>> {
+        self.task().try_invoke_all(closures)
+    }
+
+    /// Runs the closures until one succeeds, and returns its value at once. The rest are cancelled
+    /// and not waited for, which is why they may not borrow.
+    ///
+    /// # Errors
+    ///
+    /// [`AllFailed`] if none succeeds, or there are none.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let attempts = ["one", "2", "three"].map(|text| move || text.parse::<u32>());
+    /// assert_eq!(pool.invoke_any(attempts)?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "invokeAny")]
+    pub fn invoke_any<T: Send + 'static, E: Send + 'static>(
+        &self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
+    ) -> Result<T, AllFailed<E>> {
+        self.task().invoke_any(closures)
+    }
+
+    /// As [`invoke_any`](Self::invoke_any), but gives up after `timeout`. The tasks that are left
+    /// then end as those of [`invoke_all_timeout`](Self::invoke_all_timeout) do, and like that, it
+    /// never runs a task on this thread.
+    ///
+    /// # Errors
+    ///
+    /// [`AllFailed`] if none succeeds in time, or there are none. It says whether it
+    /// [timed out](AllFailed::timed_out).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let slow = || current::sleep(Duration::MAX);
+    /// let failed = pool.invoke_any_timeout([slow; 2], Duration::from_millis(5)).unwrap_err();
+    /// assert!(failed.timed_out());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invoke_any_timeout<T: Send + 'static, E: Send + 'static>(
+        &self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
+        timeout: Duration,
+    ) -> Result<T, AllFailed<E>> {
+        self.task().invoke_any_timeout(closures, timeout)
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::invoke_all`], with these options for each task.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let results = pool.task().priority(Priority::High).invoke_all([1, 2].map(|n| move || n * n));
+    /// assert!(matches!(results[..], [Ok(1), Ok(4)]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invoke_all<T: Send>(
+        self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> T + Send>,
+    ) -> Vec<Result<T, TaskError>> {
+        with_scope(self, |scope| {
+            let handles: Vec<_> = closures.into_iter().map(|f| scope.submit(f)).collect();
+            handles
+                .into_iter()
+                .map(|handle| handle.map_err(TaskError::Refused)?.join())
+                .collect()
+        })
+    }
+
+    /// As [`Workload::invoke_all_timeout`], with these options for each task.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let results = pool.task().name("answer").invoke_all_timeout([|| 42], Duration::from_secs(60));
+    /// assert!(matches!(results[..], [Ok(42)]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invoke_all_timeout<T: Send + 'static>(
+        self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+        timeout: Duration,
+    ) -> Vec<Result<T, TaskError>> {
+        let (workload, template) = self.into_template();
+        let batch = Batch::timed(&workload, Kind::Nested, deadline_after(timeout));
+        let mut group = Group::new(Arc::clone(&batch), template);
+        // Each item starts out as timed out, and is submitted unless the time is up.
+        let mut errors = Vec::new();
+        for f in closures {
+            let refused = match batch.is_overdue() {
+                true => None,
+                false => boxed_if_large!(f => group.submit_unevictable(f)).err(),
+            };
+            errors.push(refused.map_or(TaskError::TimedOut, TaskError::Refused));
+        }
+        let mut finished = Vec::from_iter(errors.iter().map(|_| None));
+        while let Some((id, handle)) = group.wait_next(batch.runs_any(), batch.deadline()) {
+            finished[id.index()] = Some(handle);
+        }
+        group.expire_all();
+        let mut results = Vec::with_capacity(errors.len());
+        for (handle, error) in finished.into_iter().zip(errors) {
+            results.push(match handle {
+                Some(handle) => result_in_time(&batch, handle),
+                None => Err(error),
+            });
+        }
+        results
+    }
+
+    /// As [`Workload::try_invoke_all`], with these options for each task.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Workload::try_invoke_all`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let parse = |text: &'static str| move || text.parse::<u32>();
+    /// assert_eq!(pool.task().name("parse").try_invoke_all(["1", "2"].map(parse))?, [1, 2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn try_invoke_all<T: Send, E: Send>(
+        self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send>,
+    ) -> Result<Vec<T>, BatchError<E>> {
         let first_failed = Mutex::new(None);
-        let mut results = with_scope(self.inner(), |scope| {
+        let mut results = with_scope(self, |scope| {
             let (batch, first_failed) = (scope.batch(), &first_failed);
             let fail = move |index: usize| {
                 first_failed.lock().get_or_insert(index);
@@ -115,31 +284,59 @@ impl Workload {
         values_of(results)
     }
 
-    /// Runs the closures until one succeeds, and returns its value at once. The rest are cancelled
-    /// and not waited for, which is why they may not borrow.
+    /// As [`Workload::invoke_any`], with these options for each task.
     ///
     /// # Errors
     ///
-    /// [`AllFailed`] if none succeeds, or there are none.
+    /// As for [`Workload::invoke_any`].
     ///
     /// # Examples
     ///
     /// ```
     /// # use workyard::*;
     /// # let pool = ThreadPoolExecutor::builder().build()?;
-    /// let attempts = ["one", "2", "three"].map(|text| move || text.parse::<u32>());
-    /// assert_eq!(pool.invoke_any(attempts)?, 2);
+    /// let attempts = ["one", "2"].map(|text| move || text.parse::<u32>());
+    /// assert_eq!(pool.task().priority(Priority::High).invoke_any(attempts)?, 2);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    #[doc(alias = "invokeAny")]
     pub fn invoke_any<T: Send + 'static, E: Send + 'static>(
-        &self,
+        self,
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
     ) -> Result<T, AllFailed<E>> {
-        let batch = Batch::new(self.inner(), Kind::Race);
-        let mut group = Group::new(Arc::clone(&batch));
+        self.invoke_any_timeout(closures, Duration::MAX)
+    }
+
+    /// As [`Workload::invoke_any_timeout`], with these options for each task.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Workload::invoke_any_timeout`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let attempts = ["one", "2"].map(|text| move || text.parse::<u32>());
+    /// let minute = Duration::from_secs(60);
+    /// assert_eq!(pool.task().name("parse").invoke_any_timeout(attempts, minute)?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn invoke_any_timeout<T: Send + 'static, E: Send + 'static>(
+        self,
+        closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
+        timeout: Duration,
+    ) -> Result<T, AllFailed<E>> {
+        let (workload, template) = self.into_template();
+        let batch = Batch::timed(&workload, Kind::Race, deadline_after(timeout));
+        let mut group = Group::new(Arc::clone(&batch), template);
         let mut failures = Vec::new();
         for f in closures {
+            if batch.is_overdue() {
+                failures.push(BatchError::Task(TaskError::TimedOut));
+                break;
+            }
             // The winner cancels the rest itself, because the caller may be running one of them.
             let winner = Arc::clone(&batch);
             let submitted = boxed_if_large!(f => group.submit_unevictable(move || {
@@ -156,8 +353,8 @@ impl Workload {
             }
         }
 
-        while let Some(result) = group.wait_next(batch.runs_any()) {
-            match result {
+        while let Some((_, handle)) = group.wait_next(batch.runs_any(), batch.deadline()) {
+            match result_in_time(&batch, handle) {
                 Ok((Ok(value), true)) => {
                     failures
                         .into_iter()
@@ -170,7 +367,9 @@ impl Workload {
                 Err(error) => failures.push(BatchError::Task(error)),
             }
         }
-        Err(AllFailed(failures))
+        failures.extend((0..group.len()).map(|_| BatchError::Task(TaskError::TimedOut)));
+        group.expire_all();
+        Err(AllFailed::new(failures))
     }
 }
 
@@ -185,6 +384,17 @@ fn values_of<T, E>(results: Vec<Result<T, E>>) -> Result<Vec<T>, E> {
         }
     }
     Ok(values)
+}
+
+/// The result of a task that has finished. Expiring with its batch is timing out.
+fn result_in_time<T>(batch: &Batch, handle: TaskHandle<T>) -> Result<T, TaskError> {
+    let at_batchs_deadline = || handle.runnable().options().deadline() == batch.deadline();
+    let is_timeout = batch.deadline().is_some() && at_batchs_deadline();
+    let mut result = handle.join_running(Runs::Never);
+    if let (true, Err(error @ TaskError::Expired)) = (is_timeout, &mut result) {
+        *error = TaskError::TimedOut;
+    }
+    result
 }
 
 fn flatten<T, E>(result: Result<Result<T, E>, TaskError>) -> Result<T, BatchError<E>> {
@@ -216,98 +426,3 @@ impl<F: FnOnce()> Drop for OnDrop<F> {
         }
     }
 }
-
-/// Why one item of a batch has no value.
-///
-/// # Examples
-///
-/// ```
-/// # use workyard::*;
-/// # let pool = ThreadPoolExecutor::builder().build()?;
-/// let result = pool.try_invoke_all([|| Err::<(), _>("no such user")]);
-/// assert!(matches!(result, Err(BatchError::Failed("no such user"))));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum BatchError<E> {
-    /// Its closure returned this error.
-    Failed(E),
-    /// It panicked or never ran.
-    Task(TaskError),
-}
-
-impl<E: fmt::Display> fmt::Display for BatchError<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Failed(error) => error.fmt(f),
-            Self::Task(error) => error.fmt(f),
-        }
-    }
-}
-
-impl<E: fmt::Debug + fmt::Display> std::error::Error for BatchError<E> {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        match self {
-            Self::Failed(_) => None,
-            Self::Task(error) => error.source(),
-        }
-    }
-}
-
-/// No closure of [`Workload::invoke_any`] succeeded.
-///
-/// # Examples
-///
-/// ```
-/// # use workyard::*;
-/// # let pool = ThreadPoolExecutor::builder().build()?;
-/// let failed = pool.invoke_any([|| Err::<(), _>("down"); 2]).unwrap_err();
-/// assert_eq!(failed.to_string(), "all 2 tasks failed, among them: down");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Debug)]
-pub struct AllFailed<E>(Vec<BatchError<E>>);
-
-impl<E> AllFailed<E> {
-    /// Each failure, in no particular order. It is empty if there were no closures.
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// # use workyard::*;
-    /// # let pool = ThreadPoolExecutor::builder().build()?;
-    /// let failed = pool.invoke_any([|| Err::<(), _>("down"); 3]).unwrap_err();
-    /// assert_eq!(failed.errors().len(), 3);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn errors(&self) -> &[BatchError<E>] {
-        &self.0
-    }
-
-    /// As [`errors`](Self::errors), by value.
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// # use workyard::*;
-    /// # let pool = ThreadPoolExecutor::builder().build()?;
-    /// let failed = pool.invoke_any([|| Err::<(), _>(503)]).unwrap_err();
-    /// assert!(matches!(failed.into_errors().pop(), Some(BatchError::Failed(503))));
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn into_errors(self) -> Vec<BatchError<E>> {
-        self.0
-    }
-}
-
-impl<E: fmt::Display> fmt::Display for AllFailed<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.first() {
-            Some(first) => write!(f, "all {} tasks failed, among them: {first}", self.0.len()),
-            None => f.write_str("there was no task to run"),
-        }
-    }
-}
-
-impl<E: fmt::Debug + fmt::Display> std::error::Error for AllFailed<E> {}

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
+use crate::pool::WorkloadRef;
 use crate::task::wait::Runs;
 use crate::task::{TaskHandle, boxed_if_large};
+use crate::task_builder::{TaskBuilder, Template};
 use crate::workload::Workload;
 
 /// How many items may be in flight for each that can run: enough to keep the threads busy while the
@@ -42,11 +44,7 @@ impl Workload {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        Map {
-            feed: Feed::new(self, items.into_iter(), f),
-            batch: Batch::new(self.inner(), Kind::Nested),
-            handles: VecDeque::new(),
-        }
+        self.task().map(items, f)
     }
 
     /// As [`map`](Self::map), but yields the results as they finish.
@@ -66,9 +64,59 @@ impl Workload {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
+        self.task().map_unordered(items, f)
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::map`], with these options for each item. [`start_within`](Self::start_within)
+    /// counts from when the item is taken from `items`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let squares = pool.task().priority(Priority::Low).map(1..=3, |n| n * n);
+    /// assert_eq!(squares.collect::<Result<Vec<_>, _>>()?, [1, 4, 9]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn map<I, F, T>(self, items: I, f: F) -> Map<I::IntoIter, F, T>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+        F: Fn(I::Item) -> T + Send + Sync + 'static,
+        T: Send + 'static,
+    {
+        let (workload, template) = self.into_template();
+        Map {
+            feed: Feed::new(&workload, items.into_iter(), f),
+            batch: Batch::new(&workload, Kind::Nested),
+            template,
+            handles: VecDeque::new(),
+        }
+    }
+
+    /// As [`map`](Self::map), but yields the results as they finish.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let squares = pool.task().name("square").map_unordered(1..=4, |n| n * n);
+    /// assert_eq!(squares.sum::<Result<u32, _>>()?, 30);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn map_unordered<I, F, T>(self, items: I, f: F) -> MapUnordered<I::IntoIter, F, T>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+        F: Fn(I::Item) -> T + Send + Sync + 'static,
+        T: Send + 'static,
+    {
+        let (workload, template) = self.into_template();
         MapUnordered {
-            feed: Feed::new(self, items.into_iter(), f),
-            group: Group::new(Batch::new(self.inner(), Kind::Nested)),
+            feed: Feed::new(&workload, items.into_iter(), f),
+            group: Group::new(Batch::new(&workload, Kind::Nested), template),
         }
     }
 }
@@ -87,8 +135,8 @@ where
     I: Iterator<Item: Send + 'static>,
     F: Fn(I::Item) -> T + Send + Sync + 'static,
 {
-    fn new(workload: &Workload, items: I, f: F) -> Self {
-        let (places, width) = workload.inner().room();
+    fn new(workload: &WorkloadRef, items: I, f: F) -> Self {
+        let (places, width) = workload.room();
         Self {
             items: Some(items),
             f: Arc::new(f),
@@ -144,6 +192,7 @@ where
 pub struct Map<I, F, T> {
     feed: Feed<I, F>,
     batch: Arc<Batch>,
+    template: Template,
     handles: VecDeque<TaskHandle<T>>,
 }
 
@@ -157,7 +206,9 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.handles.len()) {
-            let (task, handle) = TaskHandle::pair(self.batch.cell(f, None), self.batch.host());
+            let options = self.template.options(self.batch.workload());
+            let cell = self.batch.cell(f, options, None);
+            let (task, handle) = TaskHandle::pair(cell, self.batch.host());
             match self.batch.submit_unevictable(task) {
                 Ok(()) => self.handles.push_back(handle),
                 Err(error) => self.feed.refuse(error),
@@ -228,9 +279,10 @@ where
         if !batch.has_finished() {
             batch.let_gather();
         }
-        self.group
-            .wait_next(Runs::Inline)
-            .or_else(|| self.feed.end())
+        match self.group.wait_next(Runs::Inline, None) {
+            Some((_, handle)) => Some(handle.join_running(Runs::Never)),
+            None => self.feed.end(),
+        }
     }
 }
 

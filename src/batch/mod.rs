@@ -1,6 +1,7 @@
 //! Many tasks at once. Each kind is a thin layer over a [`Batch`](tracker::Batch).
 
 mod erase;
+mod error;
 mod group;
 mod invoke;
 mod map;
@@ -9,6 +10,6 @@ mod tracker;
 mod unstarted;
 
 pub use erase::{Scope, ScopedHandle};
-pub use group::Group;
-pub use invoke::{AllFailed, BatchError};
+pub use error::{AllFailed, BatchError};
+pub use group::{Group, GroupTaskId};
 pub use map::{Map, MapUnordered};

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use super::erase::{Scope, ScopedHandle, with_scope};
-use crate::error::TaskError;
+use crate::error::{SubmitError, TaskError};
 use crate::task::wait::Runs;
+use crate::task_builder::TaskBuilder;
 use crate::workload::Workload;
 
 impl Workload {
@@ -38,7 +39,72 @@ impl Workload {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        with_scope(self.inner(), body)
+        with_scope(self.task(), body)
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::scope`], with these options for each task.
+    ///
+    /// The scope returns normally if a task [expires](Self::start_within), so join the handles if
+    /// you must know that every task ran.
+    ///
+    /// # Panics
+    ///
+    /// As for [`Workload::scope`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut numbers = [1, 2];
+    /// pool.task().priority(Priority::Low).scope(|s| s.submit(|| numbers.reverse()).map(drop))?;
+    /// assert_eq!(numbers, [2, 1]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn scope<'env, R>(
+        self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    ) -> R {
+        with_scope(self, body)
+    }
+}
+
+impl<'scope> TaskBuilder<'scope, &'scope Scope<'scope, '_>> {
+    /// As [`Scope::submit`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Scope::submit`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut ran = false;
+    /// pool.scope(|s| s.task().priority(Priority::High).submit(|| ran = true).map(drop))?;
+    /// assert!(ran);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// As there, the task cannot borrow a local of the scope's body:
+    ///
+    /// ```compile_fail,E0373
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build().unwrap();
+    /// pool.scope(|s| {
+    ///     let local = String::from("inside");
+    ///     s.task().submit(|| local.len()).unwrap();
+    /// });
+    /// ```
+    pub fn submit<T: Send + 'scope>(
+        self,
+        f: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
+        let (options, _, scope) = self.into_member();
+        scope.submit_with(options, f)
     }
 }
 
@@ -48,7 +114,7 @@ impl<T> ScopedHandle<'_, T> {
     ///
     /// # Errors
     ///
-    /// A [`TaskError`] if the task panicked or was cancelled.
+    /// A [`TaskError`] if the task panicked or never ran.
     ///
     /// # Examples
     ///

@@ -7,14 +7,17 @@ use std::time::Duration;
 
 use super::unstarted::Unstarted;
 use crate::error::SubmitError;
+use crate::policy::RejectionPolicy;
 use crate::pool::WorkloadRef;
 use crate::pool::ops::submit;
 use crate::sync::{
-    AtomicBool, AtomicUsize, CachePadded, Event, Listener, Mutex, deadline_after, spin_until,
-    thread,
+    AtomicBool, AtomicUsize, CachePadded, Deadline, Event, Instant, Listener, Mutex,
+    deadline_after, earlier, spin_until, thread,
 };
 use crate::task::wait::{Awaited, Members, Runs, Wait};
-use crate::task::{Host, Id, Joinable, Runnable, Task, Token, Watcher, context, once_cell};
+use crate::task::{
+    Host, Id, Joinable, Options, Runnable, Task, Token, Watcher, context, once_cell,
+};
 use crate::unwind::Panic;
 
 /// How many tasks a batch may have beyond its workload's places before its owner stops to run them.
@@ -41,6 +44,8 @@ pub(super) struct Batch {
     /// only through a `&mut Group`.
     awaited_inside: AtomicBool,
     kind: Kind,
+    /// When its tasks that have not started expire, and its owner stops waiting.
+    deadline: Deadline,
     /// The first panic that no handle delivered, if this is a scope.
     panic: Mutex<Option<Panic>>,
     /// A task that somebody waits for has finished, a task has been queued, or it is cancelled.
@@ -98,6 +103,10 @@ impl Watcher for Member {
 
 impl Batch {
     pub(super) fn new(workload: &Arc<WorkloadRef>, kind: Kind) -> Arc<Self> {
+        Self::timed(workload, kind, None)
+    }
+
+    pub(super) fn timed(workload: &Arc<WorkloadRef>, kind: Kind, deadline: Deadline) -> Arc<Self> {
         let parent = context::caller_in(workload.pool().id());
         let inside = context::is_in_a_pool();
         Arc::new(Self {
@@ -112,12 +121,13 @@ impl Batch {
             unstarted: CachePadded::default(),
             awaited_inside: AtomicBool::new(inside),
             kind,
+            deadline,
             panic: Mutex::default(),
             changed: CachePadded::default(),
         })
     }
 
-    pub(super) fn workload(&self) -> &WorkloadRef {
+    pub(super) fn workload(&self) -> &Arc<WorkloadRef> {
         &self.workload
     }
 
@@ -125,8 +135,23 @@ impl Batch {
         self.workload.clone()
     }
 
+    pub(super) fn deadline(&self) -> Deadline {
+        self.deadline
+    }
+
+    pub(super) fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|at| at <= Instant::now())
+    }
+
     /// Where its owner may run one of its tasks, if it needs only some of them.
     pub(super) fn runs_any(&self) -> Runs {
+        if self.deadline.is_some() {
+            // A driven pool has no spare threads.
+            return match self.workload.is_driven() {
+                true => Runs::Never,
+                false => Runs::OnlyAside,
+            };
+        }
         // With one thread, no other task could finish first.
         match self.kind == Kind::Race && self.workload.max_threads() > 1 {
             true => Runs::Aside,
@@ -138,9 +163,12 @@ impl Batch {
     pub(super) fn cell<'a, T: Send + 'a>(
         self: &Arc<Self>,
         f: impl FnOnce() -> T + Send + 'a,
+        mut options: Options,
         key: Option<usize>,
     ) -> Arc<dyn Joinable<T> + 'a> {
-        let options = self.workload.plain().into_options();
+        if self.deadline.is_some() {
+            options.edit().deadline = earlier(options.deadline(), self.deadline);
+        }
         self.unfinished.fetch_add(1, SeqCst);
         once_cell(
             f,
@@ -152,10 +180,14 @@ impl Batch {
         )
     }
 
-    /// Submits one of its tasks, to meet the workload's policy.
-    pub(super) fn submit(self: &Arc<Self>, task: Task) -> Result<(), SubmitError> {
+    /// Submits one of its tasks, to meet `policy` or else the workload's own.
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        task: Task,
+        policy: Option<RejectionPolicy>,
+    ) -> Result<(), SubmitError> {
         let cell = self.awaited_inside.load(Relaxed).then(|| cell_of(&task));
-        submit::submit(&self.workload, task, None)?;
+        submit::submit(&self.workload, task, policy)?;
         cell.into_iter().for_each(|cell| self.note(cell));
         Ok(())
     }
@@ -186,7 +218,7 @@ impl Batch {
         }
         let (places, _) = self.workload.room();
         (self.allowance).store(places.saturating_add(OVERDRAFT), Relaxed);
-        self.wait_until(self.runs_any(), || {
+        self.wait_timed(self.runs_any(), self.deadline, || {
             (is_within() || self.is_cancelled() || self.unstarted.oldest().is_none()).then_some(())
         });
     }
@@ -207,8 +239,19 @@ impl Batch {
     pub(super) fn wait_until<R>(
         self: &Arc<Self>,
         runs: Runs,
-        mut answer: impl FnMut() -> Option<R>,
+        answer: impl FnMut() -> Option<R>,
     ) -> R {
+        let answer = self.wait_timed(runs, None, answer);
+        answer.expect("only a wait for a place ends early")
+    }
+
+    /// As `wait_until`, with `None` once the deadline has passed.
+    pub(super) fn wait_timed<R>(
+        self: &Arc<Self>,
+        runs: Runs,
+        deadline: Deadline,
+        mut answer: impl FnMut() -> Option<R>,
+    ) -> Option<R> {
         const SPIN: Duration = Duration::from_micros(8);
         const SPIN_GAP: Duration = Duration::from_nanos(500);
         let mut early = answer();
@@ -218,18 +261,18 @@ impl Batch {
                 early.is_some()
             });
         }
-        if let Some(answer) = early {
-            return answer;
+        if early.is_some() {
+            return early;
         }
 
         let mut listener = Listener::default();
         let awaited = Awaited::Batch(self.clone());
-        let answer = Wait::new(&self.host(), awaited, runs, None).until(|waker| {
+        let answer = Wait::new(&self.host(), awaited, runs, deadline).until(|waker| {
             self.changed.listen(&mut listener, waker);
             answer()
         });
         self.changed.forget(&mut listener);
-        answer.expect("only a wait for a place ends early")
+        answer
     }
 
     /// Gives most of the unfinished tasks a moment to finish, so that a caller who is faster than

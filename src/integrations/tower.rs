@@ -1,6 +1,8 @@
 //! A `tower::Service` that runs a blocking function on a workload.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -10,7 +12,7 @@ use tower_service::Service;
 
 use crate::pool::Acquire;
 use crate::task::is_large;
-use crate::{Permit, Reserve, SubmitError, TaskError, TaskHandle, Workload};
+use crate::{Permit, Reserve, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload};
 
 /// How long a service has to collect a place. It is short, because layers such as `load_shed` poll
 /// once and walk away as a matter of course.
@@ -40,6 +42,7 @@ impl Workload {
             workload: self.clone(),
             handler: Arc::new(handler),
             start_within: None,
+            options: None,
             place: Place::Unasked,
         }
     }
@@ -76,8 +79,12 @@ pub struct TaskService<F> {
     workload: Workload,
     handler: Arc<F>,
     start_within: Option<Duration>,
+    options: Option<Arc<AssertUnwindSafe<Box<Chooser>>>>,
     place: Place,
 }
+
+/// Chooses a request's options. The request's type is erased, since the service's does not name it.
+type Chooser = dyn Fn(&dyn Any, TaskBuilder<'static>) -> TaskBuilder<'static> + Send + Sync;
 
 #[derive(Debug)]
 enum Place {
@@ -111,6 +118,39 @@ impl<F> TaskService<F> {
         self
     }
 
+    /// Has `choose` give each request's task its options. It is called in `call`, on that thread.
+    ///
+    /// ```
+    /// use tower::ServiceExt;
+    /// use workyard::{Priority, ThreadPoolExecutor};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// let length = pool.service(|path: String| path.len()).options(|path, task| {
+    ///     let urgent = path == "/health";
+    ///     task.name(path).priority(if urgent { Priority::High } else { Priority::Normal })
+    /// });
+    /// assert_eq!(length.oneshot("/health".to_owned()).await?, 7);
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn options<Request: 'static, Response>(
+        mut self,
+        choose: impl Fn(&Request, TaskBuilder<'static>) -> TaskBuilder<'static> + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Fn(Request) -> Response,
+    {
+        let erased = move |request: &dyn Any, task| {
+            let request = request.downcast_ref();
+            choose(request.expect("a function takes one type"), task)
+        };
+        self.options = Some(Arc::new(AssertUnwindSafe(Box::new(erased))));
+        self
+    }
+
     /// A caller that skipped `poll_ready` gets a place if one is free, and otherwise `Full`.
     fn take_permit(&mut self) -> Result<Permit, SubmitError> {
         match std::mem::replace(&mut self.place, Place::Unasked) {
@@ -121,17 +161,17 @@ impl<F> TaskService<F> {
         self.workload.try_reserve()
     }
 
-    fn submit<T: Send + 'static>(
-        &mut self,
-        f: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<TaskHandle<T>, SubmitError> {
+    fn task_for(&mut self, request: &dyn Any) -> Result<TaskBuilder<'static>, SubmitError> {
         let mut permit = self.take_permit()?;
         permit.0.check_tenant();
-        let task = permit.task();
-        match self.start_within {
-            Some(time) => task.start_within(time).submit(f),
-            None => task.submit(f),
+        let mut task = permit.task();
+        if let Some(time) = self.start_within {
+            task = task.start_within(time);
         }
+        if let Some(choose) = &self.options {
+            task = (choose.0)(request, task);
+        }
+        Ok(task)
     }
 }
 
@@ -164,11 +204,13 @@ where
 
     fn call(&mut self, request: Request) -> Self::Future {
         let handler = Arc::clone(&self.handler);
-        let submitted = if const { is_large::<Request>() } {
-            let request = Box::new(request);
-            self.submit(move || handler(*request))
-        } else {
-            self.submit(move || handler(request))
+        let submitted = match self.task_for(&request) {
+            Err(error) => Err(error),
+            Ok(task) if const { is_large::<Request>() } => {
+                let request = Box::new(request);
+                task.submit(move || handler(*request))
+            }
+            Ok(task) => task.submit(move || handler(request)),
         };
         ResponseFuture(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
     }
@@ -180,6 +222,7 @@ impl<F> Clone for TaskService<F> {
             workload: self.workload.clone(),
             handler: Arc::clone(&self.handler),
             start_within: self.start_within,
+            options: self.options.clone(),
             place: Place::Unasked,
         }
     }

@@ -20,8 +20,8 @@ pub(super) enum Phase {
 pub(super) struct Lifecycle {
     phase: Phase,
     holds: usize,
-    /// Somebody waits for the next moment at which there is no task.
-    watched: bool,
+    /// How many wait for the next moment at which there is no task.
+    watchers: usize,
     /// How many such moments have been waited for and have come.
     idle_moments: u64,
     /// The sleeping threads have been told that a closed pool has no task left.
@@ -76,8 +76,13 @@ impl Lifecycle {
 
     /// Returns the number to give to [`has_been_idle`](Self::has_been_idle).
     pub(super) fn watch(&mut self) -> u64 {
-        self.watched = true;
+        self.watchers += 1;
         self.idle_moments
+    }
+
+    /// Undoes [`watch`](Self::watch), unless its moment has come.
+    pub(super) fn unwatch(&mut self, since: u64) {
+        self.watchers -= usize::from(!self.has_been_idle(since));
     }
 
     pub(super) fn has_been_idle(&self, since: u64) -> bool {
@@ -87,19 +92,21 @@ impl Lifecycle {
     /// Whether [`review`](Self::review) could have anything to say.
     #[inline]
     pub(super) fn wants_review(&self) -> bool {
-        self.watched || self.phase == Phase::Closed
+        self.watchers > 0 || self.phase == Phase::Closed
     }
 
     /// Must follow each change while it [`wants_review`](Self::wants_review).
     pub(super) fn review(&mut self, idle: bool) -> Review {
         let drained = idle && self.phase == Phase::Closed;
         let review = Review {
-            tell_watchers: idle && self.watched,
+            tell_watchers: idle && self.watchers > 0,
             dismiss_threads: drained && !self.drained,
             end: drained && self.holds == 0,
         };
         self.drained = drained;
-        self.watched &= !idle;
+        if idle {
+            self.watchers = 0;
+        }
         self.idle_moments += u64::from(review.tell_watchers);
         if review.end {
             self.phase = Phase::Ending;
@@ -123,6 +130,19 @@ mod tests {
         assert!(!lifecycle.review(false).end);
         assert!(lifecycle.review(true).end);
         assert_eq!(lifecycle.review(true), Review::default());
+    }
+
+    #[test]
+    fn reviews_end_when_the_last_watcher_gives_up() {
+        let mut lifecycle = Lifecycle::default();
+        let served = lifecycle.watch();
+        _ = lifecycle.review(true);
+        let (first, second) = (lifecycle.watch(), lifecycle.watch());
+        lifecycle.unwatch(served);
+        lifecycle.unwatch(first);
+        assert!(lifecycle.wants_review());
+        lifecycle.unwatch(second);
+        assert!(!lifecycle.wants_review());
     }
 
     #[test]

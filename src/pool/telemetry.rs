@@ -29,10 +29,7 @@ pub(super) struct Telemetry {
 
 impl Telemetry {
     pub(super) fn new(name: Option<&str>, probe: Option<Box<dyn Probe>>) -> Arc<Self> {
-        let info = TaskInfo {
-            name: None,
-            workload: name.map(Arc::from),
-        };
+        let info = TaskInfo::new(None, name.map(Arc::from));
         Arc::new(Self { info, probe })
     }
 

@@ -75,6 +75,11 @@ pub(crate) trait Watcher: Send + Sync {
         None
     }
 
+    /// Whether the submitter takes the body back if the task is refused.
+    fn takes_refused(&self) -> bool {
+        false
+    }
+
     /// Offers it such a panic. One that it gives back is logged.
     fn keep(&self, panic: Panic) -> Option<Panic> {
         Some(panic)
@@ -123,7 +128,8 @@ impl<B: Body, W: Watcher> Cell<B, W> {
         !self.state.is_detached() || self.watcher.takes_panics()
     }
 
-    fn replace_body(&self, new: Option<B>) -> Option<B> {
+    /// Only for whoever has claimed the task.
+    pub(crate) fn replace_body(&self, new: Option<B>) -> Option<B> {
         match &mut *self.stage.lock() {
             Stage::Pending { body, .. } => mem::replace(body, new),
             _ => unreachable!("only its claimant resolves a task"),
@@ -229,6 +235,9 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
     }
 
     fn abort(&self, error: TaskError) {
+        if self.watcher.takes_refused() && matches!(error, TaskError::Refused(_)) {
+            return;
+        }
         unwind::discard(self.replace_body(None));
         self.resolve(Some(Err(error)), None);
         self.watcher.finished();

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::state::Stop;
+use super::canceller::{self, Canceller};
 use super::wait::{Awaited, Runs, Wait};
-use super::{Host, Id, Joinable, Options, Runnable, Task, cancellation, once_cell};
+use super::{Host, Joinable, Options, Runnable, Task, once_cell};
 use crate::error::TaskError;
 use crate::sync::{Deadline, deadline_after, spin_until};
 
@@ -111,7 +111,7 @@ impl<T> TaskHandle<T> {
     }
 
     /// Returns whether the task ended in time.
-    fn wait(&self, runs: Runs, deadline: Deadline) -> bool {
+    pub(crate) fn wait(&self, runs: Runs, deadline: Deadline) -> bool {
         self.assert_unspent();
         let done = || self.is_done();
         let wait = || Wait::new(&self.host, Awaited::Task(self.runnable()), runs, deadline);
@@ -189,7 +189,23 @@ impl<T> TaskHandle<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) -> bool {
-        self.request_stop() == Some(true)
+        self.request_stop(TaskError::Cancelled) == Some(true)
+    }
+
+    /// A way to [`cancel`](Self::cancel) the task that can be cloned, and kept apart from the handle.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let task = pool.submit(|| 42)?;
+    /// assert!(task.canceller().cancel());
+    /// assert!(matches!(task.join(), Err(TaskError::Cancelled)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn canceller(&self) -> Canceller {
+        Canceller::new(self.runnable(), Arc::clone(&self.host))
     }
 
     /// Makes dropping this handle [`cancel`](Self::cancel) the task instead of detaching it.
@@ -213,20 +229,13 @@ impl<T> TaskHandle<T> {
     }
 
     /// `None` if the call changed nothing, and else whether it kept the task from starting.
-    pub(crate) fn request_stop(&self) -> Option<bool> {
-        loop {
-            match self.cell.state().request_stop() {
-                Stop::Unclaimed if self.host.cancel(self.runnable(), TaskError::Cancelled) => {
-                    return Some(true);
-                }
-                Stop::Unclaimed => {}
-                Stop::Signalled => {
-                    cancellation::announce(Id::of(&*self.cell));
-                    return Some(false);
-                }
-                Stop::Needless => return None,
-            }
-        }
+    pub(crate) fn request_stop(&self, error: TaskError) -> Option<bool> {
+        canceller::request_stop(&self.runnable(), &*self.host, error)
+    }
+
+    /// Whether the task has ended. If not, `waker` is woken when it does.
+    pub(crate) fn poll_end(&self, waker: &Waker) -> bool {
+        self.is_done() || self.cell.poll(waker)
     }
 
     /// As `is_finished`, without a lock, and perhaps a moment later.
@@ -257,7 +266,7 @@ impl<T> Future for TaskHandle<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.assert_unspent();
-        if self.is_done() || self.cell.poll(cx.waker()) {
+        if self.poll_end(cx.waker()) {
             Poll::Ready(self.take())
         } else {
             Poll::Pending

@@ -1,7 +1,9 @@
 //! What surrounds one run of a task: its span and the hooks.
 
+use std::borrow::Cow;
+
 use super::trace::{self, Entered};
-use super::{Options, RunContext, TaskInfo, Trace};
+use super::{Options, RunContext, Runner, TaskInfo, Trace};
 use crate::unwind::{self, Panic, event};
 
 type Hook = Box<dyn Fn(&TaskInfo) + Send + Sync>;
@@ -40,6 +42,7 @@ pub(super) fn perform<R>(
         open(
             hooks,
             options.info_or(context.info()),
+            context.runner(),
             options,
             &mut entered,
         );
@@ -51,6 +54,7 @@ pub(super) fn perform<R>(
         close(
             hooks,
             options.info_or(context.info()),
+            context.runner(),
             options,
             &mut entered,
             panic,
@@ -60,16 +64,33 @@ pub(super) fn perform<R>(
     (result, ending)
 }
 
-fn open(hooks: &TaskHooks, info: &TaskInfo, options: &Options, entered: &mut Option<Entered>) {
+/// What a hook is shown. A task that returns on one of the pool's threads needs no copy.
+fn shown<'a>(info: &'a TaskInfo, runner: Runner, panic: Option<&Panic>) -> Cow<'a, TaskInfo> {
+    let mut info = Cow::Borrowed(info);
+    if runner != Runner::Pool || panic.is_some() {
+        let copy = info.to_mut();
+        (copy.runner, copy.panic) = (runner, panic.cloned());
+    }
+    info
+}
+
+fn open(
+    hooks: &TaskHooks,
+    info: &TaskInfo,
+    runner: Runner,
+    options: &Options,
+    entered: &mut Option<Entered>,
+) {
     *entered = Trace::enter(options.take_trace());
     if let Some(hook) = &hooks.before {
-        unwind::contain("before_task", || hook(info));
+        unwind::contain("before_task", || hook(&shown(info, runner, None)));
     }
 }
 
 fn close(
     hooks: &TaskHooks,
     info: &TaskInfo,
+    runner: Runner,
     options: &Options,
     entered: &mut Option<Entered>,
     panic: Option<&Panic>,
@@ -80,11 +101,13 @@ fn close(
             panic.log_task(Some(info));
         }
         if let Some(hook) = &hooks.on_panic {
-            unwind::contain("on_panic", || hook(info, panic));
+            unwind::contain("on_panic", || {
+                hook(&shown(info, runner, Some(panic)), panic)
+            });
         }
     }
     if let Some(hook) = &hooks.after {
-        unwind::contain("after_task", || hook(info));
+        unwind::contain("after_task", || hook(&shown(info, runner, panic)));
     }
     let trace = entered
         .take()

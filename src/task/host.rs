@@ -70,6 +70,8 @@ pub(crate) enum Obstacle {
 pub(crate) struct Help {
     /// On a spare thread, so that the waiter can go on before the task ends.
     pub(crate) aside: bool,
+    /// On a spare thread or not at all, because the waiter has a time limit.
+    pub(crate) only_aside: bool,
     /// The waiter has waited long enough to give up on the pool's threads.
     pub(crate) impatient: bool,
     /// Whatever the queue's order and the limits, because that is the way out of a deadlock.
@@ -88,11 +90,23 @@ pub(crate) enum Helped {
     Later,
 }
 
+/// Whose stack a task runs on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Runner {
+    /// That of a thread which is there to run tasks.
+    Pool,
+    /// That of a thread which waits for the task.
+    Waiter,
+    /// That of its submitter, or of the owner of its `Job`.
+    Caller,
+}
+
 /// What surrounds one run of a task.
 pub(crate) trait RunContext {
     fn hooks(&self) -> &TaskHooks;
     /// What describes the task if it has no name.
     fn info(&self) -> &TaskInfo;
+    fn runner(&self) -> Runner;
     /// The task's closure has returned or panicked. No lock is held.
     fn returned(&self);
     /// Counts the task and gives its place back. It runs no users' code, so a lock may be held.
@@ -124,7 +138,7 @@ impl Outcome {
             TaskError::Panicked(_) => Self::Panicked,
             TaskError::Cancelled | TaskError::Deadlocked => Self::Cancelled,
             TaskError::Discarded => Self::Discarded,
-            TaskError::Expired => Self::Expired,
+            TaskError::Expired | TaskError::TimedOut => Self::Expired,
             TaskError::Refused(_) => Self::Refused,
         }
     }

@@ -3,6 +3,7 @@
 //! A task knows its pool only as a [`Host`] and a [`RunContext`].
 
 mod cancellation;
+mod canceller;
 mod cell;
 mod closure;
 pub(crate) mod context;
@@ -14,6 +15,7 @@ mod hooks;
 mod host;
 mod job;
 mod large;
+mod lateness;
 mod options;
 pub(crate) mod stack;
 mod state;
@@ -24,14 +26,16 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 pub(crate) use cancellation::{Signal, Token};
+pub use canceller::Canceller;
 pub(crate) use cell::{Body, Cell, Joinable, Once, Runnable, Step, Watcher};
 pub(crate) use footprint::{Footprint, Tag, Weight, WordMap};
 pub use handle::{TaskHandle, Timeout};
 pub(crate) use hooks::TaskHooks;
-pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext};
+pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext, Runner};
 pub use job::Job;
 pub(crate) use job::Origin;
 pub(crate) use large::{Boxed, Holds, LARGEST_UNBOXED, boxed_if_large, is_large, once_cell};
+pub(crate) use lateness::{Cadence, Lateness};
 pub use options::TaskInfo;
 pub(crate) use options::{AlarmKey, Extras, Options, Waiting};
 pub(crate) use state::Waited;
@@ -179,7 +183,7 @@ impl Task {
         if token.is_some_and(|token| token.is_cancelled()) {
             return Some(TaskError::Cancelled);
         }
-        self.is_overdue().then_some(TaskError::Expired)
+        (self.is_overdue() || self.options().is_run_overdue()).then_some(TaskError::Expired)
     }
 
     /// Only for its submitter, before anybody else can reach it.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Footprint, Trace, Weight};
+use super::{Cadence, Footprint, Lateness, Runner, Trace, Weight};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
-use crate::unwind;
+use crate::unwind::{self, Panic};
 
 /// What hooks and rejection handlers may know about a task.
 ///
@@ -30,9 +30,21 @@ use crate::unwind;
 pub struct TaskInfo {
     pub(crate) name: Option<String>,
     pub(crate) workload: Option<Arc<str>>,
+    /// These two are set only in the copy that a hook is shown.
+    pub(super) runner: Runner,
+    pub(super) panic: Option<Panic>,
 }
 
 impl TaskInfo {
+    pub(crate) fn new(name: Option<String>, workload: Option<Arc<str>>) -> Self {
+        Self {
+            name,
+            workload,
+            runner: Runner::Pool,
+            panic: None,
+        }
+    }
+
     /// The name given with [`TaskBuilder::name`](crate::TaskBuilder::name), if any.
     ///
     /// # Examples
@@ -62,6 +74,72 @@ impl TaskInfo {
     pub fn workload(&self) -> Option<&str> {
         self.workload.as_deref()
     }
+
+    /// In [`after_task`](crate::Builder::after_task), the panic that ended the task, or `None` if
+    /// it returned. There, [`current::is_cancelled`](crate::current::is_cancelled) says whether it
+    /// was asked to stop.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::sync::mpsc;
+    /// let (log, failures) = mpsc::channel();
+    /// let pool = ThreadPoolExecutor::builder()
+    ///     .after_task(move |task| log.send(task.panic().is_some()).unwrap())
+    ///     .build()?;
+    /// pool.execute(|| panic!("bad image"))?;
+    /// assert!(failures.recv()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn panic(&self) -> Option<&Panic> {
+        self.panic.as_ref()
+    }
+
+    /// In a hook, whether the task runs outside the pool: in its submitter, by a rejection policy,
+    /// or in the caller of [`Job::run`](crate::Job::run).
+    ///
+    /// The thread is then in the middle of other work, so a hook should not clear its locals.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::sync::mpsc;
+    /// let (log, in_caller) = mpsc::channel();
+    /// let pool = ThreadPoolExecutor::builder()
+    ///     .max_threads(1)
+    ///     .queue_capacity(0)
+    ///     .before_task(move |task| log.send(task.runs_in_caller()).unwrap())
+    ///     .build()?;
+    /// let _only_place = pool.try_reserve()?;
+    /// pool.task().rejection_policy(RejectionPolicy::CallerRuns).execute(|| ())?;
+    /// assert!(in_caller.recv()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn runs_in_caller(&self) -> bool {
+        self.runner == Runner::Caller
+    }
+
+    /// In a hook, whether the task runs inside a `join` or a batch that waits for it. That thread,
+    /// too, is in the middle of other work.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::sync::mpsc;
+    /// let (log, in_waiter) = mpsc::channel();
+    /// let (pool, driver) = ThreadPoolExecutor::builder()
+    ///     .before_task(move |task| log.send(task.runs_in_waiter()).unwrap())
+    ///     .build_driven()?;
+    /// pool.submit(|| ())?.join()?;
+    /// assert!(in_waiter.recv()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn runs_in_waiter(&self) -> bool {
+        self.runner == Runner::Waiter
+    }
 }
 
 /// When an alarm rings, and a serial number that makes it unique.
@@ -88,6 +166,8 @@ pub(crate) struct Details {
     pub(crate) deadline: Deadline,
     /// It waits for a time before it runs, perhaps more than once.
     pub(crate) scheduled: bool,
+    /// How late each of those runs may start.
+    pub(crate) lateness: Option<Box<Lateness>>,
     /// Taken when the task ends, so that a handle or a tombstone holds no span open.
     pub(crate) trace: Mutex<Option<Trace>>,
     /// Its entry in the timer.
@@ -108,6 +188,21 @@ impl Options {
 
     pub(crate) fn edit(&mut self) -> &mut Details {
         self.0.get_or_insert_default()
+    }
+
+    /// The same choices for another task, without what belongs to one task alone.
+    pub(crate) fn duplicate(&self) -> Self {
+        Self(self.details().map(|details| {
+            Box::new(Details {
+                info: details.info.clone(),
+                lateness: None,
+                trace: Mutex::default(),
+                alarm: Mutex::default(),
+                waiting: Mutex::default(),
+                queued_at: Mutex::default(),
+                ..*details
+            })
+        }))
     }
 
     pub(crate) fn info_or<'a>(&'a self, unnamed: &'a TaskInfo) -> &'a TaskInfo {
@@ -150,6 +245,23 @@ impl Options {
 
     pub(crate) fn is_scheduled(&self) -> bool {
         self.details().is_some_and(|details| details.scheduled)
+    }
+
+    pub(crate) fn lateness(&self) -> Option<&Lateness> {
+        self.details()?.lateness.as_deref()
+    }
+
+    /// How it goes on after a run has expired, if it does.
+    pub(crate) fn cadence(&self) -> Option<Cadence> {
+        self.lateness()?.cadence
+    }
+
+    /// For a scheduled task that is due, whose alarm is then its run's deadline.
+    #[inline]
+    pub(super) fn is_run_overdue(&self) -> bool {
+        let details = self.details().filter(|it| it.lateness.is_some());
+        let alarm = details.and_then(|it| *it.alarm.lock());
+        alarm.is_some_and(|(at, _)| at <= Instant::now())
     }
 
     pub(crate) fn is_in_line(&self) -> bool {

@@ -60,13 +60,13 @@ impl Trace {
         Self::within(Span::none())
     }
 
-    /// For a series: each run gets a root span, linked to the current span without holding it open.
+    /// For a series: each run gets a root span, linked to `origin` without holding it open.
     ///
     /// A subscriber can link only to a span that is still open. So the runs follow from an empty
-    /// span that lasts as long as the series, and that one follows from the current span.
-    pub(crate) fn linked() -> Option<Self> {
+    /// span that lasts as long as the series, and that one follows from `origin`.
+    pub(crate) fn linked(origin: Span) -> Option<Self> {
         let series = tracing::info_span!(target: "workyard", parent: None, "series");
-        series.follows_from(Span::current());
+        series.follows_from(&origin);
         // Without a subscriber the span's id is a dummy, which one that is set later must not see.
         let real = series.with_subscriber(|(_, dispatch)| !dispatch.is::<NoSubscriber>());
         Some(Self {

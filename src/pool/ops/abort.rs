@@ -25,11 +25,17 @@ pub(super) fn abort(mut pool: Locked<'_>, key: Key, task: Task, error: TaskError
 /// Claims a task wherever it waits, and frees its place. The workload's lease must have been recalled.
 #[must_use]
 pub(super) fn claim(pool: &mut Locked<'_>, key: Key, task: &dyn Runnable) -> bool {
+    claim_run(pool, key, task, false)
+}
+
+/// As `claim`, for a task that may be queued `again`.
+#[must_use]
+pub(super) fn claim_run(pool: &mut Locked<'_>, key: Key, task: &dyn Runnable, again: bool) -> bool {
     pool.scheduler.workloads_mut().admit_held_back();
     let Some(waited) = task.state().claim() else {
         return false;
     };
-    pool.update(key, |it, outbox| it.forget(task, waited, false, outbox));
+    pool.update(key, |it, outbox| it.forget(task, waited, again, outbox));
     true
 }
 

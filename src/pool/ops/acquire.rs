@@ -12,7 +12,9 @@ use crate::error::SubmitError;
 use crate::pool::timer::Alarm;
 use crate::pool::workload::{Applicant, Ticket};
 use crate::sync::{Deadline, Instant};
-use crate::task::{AlarmKey, Task};
+use crate::task::context::{self, Role};
+use crate::task::wait::{Awaited, Runs, Wait};
+use crate::task::{AlarmKey, Host, Task};
 
 /// How long a future has to collect a place that it has been woken for.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -37,6 +39,26 @@ impl Reservation {
         }
         pool.update(key, |workload, _| workload.add_permits(1));
         Ok(Self::issued(workload))
+    }
+
+    /// Blocks in line. The timer never blocks, and the place that one of the pool's other threads
+    /// would wait for may be its own, so those only try.
+    pub(crate) fn wait(workload: &Arc<WorkloadRef>, until: Deadline) -> Result<Self, SubmitError> {
+        let id = workload.pool().id();
+        if context::is_thread_of(id) || context::role_in(id) == Some(Role::Timer) {
+            return Self::try_new(workload);
+        }
+        let mut acquire = Acquire::new(workload, None);
+        let host = workload.clone() as Arc<dyn Host>;
+        let turn =
+            Wait::new(&host, Awaited::Place, Runs::Never, until).until(|waker| acquire.poll(waker));
+        drop(acquire);
+        match turn {
+            Some(place) => place,
+            // The tasks that hold the places are waiting for this thread.
+            None if until.is_none_or(|at| at > Instant::now()) => Ok(Self::overdraw(workload)),
+            None => Err(refusal(workload.lock(), workload, SubmitError::Full)),
+        }
     }
 
     /// Takes a place whether or not there is one.

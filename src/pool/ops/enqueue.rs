@@ -28,6 +28,8 @@ pub(super) enum Entry {
     Blocking,
     /// Straight from a submitter that must not.
     Async,
+    /// The same, from one that wants no policy consulted.
+    Try,
     /// In the place of a permit.
     Permit,
     /// In the place of an evicted task, which has been granted to it. It can no longer be refused.
@@ -108,8 +110,8 @@ pub(super) fn try_enqueue(
         (None, _) => {}
     }
     let at_risk = task.shared().filter(|_| at_risk).cloned();
-    let more_may_follow =
-        matches!(entry, Entry::Blocking | Entry::Async) && task.options().footprint().is_ordinary();
+    let more_may_follow = matches!(entry, Entry::Blocking | Entry::Async | Entry::Try)
+        && task.options().footprint().is_ordinary();
     pool.scheduler.push(key, task, permit, deque.as_ref());
     redeem(&mut pool);
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::WorkloadRef;
 use super::lock::Locked;
 use super::run::{Mode, Started, run_nested};
-use super::spare::run_on_spare;
+use super::spare::{Fallback, run_on_spare};
 use crate::sync::Instant;
 use crate::task::context::{self, Role};
 use crate::task::{Help, Helped, Runnable, Task};
@@ -34,8 +34,13 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
     let Some(first) = pool.update(key, |it, _| it.share_next_of(order)) else {
         return Helped::Later;
     };
+    let is_own = Arc::ptr_eq(&first, task);
+    if help.only_aside && !is_own {
+        // It would be refused if no spare could start, and it is somebody else's.
+        return Helped::Later;
+    }
     match offer(pool, workload, &first, help) {
-        Helped::Aside if !Arc::ptr_eq(&first, task) => Helped::Later,
+        Helped::Aside if !is_own => Helped::Later,
         helped => helped,
     }
 }
@@ -56,6 +61,9 @@ fn offer(
     };
     let spares = shared.spares.busy();
     let may_spawn = !shared.setup.driven && spares < MOST_SPARES;
+    if help.only_aside && !may_spawn {
+        return Helped::Later;
+    }
     if !help.forced {
         // A limit that lets nothing start holds the task back behind a heavier one.
         let workloads = pool.scheduler.workloads();
@@ -75,14 +83,15 @@ fn offer(
         if pool.update(key, |it, outbox| it.is_out_of_turn(&**task, outbox)) {
             // The task ahead may be waiting for this thread's, so it needs a stack of its own.
             let mut first = None;
-            if let Some(level) = (pool.workload(key).top()).filter(|_| help.impatient && may_spawn)
+            if let Some(level) = (pool.workload(key).top())
+                .filter(|_| help.impatient && may_spawn && !help.only_aside)
             {
                 pool.update(key, |it, outbox| {
                     it.start_next(level, true, &mut first, outbox)
                 });
             }
             if let Some(first) = first {
-                run_on_spare(pool, started(first));
+                run_on_spare(pool, started(first), Fallback::RunHere);
             }
             return Helped::Later;
         }
@@ -96,7 +105,11 @@ fn offer(
     });
     let started = started(Task::Shared(Arc::clone(task)));
     if help.aside && may_spawn {
-        run_on_spare(pool, started);
+        let fallback = match help.only_aside {
+            true => Fallback::Refuse,
+            false => Fallback::RunHere,
+        };
+        run_on_spare(pool, started, fallback);
         return Helped::Aside;
     }
     if context::is_thread_of(shared.id()) {

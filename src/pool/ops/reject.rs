@@ -35,6 +35,9 @@ pub(super) fn reject(
     policy: Option<RejectionPolicy>,
     entry: Entry,
 ) -> Verdict {
+    if entry == Entry::Try {
+        return Verdict::Done(refuse(pool, workload, task, SubmitError::Full));
+    }
     let (key, id) = (workload.key(), workload.pool().id());
     pool.update(key, |workload, _| workload.counts_mut().saturated += 1);
     let policy = policy.unwrap_or_else(|| pool.workload(key).config().rejection_policy.clone());

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use super::abort::abort;
 use super::lock::{Locked, lock};
 use super::settle::Effects;
-use crate::error::TaskError;
+use crate::error::{SubmitError, TaskError};
 use crate::pool::Pool;
 use crate::pool::telemetry::Telemetry;
 use crate::pool::timer::Alarm;
 use crate::pool::workload::Key;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Again, Footprint, Origin, Outcome, RunContext, Runnable, Task, TaskHooks, TaskInfo, context,
-    stack,
+    Again, Footprint, Origin, Outcome, RunContext, Runnable, Runner, Task, TaskHooks, TaskInfo,
+    context, stack,
 };
 
 /// Where a task runs.
@@ -154,7 +154,20 @@ fn skip(pool: &Arc<Pool>, ended: Ended, slot: &mut Option<Task>, error: TaskErro
     let (mut pool, outcome) = (lock(pool), Outcome::Refused);
     Ended { outcome, ..ended }.count(&mut pool);
     context::set_finished();
-    abort(pool, ended.key, slot.take().expect("it has a task"), error);
+    match (slot.take().expect("it has a task"), error) {
+        (Task::Shared(task), TaskError::Expired) => expire(pool, ended.key, task),
+        (task, error) => abort(pool, ended.key, task, error),
+    }
+}
+
+/// Expires a claimed task that holds no place. A periodic one loses only this run.
+pub(super) fn expire(mut pool: Locked<'_>, key: Key, task: Arc<dyn Runnable>) {
+    let Some(cadence) = task.options().cadence() else {
+        return abort(pool, key, Task::Shared(task), TaskError::Expired);
+    };
+    pool.disarm(task.options());
+    pool.update(key, |workload, _| workload.count(Outcome::Expired));
+    reschedule(pool, key, task, cadence.next_due());
 }
 
 /// Runs a claimed task on a thread that is in the middle of something else.
@@ -177,12 +190,30 @@ pub(super) fn run_nested(pool: &Arc<Pool>, started: Started, mode: Mode) {
     });
 }
 
+/// Ends a task that was to run nested and has nowhere to. It counts as cancelled.
+pub(super) fn abandon(pool: &Arc<Pool>, Started { key, task, .. }: Started, why: SubmitError) {
+    let mut pool = lock(pool);
+    let ended = Ended {
+        key,
+        mode: Mode::Nested,
+        footprint: *task.options().footprint(),
+        outcome: Outcome::Cancelled,
+    };
+    ended.count(&mut pool);
+    abort(pool, key, task, TaskError::Refused(why));
+}
+
 /// Ends one run of a repeating task, and schedules the next. A series was checked against
 /// `max_scheduled` when it began, so its later runs are not.
 #[cold]
 fn repeat(pool: &Arc<Pool>, ended: Ended, Again { task, outcome, due }: Again) {
     let (mut pool, key) = (lock(pool), ended.key);
     Ended { outcome, ..ended }.count(&mut pool);
+    reschedule(pool, key, task, due);
+}
+
+/// Has a claimed task that holds no place wait for its next run, unless it is to have none.
+fn reschedule(mut pool: Locked<'_>, key: Key, task: Arc<dyn Runnable>, due: Deadline) {
     if pool.lifecycle.is_open() && task.state().release() {
         set_due(&mut pool, key, task, due);
     } else {
@@ -207,6 +238,17 @@ impl<F: Finish> RunContext for Run<'_, F> {
     #[inline]
     fn info(&self) -> &TaskInfo {
         self.telemetry.info()
+    }
+
+    #[inline]
+    fn runner(&self) -> Runner {
+        let is_on_spare = || context::role_in(self.pool.id()) == Some(context::Role::Spare);
+        match self.ended.mode {
+            Mode::Worker => Runner::Pool,
+            Mode::Nested if context::depth() == 1 && is_on_spare() => Runner::Pool,
+            Mode::Nested => Runner::Waiter,
+            Mode::Outside(_) => Runner::Caller,
+        }
     }
 
     #[inline]

@@ -154,20 +154,51 @@ pub(crate) fn is_terminated(pool: &Pool) -> bool {
     pool.state.lock().lifecycle.phase() == Phase::Terminated
 }
 
-pub(crate) fn wait_idle(default: &Arc<WorkloadRef>) {
-    let pool = default.pool();
-    assert!(
-        !context::is_thread_of(pool.id()),
-        "`wait_idle` on one of the pool's own threads would wait for itself"
+/// A wait for the next moment at which a pool has no task.
+pub(crate) struct IdleWatch {
+    pool: Arc<Pool>,
+    since: u64,
+    listener: Listener,
+}
+
+impl IdleWatch {
+    pub(crate) fn new(pool: &Arc<Pool>) -> Self {
+        let mut state = lock(pool);
+        state.scheduler.collect();
+        Self {
+            pool: Arc::clone(pool),
+            since: state.lifecycle.watch(),
+            listener: Listener::default(),
+        }
+    }
+
+    pub(crate) fn poll(&mut self, waker: &Waker) -> bool {
+        self.pool.changed.listen(&mut self.listener, waker);
+        let has_come = self.pool.state.lock().lifecycle.has_been_idle(self.since);
+        if has_come {
+            publish(&self.pool);
+        }
+        has_come
+    }
+}
+
+impl Drop for IdleWatch {
+    fn drop(&mut self) {
+        self.pool.state.lock().lifecycle.unwatch(self.since);
+        self.pool.changed.forget(&mut self.listener);
+    }
+}
+
+/// Returns whether the pool became idle in time. One of its own threads only looks.
+pub(crate) fn wait_idle(default: &Arc<WorkloadRef>, deadline: Deadline) -> bool {
+    let (mut watch, host) = (
+        IdleWatch::new(default.pool()),
+        default.clone() as Arc<dyn Host>,
     );
-    let mut state = lock(pool);
-    state.scheduler.collect();
-    let since = state.lifecycle.watch();
-    drop(state);
-    wait_for(default, None, || {
-        pool.state.lock().lifecycle.has_been_idle(since)
-    });
-    publish(pool);
+    let deadline = host.on_own_thread().then(Instant::now).or(deadline);
+    Wait::new(&host, Awaited::Pool, Runs::Never, deadline)
+        .until(|waker| watch.poll(waker).then_some(()))
+        .is_some()
 }
 
 /// Waits for termination and for the threads to exit, unless that would be waiting for itself.

@@ -73,6 +73,15 @@ pub(crate) async fn submit_async(
     }
 }
 
+/// Queues a new task if there is a place for it now.
+pub(crate) fn try_submit(workload: &Arc<WorkloadRef>, task: Task) -> Result<(), SubmitError> {
+    match push_leased(workload, task).map(|task| offer(workload, task, None, Entry::Try)) {
+        None => Ok(()),
+        Some(Verdict::Done(result)) => result,
+        Some(Verdict::Wait(..)) => unreachable!("only a policy makes a task wait"),
+    }
+}
+
 /// Queues a new task under a lease, or gives it back.
 #[inline(always)]
 fn push_leased(workload: &WorkloadRef, task: Task) -> Option<Task> {

@@ -6,10 +6,11 @@
 use std::io;
 use std::sync::Arc;
 
-use super::abort::{cancel, count};
+use super::abort::{claim_run, count};
 use super::adapt::Sampler;
 use super::lock::{Locked, lock};
 use super::report::publish;
+use super::run::expire;
 use super::spawn::inhabit;
 use crate::error::TaskError;
 use crate::pool::Pool;
@@ -56,7 +57,11 @@ fn keep_time(pool: &Arc<Pool>) {
 fn ring(mut pool: Locked<'_>, alarm: Alarm, sampler: &mut Sampler) {
     match alarm {
         Alarm::Due(key, task) => {
-            task.options().take_alarm();
+            let due = task.options().take_alarm().zip(task.options().lateness());
+            if let Some(at) = due.and_then(|((at, _), late)| at.checked_add(late.limit)) {
+                let alarm = pool.timer.insert(at, Alarm::Expire(key, Arc::clone(&task)));
+                task.options().set_alarm(alarm);
+            }
             pool.scheduler.recall(key);
             pool.find_room(key, Applicant::of(task.options()));
             pool.update(key, |workload, _| workload.line_up(&task));
@@ -65,7 +70,10 @@ fn ring(mut pool: Locked<'_>, alarm: Alarm, sampler: &mut Sampler) {
         Alarm::Expire(_, task) if !task.state().is_unclaimed() => pool.discard(Some(task)),
         Alarm::Expire(key, task) => {
             pool.scheduler.recall(key);
-            cancel(pool, key, task, TaskError::Expired);
+            match claim_run(&mut pool, key, &*task, task.options().cadence().is_some()) {
+                true => expire(pool, key, task),
+                false => pool.discard(Some(task)),
+            }
         }
         Alarm::Wake(waker) => pool.unlock_holding(|| unwind::wake(waker)),
         Alarm::Chore(Chore::Review(key)) => review(pool, key),

@@ -36,6 +36,8 @@ pub(crate) enum Runs {
     Inline,
     /// On a spare thread, because any one of several tasks would let it go on.
     Aside,
+    /// On a spare thread or nowhere, because it must be free to leave at its deadline.
+    OnlyAside,
 }
 
 /// The tasks of a batch. None of these methods runs users' code.
@@ -156,7 +158,7 @@ impl Graph {
                 Cure::Fail => tasks[actor].clone().map(Remedy::Fail),
                 Cure::Start { awaited_by, aside } => tasks[awaited_by].clone().map(|task| {
                     let waiter = &parked[awaited_by].waiter;
-                    let runs = if aside {
+                    let runs = if aside && waiter.runs != Runs::OnlyAside {
                         Runs::Aside
                     } else {
                         waiter.awaited.narrow(waiter.runs)

@@ -81,10 +81,10 @@ impl<'a> Wait<'a> {
                 }
                 Some(Remedy::Start(host, task, runs)) => _ = self.offer(&*host, &task, runs, true),
                 Some(Remedy::Fail(task)) => _ = self.host.cancel(task, TaskError::Deadlocked),
-                None if helps && self.help() => pause = first_pause,
                 None if self.deadline.is_some_and(|at| at <= Instant::now()) => {
                     return None;
                 }
+                None if helps && self.help() => pause = first_pause,
                 None => {
                     let polls = self.awaited.may_need_help(self.runs);
                     let next_look = polls.then(|| deadline_after(pause)).flatten();
@@ -101,13 +101,14 @@ impl<'a> Wait<'a> {
         let has_spare = || matches!(&self.awaited, Awaited::Batch(batch) if batch.has_spare());
         let runs = self.awaited.narrow(self.runs);
         let task = self.awaited.unstarted();
-        task.filter(|_| runs != Runs::Aside || !has_spare())
+        task.filter(|_| runs == Runs::Inline || !has_spare())
             .is_some_and(|task| self.offer(&**self.host, &task, runs, false))
     }
 
     fn offer(&self, host: &dyn Host, task: &Arc<dyn Runnable>, runs: Runs, forced: bool) -> bool {
         let help = Help {
-            aside: runs == Runs::Aside,
+            aside: runs != Runs::Inline,
+            only_aside: runs == Runs::OnlyAside,
             impatient: self.waited >= PATIENCE,
             forced,
         };

@@ -1,0 +1,149 @@
+//! Giving a closure back to its submitter when it is not accepted.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{SubmitError, TaskError};
+use crate::task::{
+    Body, Boxed, Cell, Holds, Host, Once, Options, Step, Task, TaskHandle, Watcher, is_large,
+};
+use crate::unwind;
+
+/// A closure that [`Workload::try_submit`](crate::Workload::try_submit) did not accept, and why.
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// # let pool = ThreadPoolExecutor::builder().build()?;
+/// pool.shutdown();
+/// let refused = pool.try_submit(|| 42).unwrap_err();
+/// assert_eq!(refused.to_string(), "the pool is shut down");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Refused<F> {
+    /// The mutex is never locked: it is here to make the error `Sync`.
+    f: Mutex<Box<F>>,
+    error: SubmitError,
+}
+
+impl<F> Refused<F> {
+    /// The closure, which has not run.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.shutdown();
+    /// let f = pool.try_submit(|| 42).unwrap_err().into_inner();
+    /// assert_eq!(f(), 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_inner(self) -> F {
+        *self.f.into_inner()
+    }
+
+    /// Why it was not accepted.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// pool.shutdown();
+    /// let refused = pool.try_submit(|| 42).unwrap_err();
+    /// assert!(matches!(refused.error(), SubmitError::ShutDown));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn error(&self) -> &SubmitError {
+        &self.error
+    }
+}
+
+/// Drops the closure.
+impl<F> From<Refused<F>> for SubmitError {
+    fn from(refused: Refused<F>) -> Self {
+        refused.error
+    }
+}
+
+/// Drops the closure.
+impl<F> From<Refused<F>> for TaskError {
+    fn from(refused: Refused<F>) -> Self {
+        Self::Refused(refused.error)
+    }
+}
+
+impl<F> fmt::Debug for Refused<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused")
+            .field("error", &self.error)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<F> fmt::Display for Refused<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<F> Error for Refused<F> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.error.source()
+    }
+}
+
+/// Makes a task of `f` and gives it to `send`, which must consult no policy.
+pub(crate) fn offer<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
+    f: F,
+    options: Options,
+    host: Arc<dyn Host>,
+    send: impl FnOnce(Task) -> Result<(), SubmitError>,
+) -> Result<TaskHandle<T>, Refused<F>> {
+    if const { is_large::<F>() || is_large::<T>() } {
+        offer_body(LargeOnce(Box::new(f)), options, host, send, |body| body.0)
+    } else {
+        offer_body(Once(f), options, host, send, |body| Box::new(body.0))
+    }
+}
+
+fn offer_body<B: Body<Output: Holds<T>> + 'static, F, T>(
+    body: B,
+    options: Options,
+    host: Arc<dyn Host>,
+    send: impl FnOnce(Task) -> Result<(), SubmitError>,
+    closure_of: impl FnOnce(B) -> Box<F>,
+) -> Result<TaskHandle<T>, Refused<F>> {
+    let cell = Cell::new(body, options, Submitter);
+    let (task, handle) = TaskHandle::pair(cell.clone(), host);
+    send(task).map(|()| handle).map_err(|error| {
+        // A refusal claims the task, so nobody else can have taken the body.
+        let body = cell.replace_body(None).expect("a refusal leaves the body");
+        let f = Mutex::new(closure_of(body));
+        Refused { f, error }
+    })
+}
+
+struct Submitter;
+
+impl Watcher for Submitter {
+    fn takes_refused(&self) -> bool {
+        true
+    }
+}
+
+/// As [`Once`], with the closure and its result in boxes.
+struct LargeOnce<F>(Box<F>);
+
+impl<F: FnOnce() -> T + Send, T: Send> Body for LargeOnce<F> {
+    type Output = Boxed<T>;
+
+    fn step(self) -> Step<Self> {
+        Step::Done(unwind::catch(|| Boxed(Box::new((self.0)()))))
+    }
+}
