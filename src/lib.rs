@@ -131,6 +131,8 @@ mod manual {
     mod batches {}
     #[doc = include_str!("../docs/options.md")]
     mod options {}
+    #[doc = include_str!("../docs/recipes.md")]
+    mod recipes {}
     #[doc = include_str!("../docs/waiting.md")]
     mod waiting {}
     #[doc = include_str!("../docs/time.md")]
