@@ -8,9 +8,9 @@ use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
 use crate::policy::RejectionPolicy;
 use crate::pool::ops::open;
-use crate::pool::{ProbeFactory, Setup};
+use crate::pool::{ProbeFactory, Setup, Watchdog};
 use crate::sync::{Mutex, thread};
-use crate::task::TaskInfo;
+use crate::task::{RunningTask, TaskInfo, Trace};
 use crate::unwind::Panic;
 
 impl ThreadPoolExecutor {
@@ -442,6 +442,36 @@ impl Builder {
     #[doc(alias = "terminated")]
     pub fn on_terminated(mut self, f: impl FnOnce() + Send + 'static) -> Self {
         self.setup.on_terminated = Mutex::new(Some(Box::new(f)));
+        self
+    }
+
+    /// Calls `f` once for each run of a task that lasts longer than `after`. A warning is logged then,
+    /// and another when the task returns. [`Stats::stuck`](crate::Stats::stuck) counts them meanwhile.
+    ///
+    /// `f` runs on the pool's timer thread, about 20 ms late. It may call the pool, but deadlines and
+    /// scheduled tasks wait while it runs, so it must not block.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let pool = ThreadPoolExecutor::builder()
+    ///     .on_stuck(Duration::from_millis(10), |task| task.cancel())
+    ///     .build()?;
+    /// assert!(pool.submit(|| current::sleep(Duration::MAX))?.join()?.is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn on_stuck(
+        mut self,
+        after: Duration,
+        f: impl Fn(&RunningTask) + Send + Sync + 'static,
+    ) -> Self {
+        self.setup.watchdog = (after != Duration::MAX).then(|| Watchdog {
+            after,
+            hook: Box::new(f),
+            trace: Trace::outside_spans(),
+        });
         self
     }
 

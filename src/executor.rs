@@ -9,11 +9,11 @@ use std::{fmt, io};
 
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::pool::ops::{open, publish, reconfigure, shutdown};
+use crate::pool::ops::{open, publish, reconfigure, shutdown, watch};
 use crate::pool::{Pool, WorkloadRef};
 use crate::stats::Stats;
 use crate::sync::{Listener, deadline_after};
-use crate::task::{Host, Job};
+use crate::task::{Host, Job, RunningTask};
 use crate::workload::{Owner, Workload, WorkloadBuilder};
 
 /// A pool of threads that runs closures.
@@ -141,6 +141,26 @@ impl ThreadPoolExecutor {
     /// ```
     pub fn stats(&self) -> Stats {
         self.0.inner().pool_stats()
+    }
+
+    /// The tasks on the pool's threads, longest running first. There is nothing to turn on.
+    ///
+    /// A task that runs inside another, as in a `join`, is listed beside it. One that a rejection
+    /// policy runs on a thread of the caller's own is not.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().build()?;
+    /// let same = pool.clone();
+    /// let seen = pool.task().name("census").submit(move || same.running())?.join()?;
+    /// assert_eq!(seen[0].info().name(), Some("census"));
+    /// assert!(pool.running().is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn running(&self) -> Vec<RunningTask> {
+        watch::running(self.0.inner().pool())
     }
 
     /// The workload that takes the tasks submitted to the pool itself.

@@ -111,7 +111,7 @@ pub use priority::Priority;
 pub use refused::Refused;
 pub use schedule::PeriodicHandle;
 pub use stats::Stats;
-pub use task::{Canceller, Job, TaskHandle, TaskInfo, Timeout, current};
+pub use task::{Canceller, Job, RunningTask, TaskHandle, TaskInfo, Timeout, current};
 pub use task_builder::TaskBuilder;
 pub use unwind::Panic;
 pub use workload::{Workload, WorkloadBuilder};

@@ -8,9 +8,8 @@ use parking_lot::Mutex;
 
 use crate::error::{SubmitError, TaskError};
 use crate::task::{
-    Body, Boxed, Cell, Holds, Host, Once, Options, Step, Task, TaskHandle, Watcher, is_large,
+    Body, Cell, Holds, Host, LargeOnce, Once, Options, Task, TaskHandle, Watcher, is_large,
 };
-use crate::unwind;
 
 /// A closure that [`Workload::try_submit`](crate::Workload::try_submit) did not accept, and why.
 ///
@@ -134,16 +133,5 @@ struct Submitter;
 impl Watcher for Submitter {
     fn takes_refused(&self) -> bool {
         true
-    }
-}
-
-/// As [`Once`], with the closure and its result in boxes.
-struct LargeOnce<F>(Box<F>);
-
-impl<F: FnOnce() -> T + Send, T: Send> Body for LargeOnce<F> {
-    type Output = Boxed<T>;
-
-    fn step(self) -> Step<Self> {
-        Step::Done(unwind::catch(|| Boxed(Box::new((self.0)()))))
     }
 }

@@ -13,8 +13,8 @@ use crate::pool::ops::submit;
 use crate::sync::{Deadline, deadline_after};
 use crate::task::wait::Runs;
 use crate::task::{
-    Body, Boxed, Cadence, Canceller, Cell, Extras, Holds, Lateness, Options, Step, TaskHandle,
-    Trace, is_large,
+    Body, Boxed, Cadence, Canceller, Cell, Extras, Holds, Lateness, Options, Source, Step,
+    TaskHandle, Trace, is_large,
 };
 use crate::task_builder::TaskBuilder;
 use crate::unwind;
@@ -280,9 +280,9 @@ impl TaskBuilder<'_> {
         if const { is_large::<F>() || is_large::<T>() } {
             let mut f = Box::new(f);
             let boxing = move || f().map_break(|value| Boxed(Box::new(value)));
-            self.schedule_series(due, None, Until(boxing))
+            self.schedule_series(Source::of::<F>(), due, None, Until(boxing))
         } else {
-            self.schedule_series(due, None, Until(f))
+            self.schedule_series(Source::of::<F>(), due, None, Until(f))
         }
     }
 
@@ -297,15 +297,26 @@ impl TaskBuilder<'_> {
         }
         if const { is_large::<F>() } {
             let f = Box::new(f);
-            self.schedule_series(due, Some(cadence), Periodic { f, cadence })
+            self.schedule_series(
+                Source::of::<F>(),
+                due,
+                Some(cadence),
+                Periodic { f, cadence },
+            )
         } else {
-            self.schedule_series(due, Some(cadence), Periodic { f, cadence })
+            self.schedule_series(
+                Source::of::<F>(),
+                due,
+                Some(cadence),
+                Periodic { f, cadence },
+            )
         }
         .map(PeriodicHandle)
     }
 
     fn schedule_series<T>(
         self,
+        source: Source,
         due: Deadline,
         cadence: Option<Cadence>,
         body: impl Body<Output: Holds<T>> + 'static,
@@ -313,7 +324,11 @@ impl TaskBuilder<'_> {
         let (workload, choices) = self.into_choices();
         let trace = Trace::linked(choices.span.unwrap_or_else(Span::current));
         let extras = scheduled(choices.options, choices.start_within, cadence);
-        let cell = Cell::new(body, workload.complete(extras, trace).into_options(), ());
+        let cell = Cell::new(
+            body,
+            workload.complete(extras, trace).into_options(),
+            source,
+        );
         let (task, handle) = TaskHandle::pair(cell, workload.as_ref().clone());
         // One overload must not end a series.
         task.set_unevictable();

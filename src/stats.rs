@@ -38,12 +38,18 @@ pub struct Stats {
     pub queued: usize,
     /// Delayed and periodic tasks that are not due yet, or are due and wait in line for a place.
     pub scheduled: usize,
+    /// Futures that wait to be woken. Each holds a place and no thread.
+    pub suspended: usize,
+    /// Running tasks that [`on_stuck`](crate::Builder::on_stuck) has reported.
+    pub stuck: usize,
     /// Tasks that the pool's threads ran to their end. Each run of a periodic task counts.
     #[doc(alias = "getCompletedTaskCount")]
     pub completed: u64,
     /// Those of `completed` that panicked.
     pub panicked: u64,
-    /// Tasks cancelled before they started.
+    /// Tasks that ended after their [`run_within`](crate::TaskBuilder::run_within).
+    pub overran: u64,
+    /// Tasks cancelled before they started, and futures dropped before they ended.
     pub cancelled: u64,
     /// Tasks dropped by a rejection policy.
     pub discarded: u64,
@@ -67,6 +73,9 @@ impl Stats {
         self.active += other.active;
         self.queued += other.queued;
         self.scheduled += other.scheduled;
+        self.suspended += other.suspended;
+        self.stuck += other.stuck;
+        self.overran += other.overran;
         self.completed += other.completed;
         self.panicked += other.panicked;
         self.cancelled += other.cancelled;

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::future::poll_fn;
 use std::hash::Hash;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +18,10 @@ use crate::pool::{Reservation, WorkloadRef};
 use crate::priority::Priority;
 use crate::refused::{self, Refused};
 use crate::sync::deadline_after;
-use crate::task::{Extras, Options, Tag, Task, TaskHandle, TaskInfo, Trace, Weight};
+use crate::task::{
+    Boxed, Cell, Extras, Joinable, Options, Polled, Source, Tag, Task, TaskHandle, TaskInfo, Trace,
+    Weight, is_large,
+};
 use crate::workload::Workload;
 
 impl Workload {
@@ -98,9 +103,63 @@ impl Workload {
         // An `async fn` around this future would have room for the closure twice.
         self.task().submit_async(f)
     }
+
+    /// Runs a future as one task, which holds a place until it ends and a thread only while it is
+    /// polled.
+    ///
+    /// It meets the rejection policy once, and a wake-up is never refused. It never runs in its
+    /// caller: `CallerRuns` waits in line. Each poll is queued like a task, and runs in the
+    /// submitter's span and between the hooks. A cancel drops the future at its next pause.
+    /// [`shutdown`](crate::ThreadPoolExecutor::shutdown) and
+    /// [`wait_idle`](crate::ThreadPoolExecutor::wait_idle) wait for it to end.
+    ///
+    /// The pool has no timers or sockets for futures. A [`spawner`](crate::Builder::spawner) can
+    /// enter a runtime that has.
+    ///
+    /// # Errors
+    ///
+    /// As [`submit`](Self::submit).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).build()?;
+    /// let same = pool.clone();
+    /// let total = pool.spawn(async move { Ok::<_, TaskError>(same.submit(|| 40)?.await? + 2) })?;
+    /// assert_eq!(total.join()??, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn spawn<F>(&self, future: F) -> Result<TaskHandle<F::Output>, SubmitError>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.task().spawn_pinned(Box::pin(future))
+    }
 }
 
 impl Permit {
+    /// As [`Workload::spawn`], in this place.
+    ///
+    /// # Errors
+    ///
+    /// As [`submit`](Self::submit).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// assert_eq!(pool.try_reserve()?.spawn(async { 6 * 7 })?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn spawn<F>(self, future: F) -> Result<TaskHandle<F::Output>, SubmitError>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.task().spawn_pinned(Box::pin(future))
+    }
+
     /// As [`Workload::submit`], in this place.
     ///
     /// # Errors
@@ -345,6 +404,33 @@ impl<In> TaskBuilder<'_, In> {
         self
     }
 
+    /// Asks the task to stop once it has run for `time`, even if every thread is busy.
+    ///
+    /// [`current::is_cancelled`](crate::current::is_cancelled) then turns true and
+    /// [`current::sleep`](crate::current::sleep) wakes, in the task and in its batches. The handle
+    /// still gets the value, and [`Stats::overran`](crate::Stats::overran) counts the task when it
+    /// ends. Each run of a series has its own time. A future's counts from its first poll, and it is
+    /// neither woken nor dropped for this.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let search = pool.task().run_within(Duration::from_millis(5)).submit(|| {
+    ///     while !current::is_cancelled() {} // improve the answer
+    ///     "the best so far"
+    /// })?;
+    /// assert_eq!(search.join()?, "the best so far");
+    /// assert_eq!(pool.stats().overran, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn run_within(mut self, time: Duration) -> Self {
+        self.extras.edit().run_within = Some(time);
+        self
+    }
+
     /// Says whose task this is. The tenants of a workload divide its threads' time equally, and none
     /// can fill its queue.
     ///
@@ -555,6 +641,53 @@ impl TaskBuilder<'_> {
             Target::Place(place) => place.submit(task)?,
         }
         Ok(handle)
+    }
+}
+
+impl TaskBuilder<'_> {
+    /// As [`Workload::spawn`], with these options.
+    ///
+    /// # Errors
+    ///
+    /// As [`submit`](Self::submit).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// assert_eq!(pool.task().tenant("acme").spawn(async { 6 * 7 })?.join()?, 42);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn spawn<F>(self, future: F) -> Result<TaskHandle<F::Output>, SubmitError>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.spawn_pinned(Box::pin(future))
+    }
+
+    fn spawn_pinned<F>(self, mut future: Pin<Box<F>>) -> Result<TaskHandle<F::Output>, SubmitError>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let host = self.target.workload().clone();
+        if const { is_large::<F::Output>() } {
+            let boxing = poll_fn(move |cx| future.as_mut().poll(cx).map(|it| Boxed(Box::new(it))));
+            let body = Polled::new(Box::pin(boxing), host);
+            self.submit_cell(|options| Cell::new(body, options, Source::of::<F>()))
+        } else {
+            self.submit_cell(|options| Cell::new(Polled::new(future, host), options, ()))
+        }
+    }
+
+    /// Submits the task that `make` builds around the options.
+    pub(crate) fn submit_cell<T>(
+        mut self,
+        make: impl FnOnce(Options) -> Arc<dyn Joinable<T>>,
+    ) -> Result<TaskHandle<T>, SubmitError> {
+        let cell = make(self.take_extras().into_options());
+        let (task, handle) = TaskHandle::pair(cell, self.target.workload().clone());
+        self.send(task).map(|()| handle)
     }
 }
 

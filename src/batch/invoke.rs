@@ -246,6 +246,7 @@ impl TaskBuilder<'_> {
             };
             let mut handles = Vec::new();
             for f in closures {
+                batch.wraps(&f);
                 // It fails the batch unless the closure runs and succeeds.
                 let index = handles.len();
                 let alarm = OnDrop(Some(move || fail(index)));
@@ -337,6 +338,7 @@ impl TaskBuilder<'_> {
                 failures.push(BatchError::Task(TaskError::TimedOut));
                 break;
             }
+            batch.wraps(&f);
             // The winner cancels the rest itself, because the caller may be running one of them.
             let winner = Arc::clone(&batch);
             let submitted = boxed_if_large!(f => group.submit_unevictable(move || {

@@ -88,9 +88,11 @@ impl TaskBuilder<'_> {
         T: Send + 'static,
     {
         let (workload, template) = self.into_template();
+        let batch = Batch::new(&workload, Kind::Nested);
+        batch.wraps(&f);
         Map {
             feed: Feed::new(&workload, items.into_iter(), f),
-            batch: Batch::new(&workload, Kind::Nested),
+            batch,
             template,
             handles: VecDeque::new(),
         }
@@ -114,9 +116,11 @@ impl TaskBuilder<'_> {
         T: Send + 'static,
     {
         let (workload, template) = self.into_template();
+        let batch = Batch::new(&workload, Kind::Nested);
+        batch.wraps(&f);
         MapUnordered {
             feed: Feed::new(&workload, items.into_iter(), f),
-            group: Group::new(Batch::new(&workload, Kind::Nested), template),
+            group: Group::new(batch, template),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What the tasks of one batch share: a count, a cancellation, and the thread that waits for them.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::unstarted::Unstarted;
@@ -16,7 +16,7 @@ use crate::sync::{
 };
 use crate::task::wait::{Awaited, Members, Runs, Wait};
 use crate::task::{
-    Host, Id, Joinable, Options, Runnable, Task, Token, Watcher, context, once_cell,
+    Host, Id, Joinable, Options, Runnable, Source, Task, Token, Watcher, context, once_cell,
 };
 use crate::unwind::Panic;
 
@@ -44,6 +44,8 @@ pub(super) struct Batch {
     /// only through a `&mut Group`.
     awaited_inside: AtomicBool,
     kind: Kind,
+    /// Where its tasks were written, if they are wrapped in closures of this crate's.
+    source: OnceLock<Source>,
     /// When its tasks that have not started expire, and its owner stops waiting.
     deadline: Deadline,
     /// The first panic that no handle delivered, if this is a scope.
@@ -76,6 +78,10 @@ impl Watcher for Member {
 
     fn token(&self) -> Option<&Arc<Token>> {
         Some(&self.batch.token)
+    }
+
+    fn source(&self) -> Option<Source> {
+        self.batch.source.get().copied()
     }
 
     fn keep(&self, panic: Panic) -> Option<Panic> {
@@ -121,6 +127,7 @@ impl Batch {
             unstarted: CachePadded::default(),
             awaited_inside: AtomicBool::new(inside),
             kind,
+            source: OnceLock::new(),
             deadline,
             panic: Mutex::default(),
             changed: CachePadded::default(),
@@ -157,6 +164,11 @@ impl Batch {
             true => Runs::Aside,
             false => Runs::Inline,
         }
+    }
+
+    /// Says that its tasks, which are all of one type, only wrap closures like this one.
+    pub(super) fn wraps<F>(&self, closure: &F) {
+        self.source.get_or_init(|| Source::of_value(closure));
     }
 
     /// Makes a task of this batch. It counts as unfinished until it has run or been aborted.

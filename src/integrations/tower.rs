@@ -11,7 +11,7 @@ use std::time::Duration;
 use tower_service::Service;
 
 use crate::pool::Acquire;
-use crate::task::is_large;
+use crate::task::{Source, is_large, once_cell};
 use crate::{Permit, Reserve, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload};
 
 /// How long a service has to collect a place. It is short, because layers such as `load_shed` poll
@@ -203,14 +203,16 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let handler = Arc::clone(&self.handler);
+        let (handler, source) = (Arc::clone(&self.handler), Source::of::<F>());
         let submitted = match self.task_for(&request) {
             Err(error) => Err(error),
             Ok(task) if const { is_large::<Request>() } => {
                 let request = Box::new(request);
-                task.submit(move || handler(*request))
+                task.submit_cell(|options| once_cell(move || handler(*request), options, source))
             }
-            Ok(task) => task.submit(move || handler(request)),
+            Ok(task) => {
+                task.submit_cell(|options| once_cell(move || handler(request), options, source))
+            }
         };
         ResponseFuture(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
     }

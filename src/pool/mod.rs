@@ -8,7 +8,7 @@
 //!
 //! No users' code runs under any but `editing` and `publishing`, which only other edits and other
 //! reports wait for. The order is: those two, a task's result or the graph of waits; the pool's
-//! state; an inbox, a deque, the exits or the sleepers of a cancellation.
+//! state; an inbox, a deque, the activities, the exits or the sleepers of a cancellation.
 
 mod fair;
 mod lifecycle;
@@ -19,8 +19,10 @@ mod threads;
 mod timer;
 mod workload;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use ops::{Acquire, DriverLoop, Reservation, WorkloadRef};
 #[cfg(feature = "metrics")]
@@ -29,7 +31,7 @@ pub(crate) use telemetry::ProbeFactory;
 
 use crate::sync::{CachePadded, Event, Mutex, thread};
 use crate::task::context::PoolId;
-use crate::task::{Id, Signal, TaskHooks};
+use crate::task::{Activity, Id, RunningTask, Signal, TaskHooks, Trace};
 use lifecycle::Lifecycle;
 use scheduler::{Idle, Inboxes, Scheduler};
 use threads::{Exits, Roster, Spares, SpawnTicket, ThreadIds};
@@ -57,6 +59,15 @@ pub(crate) struct Setup {
     pub(crate) on_thread_stop: Option<ThreadHook>,
     pub(crate) on_terminated: Mutex<Option<Box<dyn FnOnce() + Send>>>,
     pub(crate) probes: Option<ProbeFactory>,
+    pub(crate) watchdog: Option<Watchdog>,
+}
+
+/// What to do about runs that take too long.
+pub(crate) struct Watchdog {
+    pub(crate) after: Duration,
+    pub(crate) hook: Box<dyn Fn(&RunningTask) + Send + Sync>,
+    /// Where its warnings go.
+    pub(crate) trace: Option<Trace>,
 }
 
 impl Default for Setup {
@@ -74,6 +85,7 @@ impl Default for Setup {
             on_thread_stop: None,
             on_terminated: Mutex::new(None),
             probes: None,
+            watchdog: None,
         }
     }
 }
@@ -90,6 +102,8 @@ pub(crate) struct Pool {
     exits: Arc<Exits>,
     spares: Spares<ops::Started>,
     thread_ids: ThreadIds,
+    /// What each of its threads runs. Loom need not see this lock, since it orders nothing.
+    activities: parking_lot::Mutex<BTreeMap<Id, Arc<Activity>>>,
     /// Held while figures go to the probes, so that an older report cannot overtake a newer one.
     publishing: Mutex<()>,
 }

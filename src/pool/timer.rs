@@ -27,6 +27,8 @@ pub(super) enum Chore {
     Respawn,
     /// An adaptive pool is sampled.
     Sample,
+    /// Runs that take too long are reported.
+    Watch,
     /// Figures go to the probes.
     Tick,
 }

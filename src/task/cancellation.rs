@@ -1,6 +1,7 @@
 //! How a request to stop reaches a running task.
 //!
-//! It has three sources: the task's own state word, its batch's [`Token`], and a pool's [`Signal`].
+//! It has four sources: the task's own state word, its [`Run`], its batch's [`Token`], and a pool's
+//! [`Signal`]. A run's deadline needs nobody to set it: whoever asks or sleeps looks at the clock.
 //! A batch also passes on the cancellation of the task that started it, so a task has a chain of
 //! sources, as long as its batches are nested.
 //!
@@ -18,10 +19,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::Waker;
 use std::{iter, mem};
 
+use super::activity::Run;
 use super::{Id, Runnable};
 use crate::error::Cancelled;
 use crate::sync::{
-    AtomicBool, AtomicU64, CachePadded, Deadline, Mutex, block_until, global, thread_waker,
+    AtomicBool, AtomicU64, CachePadded, Deadline, Instant, Mutex, block_until, earlier, global,
+    thread_waker,
 };
 
 #[derive(Default)]
@@ -67,16 +70,28 @@ pub(crate) struct Caller {
     pub(super) signals: Arc<[Arc<Signal>]>,
     /// `None` for a task without a handle.
     pub(super) task: Option<Arc<dyn Runnable>>,
+    /// `None` on a thread that no pool can see.
+    pub(super) run: Option<Run>,
+    pub(super) stop_by: Deadline,
 }
 
 impl Caller {
     pub(super) fn is_cancelled(&self) -> bool {
-        self.is_cancelled_itself() || self.token().is_some_and(|token| token.is_cancelled())
+        has_passed(self.stop_by)
+            || self.is_cancelled_itself()
+            || self.token().is_some_and(|token| token.is_cancelled())
+    }
+
+    /// The earliest deadline in its chain.
+    fn deadline(&self) -> Deadline {
+        earlier(self.stop_by, self.token().and_then(|token| token.stop_by))
     }
 
     fn is_cancelled_itself(&self) -> bool {
         let own = |task: &Arc<dyn Runnable>| task.state().is_cancelled();
-        self.signals.iter().any(|signal| signal.is_stopped()) || self.task.as_ref().is_some_and(own)
+        self.signals.iter().any(|signal| signal.is_stopped())
+            || self.task.as_ref().is_some_and(own)
+            || self.run.as_ref().is_some_and(Run::is_stopped)
     }
 
     fn token(&self) -> Option<&Arc<Token>> {
@@ -88,13 +103,19 @@ impl Caller {
         iter::successors(Some(self), |caller| caller.token()?.parent.lock().clone())
     }
 
-    pub(super) fn sleep_until(self, deadline: Deadline) -> Result<(), Cancelled> {
+    /// Blocks until the deadline passes, or the thread is woken and finds itself `done`.
+    pub(super) fn wait_until(
+        &self,
+        deadline: Deadline,
+        mut done: impl FnMut() -> bool,
+    ) -> Result<(), Cancelled> {
         let chain: Vec<Self> = self.clone().chain().collect();
         let sources = || {
             chain.iter().flat_map(|caller| {
                 let signals = caller.signals.iter().map(|signal| Id::of(&**signal));
                 signals
                     .chain(caller.task.as_deref().map(Id::of))
+                    .chain(caller.run.as_ref().map(Run::id))
                     .chain(caller.token().map(|token| Id::of(&**token)))
             })
         };
@@ -108,7 +129,8 @@ impl Caller {
         }
         drop(sleepers);
 
-        let cancelled = block_until(deadline, |_| self.is_cancelled().then_some(Cancelled));
+        let has_ended = |_: &Waker| (self.is_cancelled() || done()).then_some(());
+        block_until(earlier(deadline, self.deadline()), has_ended);
 
         let mut sleepers = REGISTRY.sleepers.lock();
         for source in sources() {
@@ -121,8 +143,16 @@ impl Caller {
             }
         }
         drop(sleepers);
-        cancelled.map_or(Ok(()), Err)
+        if self.is_cancelled() {
+            Err(Cancelled)
+        } else {
+            Ok(())
+        }
     }
+}
+
+fn has_passed(deadline: Deadline) -> bool {
+    deadline.is_some_and(|at| at <= Instant::now())
 }
 
 /// The cancellation that the tasks of one batch share.
@@ -130,6 +160,8 @@ pub(crate) struct Token {
     cancelled: AtomicBool,
     /// The task that started the batch.
     parent: Mutex<Option<Caller>>,
+    /// The earliest deadline in that task's chain.
+    stop_by: Deadline,
     /// One of the batch's tasks has started a batch that inherits this cancellation.
     has_children: AtomicBool,
     /// One more than the epoch at which its parents were last found clear, or `INHERITED`.
@@ -147,6 +179,7 @@ impl Token {
         }
         Arc::new(Self {
             cancelled: AtomicBool::new(false),
+            stop_by: parent.as_ref().and_then(Caller::deadline),
             parent: Mutex::new(parent),
             has_children: AtomicBool::new(false),
             clear_at: AtomicU64::new(0),
@@ -166,18 +199,19 @@ impl Token {
 
     pub(crate) fn is_cancelled(&self) -> bool {
         let now = REGISTRY.epoch.load(SeqCst) + 1;
-        self.known_at(now).unwrap_or_else(|| {
-            let parent = self.parent.lock().clone();
-            let decides = |caller: Caller| match caller.is_cancelled_itself() {
-                true => Some(true),
-                false => caller.token()?.known_at(now),
-            };
-            let found = parent.and_then(|parent| parent.chain().find_map(decides));
-            let cancelled = found == Some(true);
-            self.clear_at
-                .fetch_max(if cancelled { INHERITED } else { now }, SeqCst);
-            cancelled
-        })
+        has_passed(self.stop_by)
+            || self.known_at(now).unwrap_or_else(|| {
+                let parent = self.parent.lock().clone();
+                let decides = |caller: Caller| match caller.is_cancelled_itself() {
+                    true => Some(true),
+                    false => caller.token()?.known_at(now),
+                };
+                let found = parent.and_then(|parent| parent.chain().find_map(decides));
+                let cancelled = found == Some(true);
+                self.clear_at
+                    .fetch_max(if cancelled { INHERITED } else { now }, SeqCst);
+                cancelled
+            })
     }
 
     fn known_at(&self, now: u64) -> Option<bool> {

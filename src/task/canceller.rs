@@ -63,7 +63,9 @@ pub(super) fn request_stop(
 ) -> Option<bool> {
     loop {
         match task.state().request_stop() {
-            Stop::Unclaimed if host.cancel(Arc::clone(task), error.clone()) => return Some(true),
+            Stop::Unclaimed if host.cancel(Arc::clone(task), error.clone()) => {
+                return Some(!task.state().has_paused());
+            }
             Stop::Unclaimed => {}
             Stop::Signalled => {
                 cancellation::announce(Id::of(&**task));

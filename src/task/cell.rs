@@ -9,7 +9,7 @@ use std::task::Waker;
 use super::hooks::{Ending, perform};
 use super::large::Holds;
 use super::state::State;
-use super::{Options, Outcome, RunContext, Token};
+use super::{Options, Outcome, RunContext, Source, Token};
 use crate::error::TaskError;
 use crate::sync::{Deadline, Mutex};
 use crate::unwind::{self, Panic};
@@ -20,6 +20,8 @@ pub(crate) trait Runnable: Send + Sync {
     fn options(&self) -> &Options;
     /// The cancellation of its batch, if it has one.
     fn token(&self) -> Option<&Arc<Token>>;
+    fn source(&self) -> Source;
+    fn is_future(&self) -> bool;
     /// Runs it. A task that is to run again stays claimed, and is left to the caller to finish.
     fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)>;
     /// Drops the closure and resolves the handle.
@@ -40,6 +42,8 @@ pub(crate) trait Joinable<T>: Runnable {
 /// The work of a task.
 pub(crate) trait Body: Send + Sized {
     type Output: Send;
+    const SOURCE: Source = Source::of::<Self>();
+    const IS_FUTURE: bool = false;
     /// Runs it once. It must not unwind.
     fn step(self) -> Step<Self>;
 }
@@ -58,6 +62,7 @@ pub(crate) struct Once<F>(pub(crate) F);
 
 impl<F: FnOnce() -> T + Send, T: Send> Body for Once<F> {
     type Output = T;
+    const SOURCE: Source = Source::of::<F>();
 
     fn step(self) -> Step<Self> {
         Step::Done(unwind::catch(self.0))
@@ -80,6 +85,11 @@ pub(crate) trait Watcher: Send + Sync {
         false
     }
 
+    /// Where the task was written, if its body is only a wrapper.
+    fn source(&self) -> Option<Source> {
+        None
+    }
+
     /// Offers it such a panic. One that it gives back is logged.
     fn keep(&self, panic: Panic) -> Option<Panic> {
         Some(panic)
@@ -91,6 +101,12 @@ pub(crate) trait Watcher: Send + Sync {
 }
 
 impl Watcher for () {}
+
+impl Watcher for Source {
+    fn source(&self) -> Option<Source> {
+        Some(*self)
+    }
+}
 
 pub(crate) struct Cell<B: Body, W> {
     state: State,
@@ -202,7 +218,18 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
         self.watcher.token()
     }
 
+    fn source(&self) -> Source {
+        self.watcher.source().unwrap_or(B::SOURCE)
+    }
+
+    fn is_future(&self) -> bool {
+        B::IS_FUTURE
+    }
+
     fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)> {
+        if B::IS_FUTURE {
+            self.state.begin_poll();
+        }
         let body = self
             .replace_body(None)
             .expect("a claimed task has its body");

@@ -6,17 +6,30 @@
 use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
 
+use super::Source;
+
 /// 32 bytes.
 type Storage = MaybeUninit<[u64; 4]>;
 
-/// Invariant: `storage` holds a valid `F`, for the `F` that `consume` was instantiated with,
+/// Invariant: `storage` holds a valid `F`, for the `F` that `vtable` was made for,
 /// until it has been called.
 pub(crate) struct Closure {
     storage: Storage,
-    consume: unsafe fn(*mut Storage, Fate),
+    vtable: &'static VTable,
     /// `Send` but not `Sync`, like the closure inside.
     _closure: PhantomData<Box<dyn FnOnce() + Send>>,
 }
+
+struct VTable {
+    consume: unsafe fn(*mut Storage, Fate),
+    source: Source,
+}
+
+/// That of a closure that has been called.
+const SPENT: VTable = VTable {
+    consume: |_, _| (),
+    source: Source::of::<()>(),
+};
 
 enum Fate {
     Call,
@@ -40,15 +53,25 @@ impl Closure {
         unsafe { storage.as_mut_ptr().cast::<F>().write_unaligned(f) };
         Self {
             storage,
-            consume: consume::<F>,
+            vtable: &const {
+                VTable {
+                    consume: consume::<F>,
+                    source: Source::of::<F>(),
+                }
+            },
             _closure: PhantomData,
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn source(&self) -> Source {
+        self.vtable.source
     }
 
     /// Calls it where it lies, and leaves a closure that does nothing.
     #[inline]
     pub(super) fn call(&mut self) {
-        let consume = mem::replace(&mut self.consume, |_, _| ());
+        let consume = mem::replace(&mut self.vtable, &SPENT).consume;
         // SAFETY: the invariant held for `consume`, and what replaces it never touches the storage,
         // so the closure is not consumed again even if the call unwinds.
         unsafe { consume(&raw mut self.storage, Fate::Call) }
@@ -58,7 +81,7 @@ impl Closure {
 impl Drop for Closure {
     fn drop(&mut self) {
         // SAFETY: the invariant holds, and nothing uses the storage after `drop`.
-        unsafe { (self.consume)(&raw mut self.storage, Fate::Drop) }
+        unsafe { (self.vtable.consume)(&raw mut self.storage, Fate::Drop) }
     }
 }
 

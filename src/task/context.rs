@@ -10,11 +10,12 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::activity::{Activity, Recorder, Run};
 use super::cancellation::{Caller, Signal};
 use super::holdings::{Holdings, Resource};
 pub(crate) use super::holdings::{PoolId, WorkloadId};
-use super::{Footprint, Id, Runnable, Weight};
-use crate::sync::thread_local;
+use super::{Footprint, Id, Runnable, Task, Weight};
+use crate::sync::{Deadline, thread_local};
 use crate::unwind;
 
 /// What a pool started a thread for.
@@ -63,6 +64,8 @@ struct Context {
     /// The pools whose driver this thread owns.
     driven: Vec<PoolId>,
     frames: Vec<Frame>,
+    /// It shows the frames to other threads, and so many pools are looking.
+    recorder: Option<(Recorder, usize)>,
     /// What the first `indexed` frames hold. It is kept from one wait to the next, so that a wait
     /// costs no more on a deep stack. The top frame can change, so it is there only during a wait.
     holdings: Holdings,
@@ -86,6 +89,33 @@ impl Context {
         }
     }
 
+    fn current_run(&self) -> Option<Run> {
+        self.recorder.as_ref()?.0.slot(self.frames.len())?.current()
+    }
+
+    fn caller(&self) -> Option<Caller> {
+        let caller = self.frames.last()?.caller.clone();
+        Some(Caller {
+            run: self.current_run(),
+            ..caller
+        })
+    }
+
+    /// The top frame's run is over, though the frame may still hold its task.
+    #[inline(always)]
+    fn end_run(&mut self) -> Option<&mut Frame> {
+        if let Some(slot) = self
+            .recorder
+            .as_ref()
+            .and_then(|it| it.0.slot(self.frames.len()))
+        {
+            slot.end();
+        }
+        let frame = self.frames.last_mut()?;
+        frame.running = None;
+        Some(frame)
+    }
+
     /// The pools that count this thread among theirs.
     fn pools(&self) -> impl Iterator<Item = PoolId> {
         let counted = |&(_, role): &_| matches!(role, Role::Worker | Role::Spare);
@@ -107,21 +137,22 @@ pub(super) struct Stack {
 #[inline(always)]
 fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
     thread_local! {
-        static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
-            ManuallyDrop::new(RefCell::new(Context {
-                home: None,
-                deque: None,
-                driven: Vec::new(),
-                frames: Vec::new(),
-                holdings: Holdings::new(),
-                indexed: 0,
-                holds: Vec::new(),
-                waking: None,
-                overdrafts: 0,
-                stack: Stack { size: 0, extensions: 0 },
-            }))
-        };
-    }
+            static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
+                ManuallyDrop::new(RefCell::new(Context {
+                    home: None,
+                    deque: None,
+                    driven: Vec::new(),
+                    frames: Vec::new(),
+    recorder: None,
+                    holdings: Holdings::new(),
+                    indexed: 0,
+                    holds: Vec::new(),
+                    waking: None,
+                    overdrafts: 0,
+                    stack: Stack { size: 0, extensions: 0 },
+                }))
+            };
+        }
     let with = CONTEXT.try_with(|context| f(&mut context.borrow_mut()));
     with.expect("it has no destructor, so it is always there")
 }
@@ -156,6 +187,24 @@ pub(crate) fn with_deque<D: Any, R>(pool: PoolId, f: impl FnOnce(Option<&D>) -> 
         let deque = context.deque.as_deref().filter(|_| at_home);
         f(deque.and_then(<dyn Any>::downcast_ref))
     })
+}
+
+/// Has this thread show what it runs, until each call has had its `stop_recording`.
+pub(crate) fn start_recording() -> Arc<Activity> {
+    with(|context| {
+        let (recorder, pools) = context.recorder.get_or_insert_with(|| (Recorder::new(), 0));
+        *pools += 1;
+        Arc::clone(recorder.activity())
+    })
+}
+
+pub(crate) fn stop_recording() {
+    with(|context| {
+        context.recorder.take_if(|(_, pools)| {
+            *pools -= 1;
+            *pools == 0
+        });
+    });
 }
 
 pub(crate) fn start_driving(pool: PoolId) {
@@ -231,28 +280,46 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
             caller: Caller {
                 signals,
                 task: None,
+                run: None,
+                stop_by: None,
             },
             running: None,
         });
+        if let Some((recorder, _)) = &mut context.recorder {
+            recorder.enter(context.frames.len(), Id::of(&**signal));
+        }
     });
     let result = f();
     let _frame = with(|context| {
         let frame = pop(&mut context.frames);
         context.unindex_top();
+        if let Some((recorder, _)) = &mut context.recorder {
+            recorder.leave(context.frames.len());
+        }
         frame
     });
     result
 }
 
-/// Says which task the top frame runs. If it has a handle, `clear_task` must follow.
+/// Begins a run of `task` in the top frame. `running` is what it holds in workload `key`, if it has a
+/// place there. `set_finished` must follow, and if it has a handle, `clear_task`.
 #[inline(always)]
-pub(crate) fn set_task(task: Option<&Arc<dyn Runnable>>, running: Option<(usize, Footprint)>) {
+pub(crate) fn set_task(task: &Task, key: usize, running: Option<Footprint>, stop_by: Deadline) {
     with(|context| {
+        if let Some(slot) = context
+            .recorder
+            .as_ref()
+            .and_then(|it| it.0.slot(context.frames.len()))
+        {
+            let name = task.options().details().and_then(|it| it.info.as_ref());
+            slot.begin(key, task.source(), name);
+        }
         let Some(frame) = context.frames.last_mut() else {
             return;
         };
-        frame.running = running;
-        if let Some(task) = task {
+        frame.running = running.map(|footprint| (key, footprint));
+        frame.caller.stop_by = stop_by;
+        if let Some(task) = task.shared() {
             frame.caller.task = Some(Arc::clone(task));
         }
     });
@@ -260,28 +327,38 @@ pub(crate) fn set_task(task: Option<&Arc<dyn Runnable>>, running: Option<(usize,
 
 #[inline]
 pub(crate) fn clear_task() {
-    let _task = with(|context| {
-        let frame = context.frames.last_mut()?;
-        frame.running = None;
-        frame.caller.task.take()
-    });
+    let _task = with(|context| context.end_run()?.caller.task.take());
 }
 
-/// The top frame's task has given its place back.
-#[inline]
+/// The top frame's task is about to give its place back.
+#[inline(always)]
 pub(crate) fn set_finished() {
-    with(|context| context.frames.last_mut()?.running.take());
+    with(|context| _ = context.end_run());
+}
+
+/// Whether the top frame's task runs in a place of its workload.
+pub(super) fn holds_place() -> bool {
+    with(|context| {
+        context
+            .frames
+            .last()
+            .is_some_and(|frame| frame.running.is_some())
+    })
+}
+
+pub(crate) fn current_run() -> Option<Run> {
+    with(|context| context.current_run())
 }
 
 pub(super) fn caller() -> Option<Caller> {
-    with(|context| Some(context.frames.last()?.caller.clone()))
+    with(|context| context.caller())
 }
 
 /// The running task, if it belongs to `pool`.
 pub(crate) fn caller_in(pool: PoolId) -> Option<Caller> {
     with(|context| {
-        let frame = context.frames.last().filter(|frame| frame.pool == pool)?;
-        Some(frame.caller.clone())
+        context.frames.last().filter(|frame| frame.pool == pool)?;
+        context.caller()
     })
 }
 

@@ -2,7 +2,8 @@
 //!
 //! Nothing can interrupt a running closure. A long task instead asks now and then whether it is
 //! still wanted. It is not after its handle's [`cancel`](crate::TaskHandle::cancel), after
-//! [`shutdown_now`](crate::ThreadPoolExecutor::shutdown_now), or once its batch is cancelled.
+//! [`shutdown_now`](crate::ThreadPoolExecutor::shutdown_now), once its batch is cancelled, or
+//! past its [`run_within`](crate::TaskBuilder::run_within).
 //! Outside a task, nothing is ever cancelled.
 
 use std::time::Duration;
@@ -62,7 +63,7 @@ pub fn is_cancelled() -> bool {
 /// ```
 pub fn sleep(time: Duration) -> Result<(), Cancelled> {
     match context::caller() {
-        Some(caller) => caller.sleep_until(deadline_after(time)),
+        Some(caller) => caller.wait_until(deadline_after(time), || false),
         None => {
             std::thread::sleep(time);
             Ok(())

@@ -48,7 +48,7 @@ pub(super) fn perform<R>(
         );
     }
     let result = work();
-    context.returned();
+    context.returned(options);
     let (panic, ending) = ending(&result);
     if entered.is_some() || hooks.after.is_some() || panic.is_some() {
         close(

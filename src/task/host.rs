@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::WorkloadId;
-use super::{Origin, Runnable, Tag, Task, TaskHooks, TaskInfo, Weight};
+use super::{Options, Origin, Runnable, Tag, Task, TaskHooks, TaskInfo, Weight};
 use crate::error::TaskError;
 use crate::stats::Stats;
 use crate::unwind::Panic;
@@ -22,6 +22,8 @@ pub(crate) trait Host: Send + Sync {
     fn run_here(&self, task: Task, origin: Origin);
     /// Queues an unqueued task if a place is free.
     fn try_enqueue(&self, task: Task) -> Result<(), Task>;
+    /// Queues a suspended future, unless somebody has claimed it.
+    fn resume(&self, task: Arc<dyn Runnable>);
     /// Whether a `join` may run the task that it waits for.
     fn joins_inline(&self) -> bool;
     /// Whether only a driver's thread may run the pool's tasks.
@@ -108,7 +110,7 @@ pub(crate) trait RunContext {
     fn info(&self) -> &TaskInfo;
     fn runner(&self) -> Runner;
     /// The task's closure has returned or panicked. No lock is held.
-    fn returned(&self);
+    fn returned(&self, options: &Options);
     /// Counts the task and gives its place back. It runs no users' code, so a lock may be held.
     /// `last` promises that no users' code follows either, so the thread can choose its next task.
     fn finish(&mut self, outcome: Outcome, last: bool);

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use super::{Cell, Joinable, Once, Options, Watcher};
+use super::{Body, Cell, Joinable, Once, Options, Source, Step, Watcher};
+use crate::unwind;
 
 pub(crate) const LARGEST_UNBOXED: usize = 1024;
 
@@ -19,6 +20,18 @@ pub(crate) trait Holds<T>: Sized {
 }
 
 pub(crate) struct Boxed<T>(pub(crate) Box<T>);
+
+/// A closure that runs once, and that is large or has a large result.
+pub(crate) struct LargeOnce<F>(pub(crate) Box<F>);
+
+impl<F: FnOnce() -> T + Send, T: Send> Body for LargeOnce<F> {
+    type Output = Boxed<T>;
+    const SOURCE: Source = Source::of::<F>();
+
+    fn step(self) -> Step<Self> {
+        Step::Done(unwind::catch(|| Boxed(Box::new((self.0)()))))
+    }
+}
 
 impl<T> Holds<T> for T {
     #[inline(always)]
@@ -41,8 +54,7 @@ pub(crate) fn once_cell<'a, F: FnOnce() -> T + Send + 'a, T: Send + 'a>(
     watcher: impl Watcher + 'a,
 ) -> Arc<dyn Joinable<T> + 'a> {
     if const { is_large::<F>() || is_large::<T>() } {
-        let f = Box::new(f);
-        Cell::new(Once(move || Boxed(Box::new(f()))), options, watcher)
+        Cell::new(LargeOnce(Box::new(f)), options, watcher)
     } else {
         Cell::new(Once(f), options, watcher)
     }

@@ -2,6 +2,7 @@
 //!
 //! A task knows its pool only as a [`Host`] and a [`RunContext`].
 
+mod activity;
 mod cancellation;
 mod canceller;
 mod cell;
@@ -9,6 +10,7 @@ mod closure;
 pub(crate) mod context;
 pub mod current;
 mod footprint;
+mod future;
 mod handle;
 mod holdings;
 mod hooks;
@@ -17,6 +19,8 @@ mod job;
 mod large;
 mod lateness;
 mod options;
+mod running;
+mod source;
 pub(crate) mod stack;
 mod state;
 mod trace;
@@ -25,20 +29,26 @@ pub(crate) mod wait;
 use std::sync::Arc;
 use std::{mem, ptr};
 
+pub(crate) use activity::{Activity, CLOCK_ERROR, Sighting};
 pub(crate) use cancellation::{Signal, Token};
 pub use canceller::Canceller;
 pub(crate) use cell::{Body, Cell, Joinable, Once, Runnable, Step, Watcher};
 pub(crate) use footprint::{Footprint, Tag, Weight, WordMap};
+pub(crate) use future::Polled;
 pub use handle::{TaskHandle, Timeout};
 pub(crate) use hooks::TaskHooks;
 pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext, Runner};
 pub use job::Job;
 pub(crate) use job::Origin;
-pub(crate) use large::{Boxed, Holds, LARGEST_UNBOXED, boxed_if_large, is_large, once_cell};
+pub(crate) use large::{
+    Boxed, Holds, LARGEST_UNBOXED, LargeOnce, boxed_if_large, is_large, once_cell,
+};
 pub(crate) use lateness::{Cadence, Lateness};
 pub use options::TaskInfo;
 pub(crate) use options::{AlarmKey, Extras, Options, Waiting};
-pub(crate) use state::Waited;
+pub use running::RunningTask;
+pub(crate) use source::Source;
+pub(crate) use state::{Paused, Waited};
 pub(crate) use trace::{Trace, is_on as tracing_is_on};
 
 use crate::error::TaskError;
@@ -66,7 +76,7 @@ pub(crate) enum Task {
     Shared(Arc<dyn Runnable>),
 }
 
-/// A repeating task that has ended one run, and still has its claim and its place.
+/// A repeating task or a future that has ended one run, and still has its claim and its place.
 pub(crate) struct Again {
     pub(crate) task: Arc<dyn Runnable>,
     pub(crate) outcome: Outcome,
@@ -85,7 +95,8 @@ impl Task {
         match self {
             Self::Shared(cell) => cell,
             Self::Bare(mut closure, extras) => {
-                let cell = Cell::new(Once(move || closure.call()), extras.into_options(), ());
+                let source = closure.source();
+                let cell = Cell::new(Once(move || closure.call()), extras.into_options(), source);
                 cell.detach();
                 local.inspect(|&local| cell.state().queue_new(local));
                 cell
@@ -112,8 +123,32 @@ impl Task {
     pub(crate) fn deadline(&self) -> Deadline {
         match self {
             Self::Bare(_, Extras::Deadline(at)) => Some(*at),
-            _ => self.options().deadline(),
+            _ => self.options().deadline().filter(|_| !self.has_paused()),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn source(&self) -> Source {
+        match self {
+            Self::Bare(closure, _) => closure.source(),
+            Self::Shared(cell) => cell.source(),
+        }
+    }
+
+    pub(crate) fn is_future(&self) -> bool {
+        self.shared().is_some_and(|cell| cell.is_future())
+    }
+
+    /// Whether it is a future that has been polled.
+    pub(crate) fn has_paused(&self) -> bool {
+        self.shared().is_some_and(|cell| cell.state().has_paused())
+    }
+
+    /// Whether it may go to the submitting thread's own deque. A future may not, since a tombstone
+    /// that it left there would come back to life when it was woken.
+    #[inline]
+    pub(crate) fn may_stay_local(&self) -> bool {
+        self.options().may_stay_local() && !self.is_future()
     }
 
     #[inline]

@@ -2,12 +2,13 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::{Cadence, Footprint, Lateness, Runner, Trace, Weight};
 use crate::priority::Priority;
-use crate::sync::{Deadline, Instant};
+use crate::sync::{Deadline, Instant, deadline_after};
 use crate::unwind::{self, Panic};
 
 /// What hooks and rejection handlers may know about a task.
@@ -164,6 +165,10 @@ pub(crate) struct Details {
     pub(crate) fair: bool,
     /// It expires unless it starts by then.
     pub(crate) deadline: Deadline,
+    /// It is asked to stop this long after it starts.
+    pub(crate) run_within: Option<Duration>,
+    /// When that is, once it has started.
+    pub(crate) stop_by: Mutex<Deadline>,
     /// It waits for a time before it runs, perhaps more than once.
     pub(crate) scheduled: bool,
     /// How late each of those runs may start.
@@ -196,6 +201,7 @@ impl Options {
             Box::new(Details {
                 info: details.info.clone(),
                 lateness: None,
+                stop_by: Mutex::default(),
                 trace: Mutex::default(),
                 alarm: Mutex::default(),
                 waiting: Mutex::default(),
@@ -241,6 +247,16 @@ impl Options {
                 && it.footprint.weight == Weight::ONE
                 && !it.footprint.is_tagged()
         })
+    }
+
+    /// When the run that begins now is to stop. A future's time counts from its first poll.
+    pub(crate) fn begin_run(&self, resumes: bool) -> Deadline {
+        let details = self.details()?;
+        let (time, mut stop_by) = (details.run_within?, details.stop_by.lock());
+        if !resumes {
+            *stop_by = deadline_after(time);
+        }
+        *stop_by
     }
 
     pub(crate) fn is_scheduled(&self) -> bool {

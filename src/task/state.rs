@@ -9,6 +9,7 @@
 //! ```
 //!
 //! 1. An `UNQUEUED` task holds no place: it is being submitted, waits for its time, or is a `Job`.
+//!    The exception is a future that has paused, which is *suspended* and keeps its place.
 //! 2. A `QUEUED` task holds a place.
 //! 3. A thread, a joiner, a cancel, a deadline, an eviction and a shutdown may all try to claim it.
 //!    One succeeds. Only that one touches the closure, gives the place back, and moves the task on.
@@ -32,13 +33,29 @@ const PHASE: u8 = 0b11;
 const CANCELLED: u8 = 1 << 2;
 /// The handle is gone.
 const DETACHED: u8 = 1 << 3;
-/// It belongs to a batch or a series, so it is never evicted or handed back.
+/// It belongs to a batch or a series, or has paused, so it is never evicted or handed back.
 const UNEVICTABLE: u8 = 1 << 4;
 
 /// It was queued in a thread's own deque.
 const LOCAL: u8 = 1 << 5;
 
+/// It is a future, and a poll of it has ended.
+const PAUSED: u8 = 1 << 6;
+/// It is a future, and has been woken since its last poll began.
+const WOKEN: u8 = 1 << 7;
+
 pub(crate) struct State(AtomicU8);
+
+/// What becomes of a future whose poll has ended.
+#[derive(Clone, Copy, PartialEq)]
+#[must_use]
+pub(crate) enum Paused {
+    Suspended,
+    /// It is marked as queued.
+    Woken,
+    /// The caller still has the claim, and must abort it.
+    Cancelled,
+}
 
 /// Where a task waited when it was claimed.
 #[derive(Clone, Copy, PartialEq)]
@@ -118,6 +135,37 @@ impl State {
     pub(crate) fn release(&self) -> bool {
         let release = |word| (word & CANCELLED == 0).then_some(word & !PHASE | UNQUEUED);
         self.0.fetch_update(AcqRel, Acquire, release).is_ok()
+    }
+
+    /// Forgets the wake-ups so far. It acquires what their wakers wrote, for the poll to see.
+    pub(super) fn begin_poll(&self) {
+        self.0.fetch_and(!WOKEN, AcqRel);
+    }
+
+    /// Gives up the claim on a future that is pending. Only under the pool's lock.
+    pub(crate) fn pause(&self) -> Paused {
+        let next = |word: u8| match (word & CANCELLED, word & WOKEN) {
+            (0, 0) => (Paused::Suspended, UNQUEUED),
+            (0, _) => (Paused::Woken, QUEUED),
+            _ => (Paused::Cancelled, CLAIMED),
+        };
+        let pause = |word| Some(word & !PHASE | next(word).1 | PAUSED | UNEVICTABLE);
+        let (Ok(word) | Err(word)) = self.0.fetch_update(AcqRel, Acquire, pause);
+        next(word).0
+    }
+
+    /// Returns whether the future is suspended and the caller is the one to queue it.
+    #[must_use]
+    pub(super) fn wake(&self) -> bool {
+        self.0.fetch_or(WOKEN, AcqRel) & (PHASE | WOKEN) == UNQUEUED
+    }
+
+    pub(crate) fn has_paused(&self) -> bool {
+        self.bits(PAUSED) != 0
+    }
+
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.bits(PHASE | PAUSED) == UNQUEUED | PAUSED
     }
 
     #[inline]

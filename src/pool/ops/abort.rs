@@ -18,8 +18,14 @@ pub(super) fn count(pool: &mut Locked<'_>, key: Key, task: &Task, error: &TaskEr
 /// Ends a claimed task that holds no place any more.
 pub(super) fn abort(mut pool: Locked<'_>, key: Key, task: Task, error: TaskError) {
     count(&mut pool, key, &task, &error);
+    // A future that has been polled keeps its turn while its destructors run.
+    let turn = (task.options().footprint().order).filter(|_| task.has_paused());
+    let turn = turn.map(|order| (WorkloadRef::new(&mut pool, key), order));
     // An accepted task has ended only once its handle resolves.
     pool.unlock_holding(|| task.abort(error));
+    if let Some((workload, order)) = turn {
+        workload.lock().update(key, |it, _| it.pass_turn(order));
+    }
 }
 
 /// Claims a task wherever it waits, and frees its place. The workload's lease must have been recalled.

@@ -3,7 +3,7 @@
 //! # Why no backlog goes unseen
 //!
 //! Under a lease, tasks join a backlog without the pool's lock, so sampling cannot wait for one.
-//! It runs for as long as the pool has any task. It stops only under the lock, with the pool idle,
+//! It runs for as long as a task is queued or running. It stops only under the lock, when none is,
 //! and recalls every lease as it does. So the next task's submitter takes the lock, and releasing
 //! that with the task still there starts the sampling again.
 
@@ -52,10 +52,10 @@ impl Sampler {
             completed: stats.completed,
             turned_away: stats.saturated + stats.rejected,
         };
-        let (threads, is_idle) = (pool.roster.threads(), pool.scheduler.is_idle());
+        let (threads, is_active) = (pool.roster.threads(), pool.scheduler.is_active());
         let state = pool.roster.target_mut();
         let (target, bounds, lapsed) = (state.get(), state.bounds(), state.take_lapsed());
-        let goes_on = state.adapts() && !is_idle;
+        let goes_on = state.adapts() && is_active;
         let last = mem::replace(&mut self.last, goes_on.then_some(now));
         let completed = last.map_or(0, |it| state.within(now.completed - it.completed));
         if goes_on {

@@ -10,6 +10,7 @@ use std::task::{Wake, Waker};
 
 use super::lock::{Locked, lock};
 use super::run::{Mode, run};
+use super::watch::Visible;
 use super::{shutdown, spawn};
 use crate::pool::scheduler::Status;
 use crate::pool::workload::DEFAULT;
@@ -44,6 +45,7 @@ pub(crate) struct DriverLoop {
     notifier: Arc<Notifier>,
     /// `None` while it runs tasks, and once it has left the pool.
     parked: Cell<Option<Status>>,
+    _visible: Visible,
 }
 
 impl DriverLoop {
@@ -62,6 +64,7 @@ impl DriverLoop {
             notified: AtomicBool::new(false),
         });
         let driver = Self {
+            _visible: Visible::new(&pool),
             pool,
             notifier,
             parked: Cell::new(None),

@@ -89,7 +89,7 @@ pub(super) fn try_enqueue(
             pool.update(key, |it, _| it.redeem(applicant));
         }
     };
-    let deque = own_deque(&pool, key, task.options()).filter(|_| entry != Entry::Job);
+    let deque = own_deque(&pool, key, &task).filter(|_| entry != Entry::Job);
     if !task.mark_queued(deque.is_some()) {
         pool.update(key, |it, _| it.add_permits(-i64::from(permit)));
         redeem(&mut pool);
@@ -126,12 +126,12 @@ pub(super) fn try_enqueue(
 }
 
 /// The calling thread's deque, if the task is to go there.
-fn own_deque(pool: &Locked<'_>, key: Key, options: &Options) -> Option<Arc<Deque>> {
+fn own_deque(pool: &Locked<'_>, key: Key, task: &Task) -> Option<Arc<Deque>> {
     let stays_local = pool.pool().setup.work_stealing
         && key == DEFAULT
-        && options.may_stay_local()
+        && task.may_stay_local()
         && !pool.scheduler.workloads().is_divided()
-        && pool.workload(key).level_of(options) == Priority::Normal;
+        && pool.workload(key).level_of(task.options()) == Priority::Normal;
     stays_local.then(|| context::with_deque(pool.pool().id(), |deque| deque.cloned()))?
 }
 

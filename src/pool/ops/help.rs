@@ -24,6 +24,14 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
     if !state.is_unclaimed() {
         return Helped::Gone;
     }
+    if pool.workload(key).awaits_wake_up(&**task) {
+        // The search for deadlocks is to see every queued task.
+        pool.scheduler.collect();
+        if help.forced && !help.only_aside {
+            start_any(pool);
+        }
+        return Helped::Later;
+    }
     if !state.is_queued() && !options.is_in_line() {
         return Helped::Later;
     }
@@ -101,7 +109,12 @@ fn offer(
     };
     pool.update(key, |workload, outbox| {
         workload.start(options.footprint(), true);
-        workload.forget(&**task, waited, options.is_scheduled(), outbox);
+        workload.forget(
+            &**task,
+            waited,
+            options.is_scheduled() || task.is_future(),
+            outbox,
+        );
     });
     let started = started(Task::Shared(Arc::clone(task)));
     if help.aside && may_spawn {
@@ -119,6 +132,31 @@ fn offer(
         pool.unlock_holding(|| run_nested(shared, started, Mode::Nested));
     }
     Helped::Gone
+}
+
+/// Starts the next task while every thread is blocked and one waits for a suspended future. Nothing
+/// says which task will wake that future, so this one may not be needed, and goes to a spare thread.
+fn start_any(mut pool: Locked<'_>) {
+    let shared = pool.pool();
+    if shared.spares.busy() >= MOST_SPARES {
+        return;
+    }
+    pool.scheduler.empty_deques(None);
+    let Some((key, task)) = pool.scheduler.workloads_mut().start_nested() else {
+        return;
+    };
+    let telemetry = Arc::clone(pool.workload(key).telemetry());
+    let started = Started {
+        key,
+        task,
+        telemetry,
+    };
+    if shared.setup.driven {
+        drop(pool);
+        run_nested(shared, started, Mode::Nested);
+    } else {
+        run_on_spare(pool, started, Fallback::RunHere);
+    }
 }
 
 /// Whether another thread is idle, or is expected to come for a task soon.

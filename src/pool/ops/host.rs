@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::enqueue::{Entry, try_enqueue};
+use super::lock::lock;
 use super::{WorkloadRef, abort, help, obstacle, reject};
 use crate::error::TaskError;
 use crate::pool::workload::Applicant;
@@ -45,6 +46,14 @@ impl Host for WorkloadRef {
             return Err(task);
         }
         try_enqueue(pool, self, task, Entry::Job).map_err(|(task, _)| task)
+    }
+
+    fn resume(&self, task: Arc<dyn Runnable>) {
+        let (mut pool, key) = (lock(self.pool()), self.key());
+        if task.state().queue(false) {
+            pool.scheduler.collect_from(key);
+            pool.update(key, |workload, outbox| workload.resume(task, outbox));
+        }
     }
 
     fn joins_inline(&self) -> bool {

@@ -7,6 +7,7 @@ mod settle;
 
 mod lock;
 mod reference;
+pub(crate) mod watch;
 
 mod abort;
 mod acquire;

@@ -9,6 +9,10 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
     let (workloads, options) = (state.scheduler.workloads(), task.options());
     let (own, load) = (workloads.get(key), workloads.load(key));
     let running = own.stats().active;
+    if own.awaits_wake_up(task) && workloads.has_runnable() {
+        // The future may be waiting for any queued task.
+        return threads(workload, &state);
+    }
     if !task.state().is_queued() && !options.is_in_line() {
         return Obstacle::None;
     }

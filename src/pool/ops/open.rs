@@ -39,6 +39,7 @@ pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
         exits: Arc::default(),
         spares: Spares::new(),
         thread_ids: Default::default(),
+        activities: Default::default(),
         publishing: Mutex::default(),
     });
     insert(

@@ -41,7 +41,7 @@ pub(super) fn reject(
     let (key, id) = (workload.key(), workload.pool().id());
     pool.update(key, |workload, _| workload.counts_mut().saturated += 1);
     let policy = policy.unwrap_or_else(|| pool.workload(key).config().rejection_policy.clone());
-    let is_limited = pool.workload(key).is_limited(task.options().footprint());
+    let is_limited = pool.workload(key).is_limited(task.options().footprint()) || task.is_future();
     drop(pool);
     let (name, info) = (
         workload.pool().name(),

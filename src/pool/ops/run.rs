@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::abort::abort;
 use super::lock::{Locked, lock};
 use super::settle::Effects;
+use super::watch::report_return;
 use crate::error::{SubmitError, TaskError};
 use crate::pool::Pool;
 use crate::pool::telemetry::Telemetry;
@@ -12,8 +13,8 @@ use crate::pool::timer::Alarm;
 use crate::pool::workload::Key;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Again, Footprint, Origin, Outcome, RunContext, Runnable, Runner, Task, TaskHooks, TaskInfo,
-    context, stack,
+    Again, Footprint, Options, Origin, Outcome, Paused, RunContext, Runnable, Runner, Task,
+    TaskHooks, TaskInfo, context, stack,
 };
 
 /// Where a task runs.
@@ -38,6 +39,11 @@ pub(in crate::pool) struct Started {
 pub(super) trait Finish {
     /// `last` promises that no users' code follows.
     fn finish(&mut self, pool: &Arc<Pool>, ended: Ended, last: bool) -> Effects;
+
+    /// Releases the lock under which a run has been counted. No users' code follows.
+    fn go_on(&mut self, pool: Locked<'_>) -> Effects {
+        pool.unlock_deferring()
+    }
 }
 
 impl Finish for () {
@@ -55,13 +61,14 @@ pub(super) struct Ended {
     mode: Mode,
     footprint: Footprint,
     outcome: Outcome,
+    stop_by: Deadline,
 }
 
 impl Ended {
     /// Whether counting it comes down to one more task completed.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.footprint.is_plain() && self.outcome == Outcome::Returned
+        self.footprint.is_plain() && self.outcome == Outcome::Returned && self.stop_by.is_none()
     }
 
     pub(super) fn count(self, pool: &mut Locked<'_>) {
@@ -70,7 +77,11 @@ impl Ended {
             mode,
             footprint,
             outcome,
+            stop_by,
         } = self;
+        if stop_by.is_some_and(|at| at <= Instant::now()) {
+            pool.update(key, |workload, _| workload.counts_mut().overran += 1);
+        }
         pool.update(key, |workload, _| match (mode, outcome) {
             (Mode::Outside(_), Outcome::Refused) => {}
             (Mode::Outside(origin), _) => {
@@ -107,11 +118,12 @@ pub(super) fn run(
 ) -> bool {
     let Some(task) = slot else { return false };
     let (footprint, outcome) = (*task.options().footprint(), Outcome::Returned);
-    let ended = Ended {
+    let mut ended = Ended {
         key,
         mode,
         footprint,
         outcome,
+        stop_by: None,
     };
     let has_place = !matches!(mode, Mode::Outside(_));
     let mut times = None;
@@ -122,6 +134,9 @@ pub(super) fn run(
         }
         if task.options().has_alarm() {
             lock(pool).disarm(task.options());
+        }
+        if task.options().details().is_some() {
+            ended.stop_by = task.options().begin_run(task.has_paused());
         }
         times = task
             .queued_at()
@@ -137,16 +152,41 @@ pub(super) fn run(
         effects,
         finisher,
     };
-    context::set_task(task.shared(), has_place.then_some((key, footprint)));
+    context::set_task(task, key, has_place.then_some(footprint), ended.stop_by);
     let again = task.run(&mut run);
-    if task.shared().is_some() {
-        context::clear_task();
-    }
+    let is_shared = task.shared().is_some();
     *slot = None;
-    if let Some(again) = again {
-        repeat(pool, ended, again);
+    match again {
+        Some(Again { task, .. }) if task.is_future() => pause(pool, ended, task, finisher),
+        Some(again) => repeat(pool, ended, again),
+        None if is_shared => context::clear_task(),
+        None => {}
     }
     true
+}
+
+/// Ends a poll that has left a future pending.
+#[inline(never)]
+fn pause(shared: &Arc<Pool>, ended: Ended, task: Arc<dyn Runnable>, finisher: &mut impl Finish) {
+    let is_stopped = context::current_run().is_some_and(|run| run.is_stopped());
+    context::clear_task();
+    let (mut pool, key) = (lock(shared), ended.key);
+    if let Mode::Outside(_) = ended.mode {
+        return abort(pool, key, Task::Shared(task), TaskError::Cancelled);
+    }
+    // `shutdown_now` sets its signal under the lock, so it finds the future suspended or is seen here.
+    if is_stopped || shared.signal.is_stopped() {
+        _ = task.state().request_stop();
+    }
+    pool.scheduler.collect_from(key);
+    let (paused, nested) = (task.state().pause(), ended.mode == Mode::Nested);
+    pool.update(key, |it, outbox| it.pause(&task, nested, paused, outbox));
+    if paused == Paused::Cancelled {
+        return abort(pool, key, Task::Shared(task), TaskError::Cancelled);
+    }
+    // The workload has a reference of its own now.
+    drop(task);
+    finisher.go_on(pool).apply(shared);
 }
 
 #[cold]
@@ -198,6 +238,7 @@ pub(super) fn abandon(pool: &Arc<Pool>, Started { key, task, .. }: Started, why:
         mode: Mode::Nested,
         footprint: *task.options().footprint(),
         outcome: Outcome::Cancelled,
+        stop_by: None,
     };
     ended.count(&mut pool);
     abort(pool, key, task, TaskError::Refused(why));
@@ -207,6 +248,7 @@ pub(super) fn abandon(pool: &Arc<Pool>, Started { key, task, .. }: Started, why:
 /// `max_scheduled` when it began, so its later runs are not.
 #[cold]
 fn repeat(pool: &Arc<Pool>, ended: Ended, Again { task, outcome, due }: Again) {
+    context::clear_task();
     let (mut pool, key) = (lock(pool), ended.key);
     Ended { outcome, ..ended }.count(&mut pool);
     reschedule(pool, key, task, due);
@@ -252,7 +294,10 @@ impl<F: Finish> RunContext for Run<'_, F> {
     }
 
     #[inline]
-    fn returned(&self) {
+    fn returned(&self, options: &Options) {
+        if self.pool.setup.watchdog.is_some() {
+            report_return(self.pool, self.ended.key, options.info_or(self.info()));
+        }
         if let Some((queued_at, started_at)) = self.times {
             (self.telemetry).ran(started_at - queued_at, started_at.elapsed());
         }
@@ -260,9 +305,7 @@ impl<F: Finish> RunContext for Run<'_, F> {
 
     #[inline(always)]
     fn finish(&mut self, outcome: Outcome, last: bool) {
-        if !last {
-            context::set_finished();
-        }
+        context::set_finished();
         let ended = Ended {
             outcome,
             ..self.ended
@@ -276,7 +319,6 @@ impl<F: Finish> RunContext for Run<'_, F> {
     #[inline(always)]
     fn notify(&mut self) {
         if !self.effects.is_empty() {
-            context::set_finished();
             std::mem::take(&mut self.effects).apply(self.pool);
         }
     }

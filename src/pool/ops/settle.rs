@@ -16,8 +16,8 @@ use crate::pool::timer::{Alarm, Chore};
 use crate::pool::workload::{DEFAULT, Key, Notice};
 use crate::pool::{Pool, State};
 use crate::sync::Instant;
-use crate::task::Runnable;
 use crate::task::context::{self, WorkloadId};
+use crate::task::{CLOCK_ERROR, Runnable};
 use crate::unwind::{self, event};
 
 /// How soon after its first task an adaptive pool is sampled. A pool that is idle again by then
@@ -50,14 +50,30 @@ pub(super) fn settle(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects)
     if state.scheduler.workloads().has_notices() {
         act_on_notices(pool, state, effects);
     }
+    if let Some(watchdog) = &pool.setup.watchdog {
+        keep_watch(pool, state, watchdog.after);
+    }
     if state.lifecycle.wants_review() {
         review(state, effects);
     }
 }
 
+/// Has the timer look at the running tasks before one that starts now could be stuck.
+fn keep_watch(pool: &Arc<Pool>, state: &mut State, after: Duration) {
+    if state.scheduler.is_active() && state.timer.time_of(Chore::Watch).is_none() {
+        let time = after.saturating_add(CLOCK_ERROR);
+        request(
+            pool,
+            state,
+            Chore::Watch,
+            Instant::now().saturating_add(time),
+        );
+    }
+}
+
 /// Starts the threads that the queued tasks call for.
 fn ensure_threads(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects) {
-    if state.roster.target().awaits_sampling() && !state.scheduler.is_idle() {
+    if state.roster.target().awaits_sampling() && state.scheduler.is_active() {
         start_sampling(pool, state);
     }
     state.scheduler.check_leases(state.roster.threads());

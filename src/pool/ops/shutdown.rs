@@ -89,7 +89,7 @@ pub(crate) fn shutdown(pool: &Arc<Pool>) {
 }
 
 /// Shuts down, signals the running tasks, and returns those that have not started, in the order in
-/// which they would have. Unevictable ones are cancelled instead.
+/// which they would have. Unevictable ones are cancelled instead, and so are suspended futures.
 pub(crate) fn shutdown_now(shared: &Arc<Pool>) -> Vec<Job> {
     let mut pool = lock(shared);
     let mut closing = Closing::begin(&mut pool);
@@ -99,6 +99,11 @@ pub(crate) fn shutdown_now(shared: &Arc<Pool>) -> Vec<Job> {
         unstarted.push((key, Task::Shared(task)));
     }
     shared.signal.stop();
+    for key in pool.scheduler.workloads().keys() {
+        for future in pool.workload(key).suspended() {
+            closing.cancel(&mut pool, key, future);
+        }
+    }
 
     let (mut hosts, mut jobs) = (BTreeMap::new(), Vec::new());
     for (key, mut task) in unstarted {

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use super::lock::lock;
+use super::watch::Visible;
 use crate::pool::Pool;
 use crate::pool::threads::ExitGuard;
 use crate::sync::thread;
@@ -29,7 +30,9 @@ pub(super) fn spawn<T: 'static>(
         inhabit(own, guard, role, |pool| {
             let begun = begin();
             started(pool, &name, trace.as_ref());
+            let visible = Visible::new(pool);
             work(pool, begun);
+            drop(visible);
             context::set_role(pool.id(), Role::Retired);
             stopped(pool, &name, trace.as_ref());
             lock(pool).lifecycle.release();

@@ -89,8 +89,7 @@ fn push_leased(workload: &WorkloadRef, task: Task) -> Option<Task> {
     if !task.options().footprint().is_ordinary() || deadline.is_some() && task.is_unevictable() {
         return Some(task);
     }
-    let may_be_local =
-        pool.setup.work_stealing && key == DEFAULT && task.options().may_stay_local();
+    let may_be_local = pool.setup.work_stealing && key == DEFAULT && task.may_stay_local();
     if may_be_local && context::role_in(pool.id()) == Some(Role::Worker) {
         return push_local(pool, task);
     }

@@ -12,6 +12,7 @@ use super::lock::{Locked, lock};
 use super::report::publish;
 use super::run::expire;
 use super::spawn::inhabit;
+use super::watch::report_stuck;
 use crate::error::TaskError;
 use crate::pool::Pool;
 use crate::pool::lifecycle::Phase;
@@ -77,6 +78,7 @@ fn ring(mut pool: Locked<'_>, alarm: Alarm, sampler: &mut Sampler) {
         }
         Alarm::Wake(waker) => pool.unlock_holding(|| unwind::wake(waker)),
         Alarm::Chore(Chore::Review(key)) => review(pool, key),
+        Alarm::Chore(Chore::Watch) => report_stuck(pool),
         // Releasing the lock tries again.
         Alarm::Chore(Chore::Respawn) => {}
         Alarm::Chore(Chore::Sample) => sampler.sample(pool),

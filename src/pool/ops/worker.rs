@@ -107,7 +107,6 @@ fn work(pool: &Arc<Pool>, (): ()) {
 impl Worker {
     #[inline(never)]
     fn step_alone(&mut self, pool: &Arc<Pool>) -> Step {
-        context::set_finished();
         let mut state = lock(pool);
         let step = self.step(&mut state);
         let effects = state.unlock_deferring();
@@ -255,6 +254,17 @@ impl Finish for Worker {
         }
         self.finish_locked(Locked::new(pool, state), ended, last)
     }
+
+    #[inline(always)]
+    fn go_on(&mut self, mut pool: Locked<'_>) -> Effects {
+        if !pool.is_quiet() {
+            return pool.unlock_deferring();
+        }
+        let step = self.step(&mut pool);
+        let effects = pool.unlock_for_streak();
+        self.next = Some(step.after(&effects));
+        effects
+    }
 }
 
 impl Worker {
@@ -280,13 +290,11 @@ impl Worker {
     #[inline(never)]
     fn finish_locked(&mut self, mut pool: Locked<'_>, ended: Ended, last: bool) -> Effects {
         ended.count(&mut pool);
-        if !(last && pool.is_quiet()) {
-            return pool.unlock_deferring();
+        if last {
+            self.go_on(pool)
+        } else {
+            pool.unlock_deferring()
         }
-        let step = self.step(&mut pool);
-        let effects = pool.unlock_for_streak();
-        self.next = Some(step.after(&effects));
-        effects
     }
 }
 

@@ -103,6 +103,13 @@ impl Leases {
         }
     }
 
+    #[inline]
+    pub(super) fn collect(&mut self, all: &mut Workloads, key: Key) {
+        if self.inboxes.pending() & (1 << (key % INBOXES)) != 0 {
+            self.take(all, key % INBOXES, false);
+        }
+    }
+
     pub(super) fn collect_all(&mut self, all: &mut Workloads) {
         slots(self.inboxes.pending()).for_each(|slot| self.take(all, slot, false));
     }

@@ -164,7 +164,13 @@ impl Scheduler {
             || self.workloads.first_ready(Priority::Low).is_some()
     }
 
-    /// Whether there is no task, queued or running.
+    /// Whether there is a task besides suspended futures. Those that leases hide are left out.
+    pub(super) fn is_active(&self) -> bool {
+        let total = self.workloads.total();
+        total.tasks > total.suspended
+    }
+
+    /// Whether there is no task, queued, running or suspended.
     pub(super) fn is_idle(&self) -> bool {
         let leased = self.deques.as_ref().is_some_and(Deques::has_leases);
         self.workloads.total().tasks == 0 && !leased && !self.leases.has_pending()
@@ -283,6 +289,13 @@ impl Scheduler {
     #[inline]
     pub(super) fn recall(&mut self, key: Key) {
         self.leases.recall(&mut self.workloads, key);
+    }
+
+    /// Must precede the queuing of a task that does not come through the inbox. Such tasks could
+    /// otherwise keep up a backlog for ever, and the inbox would never be collected.
+    #[inline]
+    pub(super) fn collect_from(&mut self, key: Key) {
+        self.leases.collect(&mut self.workloads, key);
     }
 
     pub(super) fn recall_deque(&mut self, deque: &Deque) {

@@ -227,14 +227,19 @@ impl Workloads {
     /// The workload whose turn it is, among those that can start a task of at least `floor`.
     #[inline(always)]
     pub(super) fn first_ready(&mut self, floor: Priority) -> Option<(Key, Priority)> {
-        let slots = &self.slots;
-        let can_start = |key, level| slots.get(key).is_some_and(|it| it.ready_at == Some(level));
-        let turn = self.ready.first(floor, can_start)?;
+        let turn = self.next_turn(floor)?;
         if self.is_divided {
             self.overrule(turn)
         } else {
             Some(turn)
         }
+    }
+
+    #[inline(always)]
+    fn next_turn(&mut self, floor: Priority) -> Option<(Key, Priority)> {
+        let slots = &self.slots;
+        let can_start = |key, level| slots.get(key).is_some_and(|it| it.ready_at == Some(level));
+        self.ready.first(floor, can_start)
     }
 
     /// What reservations and shares make of a workload's turn.
@@ -261,6 +266,22 @@ impl Workloads {
             |workload, outbox| workload.start_next(level, false, into, outbox),
         );
         Some(key)
+    }
+
+    /// Whether some task waits only for a thread, reserved or not.
+    pub(in crate::pool) fn has_runnable(&self) -> bool {
+        self.sum.runnable > 0
+    }
+
+    /// Claims such a task, and starts it with no worker of its own.
+    pub(in crate::pool) fn start_nested(&mut self) -> Option<(Key, Task)> {
+        let (key, level) = self.next_turn(Priority::Low)?;
+        self.ready.rotate(key, level);
+        let mut task = None;
+        self.update(key, |it, outbox| {
+            it.start_next(level, true, &mut task, outbox)
+        });
+        Some((key, task?))
     }
 
     /// Swaps the queue whose turn it is into `tasks`, if every turn would be its own.

@@ -144,6 +144,8 @@ fn process_time() -> Option<Duration> {
 
 #[cfg(all(test, target_os = "linux", not(miri)))]
 mod tests {
+    use rustix::time::{ClockId, clock_gettime};
+
     use super::*;
 
     #[test]
@@ -151,8 +153,9 @@ mod tests {
         let (ids, mut sensors) = (ThreadIds::default(), Sensors::default());
         let registration = ids.register_current();
         sensors.start(&ids);
-        let start = cpu_time::ThreadTime::now();
-        while start.elapsed() < Duration::from_millis(40) {}
+        let own_time = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+        let end = own_time() + Duration::from_millis(40);
+        while own_time() < end {}
         let cpu = sensors.read(&ids, 1.0);
         assert!(cpu.cores >= 1.0 && cpu.used.unwrap() >= 0.03);
         if std::fs::exists("/proc/self/schedstat").unwrap() {

@@ -3,8 +3,9 @@
 /// One workload's demand, or the sum of all. The sum is kept as the parts change.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(in crate::pool) struct Load {
-    /// Tasks that are queued or running.
+    /// Tasks that are queued, running or suspended.
     pub(in crate::pool) tasks: usize,
+    pub(in crate::pool) suspended: usize,
     /// Workers that are running them.
     pub(in crate::pool) busy: usize,
     /// Queued tasks that their limit would let start now.
@@ -27,6 +28,7 @@ impl Load {
     #[inline]
     pub(in crate::pool) fn replace(&mut self, old: &Self, new: &Self) {
         self.tasks = self.tasks + new.tasks - old.tasks;
+        self.suspended = self.suspended + new.suspended - old.suspended;
         self.busy = self.busy + new.busy - old.busy;
         self.runnable = self.runnable + new.runnable - old.runnable;
         self.urgent = self.urgent + new.urgent - old.urgent;

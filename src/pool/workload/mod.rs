@@ -9,6 +9,7 @@ mod outbox;
 mod pace;
 mod places;
 mod queue;
+mod suspended;
 mod tagged;
 mod tally;
 mod time_bound;
@@ -31,13 +32,14 @@ use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::Instant;
 use crate::task::{
-    Footprint, Obstacle, Options, Outcome, Runnable, Tag, Task, Waited, Waiting, Weight,
+    Footprint, Obstacle, Options, Outcome, Paused, Runnable, Tag, Task, Waited, Waiting, Weight,
 };
 use limit::Limit;
 use line::{Line, Served};
 use occupancy::Occupancy;
 use places::Places;
 use queue::Queue;
+use suspended::Suspended;
 use tally::Tally;
 use time_bound::{Corrections, TimeBound};
 
@@ -55,6 +57,7 @@ pub(super) struct WorkloadState {
     occupancy: Occupancy,
     /// Tasks that have a place and are on their way to the queue.
     expected: Tally,
+    suspended: Suspended,
     /// The counters, and the gauge of scheduled tasks.
     counts: Stats,
     /// How many `WorkloadRef`s there are to it.
@@ -85,6 +88,7 @@ impl WorkloadState {
             line: Line::default(),
             occupancy: Occupancy::default(),
             expected: Tally::default(),
+            suspended: Suspended::default(),
             counts: Stats::default(),
             refs: 0,
             config: WorkloadConfig::default(),
@@ -159,7 +163,8 @@ impl WorkloadState {
         }
         let urgent = runnable.min(self.queue.startable_at(Priority::High));
         Load {
-            tasks: queued + running,
+            tasks: queued + running + self.places.suspended(),
+            suspended: self.places.suspended(),
             busy: self.places.threads(),
             runnable,
             urgent,
@@ -215,6 +220,7 @@ impl WorkloadState {
         Stats {
             active: self.places.running(),
             queued: self.places.queued(),
+            suspended: self.places.suspended(),
             ..self.counts
         }
     }
@@ -247,7 +253,8 @@ impl WorkloadState {
 
     /// Whether it has no task, and nothing can give it one.
     pub(super) fn is_unused(&self) -> bool {
-        self.refs + self.places.queued() + self.places.running() + self.counts.scheduled == 0
+        let placed = self.places.queued() + self.places.running() + self.places.suspended();
+        self.refs + placed + self.counts.scheduled == 0
     }
 
     // Places.
@@ -278,17 +285,20 @@ impl WorkloadState {
         })
     }
 
-    /// How many places must be free besides the one that it takes: as many as its tenant has queued.
+    /// How many places must be free besides the one that it takes: as many as its tenant has queued
+    /// or suspended.
     fn held_against(&self, applicant: Applicant) -> usize {
         applicant.tenant.map_or(0, |tenant| {
             let queued = self.queue.tagged().map_or(0, |it| it.queued_by(tenant));
-            queued + self.expected.of(Some(tenant), |_| true)
+            let suspended = self.suspended.tenants().of(Some(tenant), |_| true);
+            queued + suspended + self.expected.of(Some(tenant), |_| true)
         })
     }
 
     /// Whether a waiter in line may be about to get a place without any task having to move.
     pub(super) fn may_have_room(&self) -> bool {
-        self.places.free() > 0 && self.line.is_empty() || self.places.permits() > 0
+        self.places.free() > 0 && self.line.is_empty()
+            || self.places.permits() + self.places.suspended() > 0
     }
 
     /// Sets a place aside as a permit's, and counts its task as queued until it is `redeem`ed.
@@ -326,7 +336,7 @@ impl WorkloadState {
     /// free place and adds a queued task, so it narrows the gap between the two by two.
     pub(super) fn leasable_to_tenants(&self) -> usize {
         let queued = self.queue.tagged().map_or(0, |it| it.most_queued());
-        let most = queued + self.expected.named_total();
+        let most = queued + self.expected.named_total() + self.suspended.tenants().named_total();
         self.places.surely_free().saturating_sub(most).div_ceil(2)
     }
 
@@ -586,6 +596,7 @@ impl WorkloadState {
         outbox: &mut Outbox<'_>,
     ) {
         match waited {
+            Waited::Unqueued if self.suspended.remove(task) => self.places.add_suspended(-1),
             Waited::Unqueued => self.unschedule(task.options()),
             Waited::InDeque => self.add_local(-1),
             Waited::InQueue => {
@@ -626,6 +637,61 @@ impl WorkloadState {
 
     pub(super) fn trim(&mut self) {
         self.queue.trim();
+    }
+
+    // Futures.
+
+    /// Ends a poll of a future, which keeps its order key's turn, and its place unless it is cancelled.
+    pub(super) fn pause(
+        &mut self,
+        task: &Arc<dyn Runnable>,
+        nested: bool,
+        paused: Paused,
+        outbox: &mut Outbox<'_>,
+    ) {
+        let footprint = Footprint {
+            order: None,
+            ..*task.options().footprint()
+        };
+        self.finish(&footprint, nested, Outcome::Refused);
+        match paused {
+            Paused::Suspended => {
+                self.places.add_suspended(1);
+                self.suspended.insert(Arc::clone(task));
+            }
+            Paused::Woken => self.requeue(Arc::clone(task), outbox),
+            Paused::Cancelled => {}
+        }
+    }
+
+    /// Queues a suspended future that has been marked as queued.
+    pub(super) fn resume(&mut self, task: Arc<dyn Runnable>, outbox: &mut Outbox<'_>) {
+        self.suspended.remove(&*task);
+        self.places.add_suspended(-1);
+        self.requeue(task, outbox);
+    }
+
+    fn requeue(&mut self, task: Arc<dyn Runnable>, outbox: &mut Outbox<'_>) {
+        let mut task = Task::Shared(task);
+        task.restamp();
+        self.push(task, outbox);
+    }
+
+    pub(super) fn suspended(&self) -> Vec<Arc<dyn Runnable>> {
+        self.suspended.all()
+    }
+
+    /// Whether a task is a suspended future, or waits for the order key of one.
+    pub(super) fn awaits_wake_up(&self, task: &dyn Runnable) -> bool {
+        let order = task.options().footprint().order;
+        task.state().is_suspended() || order.is_some_and(|key| self.suspended.holds(key))
+    }
+
+    /// A future that was aborted after a pause has been dropped.
+    pub(super) fn pass_turn(&mut self, key: Tag) {
+        if let Some(tagged) = self.queue.tagged_mut() {
+            tagged.pass_turn(key);
+        }
     }
 
     // Limits and order keys.

@@ -13,6 +13,8 @@ pub(super) struct Places {
     running: i64,
     /// Running tasks that have no worker of their own.
     nested: i64,
+    /// Futures that wait to be woken.
+    suspended: i64,
     /// Places that are set aside for permits.
     permits: i64,
     /// Places that are set aside for leases.
@@ -38,13 +40,13 @@ impl Places {
     pub(super) fn free(&self) -> usize {
         // Tasks that run above a lowered maximum hold no place. Rather than count them, note that
         // however many run, a queue with a free slot has room.
-        let waiting = self.queued + self.permits + self.leased;
+        let waiting = self.queued + self.suspended + self.permits + self.leased;
         clamp((self.limit - self.running).max(self.capacity - self.nested) - waiting)
     }
 
     /// How many places are free however the running tasks are counted.
     pub(super) fn surely_free(&self) -> usize {
-        clamp(self.limit - self.running - self.queued - self.permits - self.leased)
+        clamp(self.limit - self.running - self.queued - self.suspended - self.permits - self.leased)
     }
 
     pub(super) fn limit(&self) -> usize {
@@ -75,6 +77,15 @@ impl Places {
     #[inline]
     pub(super) fn threads(&self) -> usize {
         clamp(self.running - self.nested)
+    }
+
+    #[inline]
+    pub(super) fn suspended(&self) -> usize {
+        clamp(self.suspended)
+    }
+
+    pub(super) fn add_suspended(&mut self, tasks: i64) {
+        self.suspended += tasks;
     }
 
     pub(super) fn permits(&self) -> usize {

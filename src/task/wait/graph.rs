@@ -78,7 +78,7 @@ impl Awaited {
         match self {
             Self::Place => true,
             _ if runs == Runs::Never => false,
-            Self::Task(task) if task.options().is_scheduled() => true,
+            Self::Task(task) if task.options().is_scheduled() || task.is_future() => true,
             _ => self.unstarted().is_some(),
         }
     }

@@ -56,6 +56,13 @@ impl Keys {
         chain.next() == Some(index)
     }
 
+    /// The task that has taken the turn is queued again, and still has it.
+    pub(super) fn resume(&mut self, key: Tag, index: usize) {
+        let chain = self.chains.entry(key).or_default();
+        self.links.push_front(&mut chain.queued, index);
+        chain.taken = false;
+    }
+
     /// The task that has the turn keeps it until `pass`, even out of the queue.
     pub(super) fn take(&mut self, key: Tag) {
         self.chains.entry(key).or_default().taken = true;

@@ -23,6 +23,13 @@ impl Links {
         list.0 = Some((first, index));
     }
 
+    pub(super) fn push_front(&mut self, list: &mut List, index: usize) {
+        let (first, last) = list.0.unwrap_or((index, index));
+        self.link(index, (index, first));
+        self.0[first].0 = index;
+        list.0 = Some((index, last));
+    }
+
     /// `index` must be in `list`.
     pub(super) fn remove(&mut self, list: &mut List, index: usize) {
         let (before, after) = self.0[index];

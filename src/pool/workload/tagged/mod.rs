@@ -147,13 +147,20 @@ impl Tagged {
 
     fn insert(&mut self, task: Task, evictable: bool) {
         let (index, footprint) = (self.entries.vacant_key(), *task.options().footprint());
+        let ready = match footprint.order {
+            Some(key) if task.has_paused() => {
+                self.keys.resume(key, index);
+                true
+            }
+            order => order.is_none_or(|key| self.keys.push(key, index)),
+        };
         self.last_serial += 1;
         let position = self.tenants.push(Arrival {
             index,
             serial: self.last_serial,
             tenant: footprint.tenant,
             priority: footprint.priority,
-            ready: footprint.order.is_none_or(|key| self.keys.push(key, index)),
+            ready,
             evictable: evictable && !task.is_unevictable(),
         });
         if let Some(cell) = task.shared() {
@@ -208,8 +215,12 @@ impl Tagged {
         Some(self.claim(victim))
     }
 
-    /// Removes a task that somebody else has claimed or unqueued.
+    /// Removes a task that somebody else has claimed or unqueued. A future that has paused keeps its turn.
     pub(super) fn forget(&mut self, task: &dyn Runnable) -> Task {
+        if let Some(key) = (task.options().footprint().order).filter(|_| task.state().has_paused())
+        {
+            self.keys.take(key);
+        }
         self.remove(self.shared[&Id::of(task)])
     }
 
@@ -242,14 +253,20 @@ impl Tagged {
         if let Some(tenant) = task.tenant {
             self.tenants.add_running(tenant, task.priority, nested, -1);
         }
-        if let Some(next) = task.order.and_then(|key| self.keys.pass(key)) {
+        task.order.into_iter().for_each(|key| self.pass_turn(key));
+    }
+
+    pub(super) fn pass_turn(&mut self, key: Tag) {
+        if let Some(next) = self.keys.pass(key) {
             self.tenants.release(&mut self.entries[next].position);
         }
     }
 
     fn in_order(&self) -> Vec<usize> {
         let mut indices: Vec<usize> = self.entries.iter().map(|(index, _)| index).collect();
-        indices.sort_by_key(|&index| self.entries[index].position.serial());
+        // A future that has paused is ahead of all the tasks of its key, however old they are.
+        let age = |entry: &Entry| (!entry.task.has_paused(), entry.position.serial());
+        indices.sort_by_key(|&index| age(&self.entries[index]));
         indices
     }
 

@@ -1,0 +1,110 @@
+//! A task that is running, as users see it.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::activity::{Run, Sighting};
+use super::{Source, TaskInfo, cancellation};
+
+/// One run of a task on one of a pool's threads, as it was when the pool looked.
+///
+/// It comes from [`running`](crate::ThreadPoolExecutor::running) or
+/// [`on_stuck`](crate::Builder::on_stuck). For a future, a run is one poll.
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// # use std::{sync::mpsc, time::Duration};
+/// fn export(pool: &Workload, started: mpsc::Sender<()>) -> Result<TaskHandle<bool>, SubmitError> {
+///     pool.task().name("orders.csv").submit(move || {
+///         started.send(()).unwrap();
+///         current::sleep(Duration::MAX).is_ok()
+///     })
+/// }
+/// let pool = ThreadPoolExecutor::builder().name("io").build()?;
+/// let (started, has_started) = mpsc::channel();
+/// let handle = export(&pool, started)?;
+/// has_started.recv()?;
+///
+/// let task = &pool.running()[0];
+/// assert_eq!((task.info().name(), task.thread_name()), (Some("orders.csv"), Some("io-1")));
+/// assert!(task.origin().ends_with("::export"));
+/// task.cancel();
+/// assert!(!handle.join()?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct RunningTask {
+    run: Run,
+    info: TaskInfo,
+    source: Source,
+    thread_name: Option<std::sync::Arc<str>>,
+    elapsed: Duration,
+}
+
+impl RunningTask {
+    /// `unnamed` describes the tasks of its workload that have no name.
+    pub(crate) fn new(sighting: Sighting, unnamed: &TaskInfo) -> Self {
+        Self {
+            run: sighting.run,
+            info: sighting.info.unwrap_or_else(|| unnamed.clone()),
+            source: sighting.source,
+            thread_name: sighting.thread_name,
+            elapsed: sighting.elapsed,
+        }
+    }
+
+    /// Its name and its workload.
+    pub fn info(&self) -> &TaskInfo {
+        &self.info
+    }
+
+    /// The function that wrote its closure or future, such as `app::thumbs::resize`.
+    ///
+    /// It is taken from the [type's name](std::any::type_name), so it is for people to read. A
+    /// `Box<dyn FnOnce()>` or a function pointer no longer says where it came from.
+    pub fn origin(&self) -> &str {
+        self.source.function()
+    }
+
+    /// The name of the thread that runs it.
+    pub fn thread_name(&self) -> Option<&str> {
+        self.thread_name.as_deref()
+    }
+
+    /// How long it had been running when the pool looked, to within 20 ms.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Asks this run to stop, as [`current::is_cancelled`](crate::current::is_cancelled) will tell it.
+    ///
+    /// If the run has ended, nothing happens. A periodic task goes on to its next run. A future is
+    /// dropped as this poll ends.
+    pub fn cancel(&self) {
+        self.run.stop();
+        cancellation::announce(self.run.id());
+    }
+}
+
+/// Two are equal if they show the same run, at whatever moments.
+impl PartialEq for RunningTask {
+    fn eq(&self, other: &Self) -> bool {
+        self.run == other.run
+    }
+}
+
+impl Eq for RunningTask {}
+
+impl fmt::Debug for RunningTask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunningTask")
+            .field("name", &self.info.name())
+            .field("workload", &self.info.workload())
+            .field("origin", &self.origin())
+            .field("thread_name", &self.thread_name())
+            .field("elapsed", &self.elapsed)
+            .finish()
+    }
+}
