@@ -1,0 +1,66 @@
+//! Telling the broker how a delivery stands.
+//!
+//! The client's own `double_ack` takes any answer for a confirmation, even the server's "no
+//! responders" during an election. A plain request tells the two apart.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use async_nats::connection::State;
+use async_nats::jetstream::AckKind;
+use async_nats::{Client, Subject};
+use tokio::time::{sleep, timeout};
+
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const RESEND_AFTER: Duration = Duration::from_millis(100);
+
+pub(crate) struct Acker<'a> {
+    client: &'a Client,
+    subject: Subject,
+}
+
+impl<'a> Acker<'a> {
+    pub(crate) fn new(client: &'a Client, subject: Subject) -> Self {
+        Self { client, subject }
+    }
+
+    /// Restarts the broker's acknowledgement wait at each `interval`, until the future is dropped.
+    pub(crate) async fn report_progress(&self, interval: Duration) -> Infallible {
+        loop {
+            sleep(interval).await;
+            self.connected().await;
+            // This fails only if the client is closed, which the intake reports.
+            _ = self
+                .client
+                .publish(self.subject.clone(), AckKind::Progress.into())
+                .await;
+        }
+    }
+
+    /// Acknowledges the message, as often as it takes to get a confirmation.
+    pub(crate) async fn ack(&self) {
+        while !self.send(AckKind::Ack).await {
+            sleep(RESEND_AFTER).await;
+            self.connected().await;
+        }
+    }
+
+    /// Asks for another delivery. It asks once, because a second request could take the message
+    /// from its next worker. If the request is lost, the acknowledgement wait has the same effect.
+    pub(crate) async fn nak(&self, delay: Option<Duration>) {
+        self.send(AckKind::Nak(delay)).await;
+    }
+
+    /// Returns whether the broker confirmed it.
+    async fn send(&self, kind: AckKind) -> bool {
+        let request = self.client.request(self.subject.clone(), kind.into());
+        matches!(timeout(ANSWER_WITHIN, request).await, Ok(Ok(_)))
+    }
+
+    /// Waits out a lost connection, during which the client would only pile messages up.
+    async fn connected(&self) {
+        while self.client.connection_state() != State::Connected {
+            sleep(RESEND_AFTER).await;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The life of each delivery, from its receipt until the broker knows its outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::Client;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use workyard::Permit;
+
+use crate::ack::Acker;
+use crate::dead_letter::DeadLetters;
+use crate::message::Message;
+use crate::places::{Place, Places};
+use crate::retry::Retry;
+use crate::task::{Handler, Options, Outcome, Task};
+
+/// How long a stopping worker goes on trying to get an acknowledgement confirmed.
+const LAST_ACK_WITHIN: Duration = Duration::from_secs(5);
+
+/// What a worker does with its messages.
+pub(crate) struct Settings {
+    pub(crate) handler: Arc<Handler>,
+    pub(crate) options: Box<Options>,
+    pub(crate) retry: Retry,
+    pub(crate) dead_letters: DeadLetters,
+}
+
+/// The deliveries in flight. Dropping it abandons them to the broker's acknowledgement wait.
+pub(crate) struct Deliveries {
+    shared: Arc<Shared>,
+    in_flight: JoinSet<()>,
+}
+
+struct Shared {
+    settings: Settings,
+    client: Client,
+    places: Places,
+    stopping: CancellationToken,
+    /// Cancelled when the worker's last pull has ended. A message that was given back any sooner
+    /// could come straight back to that pull.
+    pulls_ended: CancellationToken,
+}
+
+/// What the broker is told.
+enum Verdict {
+    Ack,
+    Retry(Duration),
+    GiveBack,
+}
+
+impl Deliveries {
+    /// Once `stopping` is cancelled, no more handlers start.
+    pub(crate) fn new(
+        settings: Settings,
+        client: Client,
+        places: Places,
+        stopping: CancellationToken,
+    ) -> Self {
+        let shared = Shared {
+            settings,
+            client,
+            places,
+            stopping,
+            pulls_ended: CancellationToken::new(),
+        };
+        Self {
+            shared: Arc::new(shared),
+            in_flight: JoinSet::new(),
+        }
+    }
+
+    /// Takes charge of a message. One that came after its pull was given up has no place, and waits
+    /// for one.
+    pub(crate) fn accept(
+        &mut self,
+        message: Message,
+        place: Option<Place>,
+        progress_interval: Duration,
+    ) {
+        while self.in_flight.try_join_next().is_some() {}
+        let (shared, message) = (self.shared.clone(), Arc::new(message));
+        // Submitting here, and not in the spawned future, keeps the broker's order.
+        let submitted = place.map(|place| (shared.submit(place.permit, &message), place.in_flight));
+        let delivery = async move {
+            let acker = Acker::new(&shared.client, message.ack_subject().clone());
+            let work = async {
+                let (task, in_flight) = match submitted {
+                    Some((task, in_flight)) => (task, Some(in_flight)),
+                    None => match shared
+                        .stopping
+                        .run_until_cancelled(shared.places.reserve())
+                        .await
+                        .flatten()
+                    {
+                        Some(place) => {
+                            (shared.submit(place.permit, &message), Some(place.in_flight))
+                        }
+                        None => (Err(Outcome::NotStarted), None),
+                    },
+                };
+                let outcome = match task {
+                    Ok(task) => task.outcome(&shared.stopping).await,
+                    Err(outcome) => outcome,
+                };
+                (shared.judge(&message, outcome).await, in_flight)
+            };
+            // The reports end before the verdict is sent, because one would replace a retry's delay.
+            let (verdict, _in_flight) = tokio::select! {
+                biased;
+                done = work => done,
+                never = acker.report_progress(progress_interval) => match never {},
+            };
+            match verdict {
+                Verdict::Ack => shared.ack(&acker, message.sequence()).await,
+                Verdict::Retry(delay) => acker.nak(Some(delay)).await,
+                Verdict::GiveBack => acker.nak(None).await,
+            }
+        };
+        self.in_flight.spawn(delivery.in_current_span());
+    }
+
+    /// Gives back what has not started, and waits for the rest. No pull may be open.
+    pub(crate) async fn drain(mut self) {
+        self.shared.stopping.cancel();
+        self.shared.pulls_ended.cancel();
+        while self.in_flight.join_next().await.is_some() {}
+    }
+}
+
+impl Shared {
+    fn submit(&self, permit: Permit, message: &Arc<Message>) -> Result<Task, Outcome> {
+        let Settings {
+            handler,
+            options,
+            retry,
+            ..
+        } = &self.settings;
+        if self.stopping.is_cancelled() {
+            return Err(Outcome::NotStarted);
+        }
+        if retry.is_exhausted(message.deliveries()) {
+            return Err(Outcome::Failed(format!(
+                "it was delivered {} times and never settled: it may crash its worker",
+                message.deliveries()
+            )));
+        }
+        Task::submit(permit, message, handler, options)
+    }
+
+    async fn judge(&self, message: &Message, outcome: Outcome) -> Verdict {
+        let (sequence, deliveries) = (message.sequence(), message.deliveries());
+        let retry = || Verdict::Retry(self.settings.retry.delay_after(deliveries));
+        let reason = match outcome {
+            Outcome::Succeeded => return Verdict::Ack,
+            // A handler that `shutdown_now` interrupts has not failed on its message.
+            Outcome::NotStarted | Outcome::Interrupted(_) if self.places.is_shut_down() => {
+                return self.give_back().await;
+            }
+            Outcome::NotStarted if self.stopping.is_cancelled() => return self.give_back().await,
+            // The task expired or was evicted, and would be again if it came back at once.
+            Outcome::NotStarted => return retry(),
+            Outcome::Failed(reason) | Outcome::Interrupted(reason) => reason,
+        };
+        if !self.settings.retry.is_last(deliveries) {
+            tracing::warn!(
+                sequence,
+                deliveries,
+                reason,
+                "a message failed, and will be tried again"
+            );
+            return retry();
+        }
+        // Boxing keeps this rare, large future out of every delivery's own.
+        match Box::pin(self.settings.dead_letters.store(message, &reason)).await {
+            Ok(()) => {
+                tracing::error!(
+                    sequence,
+                    deliveries,
+                    reason,
+                    "a message became a dead letter"
+                );
+                Verdict::Ack
+            }
+            Err(error) => {
+                tracing::error!(sequence, reason, %error, "a dead letter was not stored, so its message will be tried again");
+                retry()
+            }
+        }
+    }
+
+    async fn give_back(&self) -> Verdict {
+        self.stopping.cancel();
+        self.pulls_ended.cancelled().await;
+        Verdict::GiveBack
+    }
+
+    async fn ack(&self, acker: &Acker<'_>, sequence: u64) {
+        let out_of_time = async {
+            self.stopping.cancelled().await;
+            sleep(LAST_ACK_WITHIN).await;
+        };
+        tokio::select! {
+            biased;
+            () = acker.ack() => {}
+            () = out_of_time => tracing::warn!(sequence, "an acknowledgement was not confirmed, so its message may run again"),
+        }
+    }
+}

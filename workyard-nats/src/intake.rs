@@ -1,0 +1,208 @@
+//! Pulling as many messages as there are places for.
+//!
+//! One pull is open at a time, and it holds a place for each message that it asks for. Other
+//! submitters cannot use those places, so a pull asks for no more than the broker last said it had.
+//! With no backlog it asks for one, and waits long only if that leaves the workload a free place.
+//!
+//! Every pull expires, and a stopping worker waits for that. Unsubscribing would leave the pull on
+//! the server, and nats-server 2.9 moves the consumer back by one message if it picks such a pull
+//! for a redelivery.
+
+use std::iter::{from_fn, once};
+use std::pin::pin;
+use std::time::Duration;
+
+use async_nats::jetstream::{self, Context};
+use async_nats::{StatusCode, Subject, Subscriber};
+use futures_util::StreamExt;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use crate::consumer::Consumer;
+use crate::delivery::Deliveries;
+use crate::error::Error;
+use crate::message::Message;
+use crate::places::{Place, Places};
+
+/// How long a pull waits when the broker had a backlog, which other workers may have taken since.
+const BACKLOG_WAIT: Duration = Duration::from_millis(250);
+/// How long a pull waits when the broker had none.
+const IDLE_WAIT: Duration = Duration::from_secs(1);
+/// How long it waits instead if it holds the workload's last free place.
+const LAST_PLACE_WAIT: Duration = Duration::from_millis(20);
+/// The least time from the start of a pull that got nothing to the start of the next.
+const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(100);
+/// How long a pull may be silent after its expiry, or after a message, before it counts as lost.
+const LOST_AFTER: Duration = Duration::from_secs(1);
+
+const MAX_PULL_MESSAGES: usize = 256;
+/// By default, the server disconnects a client that it has 64 MiB waiting for.
+const MAX_PULL_BYTES: usize = 16 << 20;
+
+pub(crate) struct Intake<'a> {
+    jetstream: Context,
+    consumer: Consumer,
+    places: Places,
+    deliveries: &'a mut Deliveries,
+    stopping: CancellationToken,
+    /// Gets the answers to all pulls, so that a message that comes late is not lost.
+    inbox: Subscriber,
+    inbox_prefix: String,
+    pulls: u64,
+}
+
+/// How a pull ended.
+#[must_use]
+enum Pulled {
+    /// It got messages, and the broker has `more` that one pull can ask for.
+    Messages {
+        more: usize,
+    },
+    Nothing,
+    /// The broker did not answer, or answered with an error.
+    Failed(String),
+}
+
+impl<'a> Intake<'a> {
+    pub(crate) async fn new(
+        jetstream: Context,
+        consumer: Consumer,
+        places: Places,
+        deliveries: &'a mut Deliveries,
+        stopping: CancellationToken,
+    ) -> Result<Self, Error> {
+        let client = jetstream.client();
+        let inbox_prefix = client.new_inbox();
+        let inbox = client
+            .subscribe(format!("{inbox_prefix}.*"))
+            .await
+            .map_err(|_| Error::Closed)?;
+        Ok(Self {
+            jetstream,
+            consumer,
+            places,
+            deliveries,
+            stopping,
+            inbox,
+            inbox_prefix,
+            pulls: 0,
+        })
+    }
+
+    /// Pulls until the worker stops or the pool shuts down. It leaves no pull open.
+    pub(crate) async fn run(mut self) -> Result<(), Error> {
+        let places = self.places.clone();
+        let mut backlog = 0;
+        while let Some(first) = self.between_pulls(places.reserve()).await?.flatten() {
+            let count = backlog.min(self.consumer.max_batch()).max(1);
+            let reserved = once(first)
+                .chain(from_fn(|| places.reserve_now()))
+                .take(count)
+                .collect();
+            let wait = match backlog {
+                0 if places.workload_has_room() => IDLE_WAIT,
+                0 => LAST_PLACE_WAIT,
+                _ => BACKLOG_WAIT,
+            };
+            let start = Instant::now();
+            backlog = 0;
+            match self.pull(reserved, wait).await? {
+                Pulled::Messages { more } => backlog = more,
+                Pulled::Nothing => {
+                    self.between_pulls(sleep(EMPTY_PULL_PERIOD.saturating_sub(start.elapsed())))
+                        .await?;
+                }
+                Pulled::Failed(cause) => self.recover(&cause).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn pull(&mut self, mut reserved: Vec<Place>, wait: Duration) -> Result<Pulled, Error> {
+        self.pulls += 1;
+        let reply = Subject::from(format!("{}.{}", self.inbox_prefix, self.pulls));
+        let mut deadline = Instant::now() + wait + LOST_AFTER;
+        let request = self.consumer.pull(reserved.len(), wait, reply.clone());
+        match timeout_at(deadline, request).await {
+            Ok(sent) => sent?,
+            Err(_) => return Ok(Pulled::Failed("it could not be sent".into())),
+        }
+        let (mut pulled, mut largest) = (Pulled::Nothing, 1);
+        while !reserved.is_empty() {
+            let Ok(answer) = timeout_at(deadline, self.inbox.next()).await else {
+                return Ok(Pulled::Failed("no answer".into()));
+            };
+            let answer = answer.ok_or(Error::Closed)?;
+            match answer.status {
+                // Only a status names its pull. A message has the subject that it was published to.
+                Some(_) if answer.subject != reply => {}
+                Some(StatusCode::TIMEOUT | StatusCode::NOT_FOUND) => break,
+                Some(status) => {
+                    let description = answer.description.unwrap_or_default();
+                    return Ok(Pulled::Failed(format!("{status} {description}")));
+                }
+                None => {
+                    let Some(message) = self.parse(answer) else {
+                        continue;
+                    };
+                    largest = message.size().max(largest);
+                    let limit = (MAX_PULL_BYTES / largest).clamp(1, MAX_PULL_MESSAGES);
+                    let more = usize::try_from(message.backlog())
+                        .map_or(limit, |backlog| backlog.min(limit));
+                    pulled = Pulled::Messages { more };
+                    deadline = deadline.max(Instant::now() + LOST_AFTER);
+                    self.deliveries.accept(
+                        message,
+                        reserved.pop(),
+                        self.consumer.progress_interval(),
+                    );
+                }
+            }
+        }
+        Ok(pulled)
+    }
+
+    /// Waits for the broker, so that pulls do not pile up while it is away.
+    async fn recover(&mut self, cause: &str) -> Result<(), Error> {
+        tracing::warn!(cause, "a pull failed");
+        let (consumer, places) = (self.consumer.clone(), self.places.clone());
+        let found = async {
+            let mut found = pin!(consumer.find_again());
+            while !places.is_shut_down() {
+                if let Ok(found) = timeout_at(Instant::now() + IDLE_WAIT, &mut found).await {
+                    return Some(found);
+                }
+            }
+            None
+        };
+        if let Some(found) = self.between_pulls(found).await?.flatten() {
+            self.consumer = found?;
+        }
+        Ok(())
+    }
+
+    /// Waits for `future` and accepts late messages meanwhile. Gives `None` if the worker stops.
+    async fn between_pulls<T>(
+        &mut self,
+        future: impl Future<Output = T>,
+    ) -> Result<Option<T>, Error> {
+        let mut future = pin!(future);
+        loop {
+            tokio::select! {
+                biased;
+                answer = self.inbox.next() => {
+                    if let Some(message) = self.parse(answer.ok_or(Error::Closed)?) {
+                        self.deliveries.accept(message, None, self.consumer.progress_interval());
+                    }
+                }
+                () = self.stopping.cancelled() => return Ok(None),
+                value = &mut future => return Ok(Some(value)),
+            }
+        }
+    }
+
+    fn parse(&self, message: async_nats::Message) -> Option<Message> {
+        let context = self.jetstream.clone();
+        Message::parse(jetstream::Message { message, context })
+    }
+}

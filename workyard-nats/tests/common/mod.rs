@@ -1,0 +1,69 @@
+//! Servers and worker processes for tests and measurements. Dropping one kills it.
+
+#![allow(dead_code, reason = "each test program uses a part")]
+
+pub mod process;
+pub mod server;
+
+use std::time::Duration;
+
+use async_nats::jetstream::Context;
+use async_nats::jetstream::stream::{Config, RetentionPolicy, Stream};
+use futures_util::{StreamExt, stream};
+use tokio::time::{sleep, timeout};
+
+/// How long a test waits for something that must happen.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Fails rather than hang.
+pub async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
+    let result = timeout(PATIENCE, future).await;
+    result.unwrap_or_else(|_| panic!("timed out waiting for {what}"))
+}
+
+/// Asks again and again until there is an answer.
+pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T {
+    soon(what, async {
+        loop {
+            match ask().await {
+                Some(answer) => return answer,
+                None => sleep(Duration::from_millis(20)).await,
+            }
+        }
+    })
+    .await
+}
+
+pub fn stream_config(name: &str, subject: &str) -> Config {
+    Config {
+        name: name.into(),
+        subjects: vec![subject.into()],
+        ..Default::default()
+    }
+}
+
+pub fn work_queue(name: &str, subject: &str) -> Config {
+    Config {
+        retention: RetentionPolicy::WorkQueue,
+        ..stream_config(name, subject)
+    }
+}
+
+/// Stores the messages "1" to `count`, in order.
+pub async fn publish_numbers(jetstream: &Context, subject: &'static str, count: u64) {
+    let sent = stream::iter(1..=count).then(|n| jetstream.publish(subject, n.to_string().into()));
+    let stored = sent.map(|sent| sent.unwrap().into_future()).buffered(256);
+    stored.for_each(async |stored| _ = stored.unwrap()).await;
+}
+
+/// Waits until a stream holds exactly `count` messages.
+pub async fn holds(stream: &Stream, count: u64) {
+    let what = format!(
+        "{} to hold {count} messages",
+        stream.cached_info().config.name
+    );
+    eventually(&what, async || {
+        (stream.get_info().await.ok()?.state.messages == count).then_some(())
+    })
+    .await;
+}

@@ -1,0 +1,113 @@
+//! The `worker` example, as a process.
+
+mod common;
+
+use std::time::{Duration, Instant};
+
+use async_nats::Subscriber;
+use async_nats::jetstream::Context;
+use futures_util::StreamExt;
+
+use common::process::{Process, worker};
+use common::server::{Server, free_address};
+use common::{eventually, publish_numbers, soon};
+
+const HALF_A_MINUTE: Duration = Duration::from_secs(30);
+const HASH_OF_1: &str = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b";
+
+async fn start(args: &[&str]) -> (Server, Context, Subscriber, Process) {
+    let server = Server::start().await;
+    let jetstream = server.connect().await;
+    let results = jetstream.client().subscribe("results.hash").await.unwrap();
+    let process = Process::ready(&mut worker(&server.url, args)).await;
+    (server, jetstream, results, process)
+}
+
+async fn has_delivered(jetstream: &Context, count: usize) {
+    let jobs = jetstream.get_stream("JOBS").await.unwrap();
+    let pending = async || jobs.consumer_info("workers").await.unwrap().num_ack_pending;
+    eventually("deliveries", async || {
+        (pending().await == count).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn it_hashes_a_body_and_makes_a_dead_letter_of_an_empty_one() {
+    let (_server, jetstream, mut results, _process) = start(&[]).await;
+    let mut dead = jetstream.client().subscribe("dead.hash").await.unwrap();
+    let start = Instant::now();
+    jetstream
+        .publish("jobs.hash", "".into())
+        .await
+        .unwrap()
+        .await
+        .unwrap();
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    assert_eq!(
+        soon("a result", results.next()).await.unwrap().payload,
+        HASH_OF_1
+    );
+    let headers = soon("a dead letter", dead.next())
+        .await
+        .unwrap()
+        .headers
+        .unwrap();
+    assert_eq!(
+        headers.get("Workyard-Reason").unwrap().as_str(),
+        "the body is empty"
+    );
+    assert!(start.elapsed() < HALF_A_MINUTE);
+}
+
+#[tokio::test]
+async fn a_killed_workers_job_goes_to_another() {
+    let (server, jetstream, mut results, mut stuck) = start(&["--delay", "1h"]).await;
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    has_delivered(&jetstream, 1).await;
+    stuck.kill();
+    let start = Instant::now();
+    let _other = Process::ready(&mut worker(&server.url, &[])).await;
+    assert_eq!(
+        soon("a result", results.next()).await.unwrap().payload,
+        HASH_OF_1
+    );
+    assert!(start.elapsed() < HALF_A_MINUTE);
+}
+
+#[tokio::test]
+async fn sigterm_finishes_the_running_job_and_exits_with_0() {
+    let (_server, jetstream, mut results, mut process) =
+        start(&["--threads", "1", "--delay", "3s"]).await;
+    publish_numbers(&jetstream, "jobs.hash", 5).await;
+    has_delivered(&jetstream, 2).await;
+    assert_eq!(process.terminate().await.code(), Some(0));
+    assert_eq!(
+        soon("a result", results.next()).await.unwrap().payload,
+        HASH_OF_1
+    );
+    let jobs = jetstream.get_stream("JOBS").await.unwrap();
+    assert_eq!(jobs.cached_info().state.messages, 4);
+}
+
+#[tokio::test]
+async fn a_bad_start_gets_a_clear_error() {
+    let without_jetstream = Server::start_with(&[]).await;
+    let nobody = format!("nats://{}", free_address());
+    for (url, args, text) in [
+        (&*nobody, &[][..], &*format!("cannot connect to {nobody}")),
+        ("nats://[", &[], "cannot connect to nats://["),
+        (&without_jetstream.url, &[], "-js"),
+        (&nobody, &["--threads", "0"], "--threads"),
+        (&nobody, &["--delay", "soon"], "--delay"),
+        (&nobody, &["--fast"], "--fast"),
+    ] {
+        let output = worker(url, args).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let error = stderr.lines().find(|line| line.starts_with("worker: "));
+        assert!(
+            !output.status.success() && error.is_some_and(|error| error.contains(text)),
+            "{stderr}"
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! Stopping the worker, or the pool under it.
+
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::pull;
+use workyard::ThreadPoolExecutor;
+
+use crate::common::holds;
+use crate::fixture::*;
+
+/// A worker that runs message 1, has 2 and 3 queued, and has room to pull more.
+async fn busy(broker: &Broker) -> (ThreadPoolExecutor, Gate, Running) {
+    let (pool, mut gate) = (pool(1, 8), Gate::closed());
+    broker.publish(3).await;
+    let worker = run(broker.worker().max_attempts(1), &pool, gate.handler()).await;
+    assert_eq!(gate.next().await, (1, 1));
+    has_queued(&pool, 2).await;
+    (pool, gate, worker)
+}
+
+/// What a new worker gets, until the stream holds `left` messages.
+async fn taken_over(broker: &Broker, left: u64) -> Vec<(u64, u64)> {
+    let mut gate = Gate::opened();
+    let worker = run(broker.worker(), &pool(1, 8), gate.handler()).await;
+    holds(&broker.jobs, left).await;
+    worker.stop().await;
+    let mut starts = gate.rest();
+    starts.sort();
+    starts
+}
+
+#[tokio::test]
+async fn stopping_gives_back_what_has_not_started_and_finishes_the_rest() {
+    let broker = Broker::start().await;
+    let (pool, mut gate, mut worker) = busy(&broker).await;
+    worker.begin_to_stop();
+    has_queued(&pool, 0).await;
+    assert_eq!(taken_over(&broker, 1).await, [(2, 2), (3, 2)]);
+    assert!(!worker.task.is_finished());
+    gate.open();
+    worker.ended().await.unwrap();
+    assert_eq!(broker.jobs.get_info().await.unwrap().state.messages, 0);
+    holds(&broker.dead, 0).await;
+    assert_eq!(gate.rest(), []);
+    assert!(!pool.is_shutdown());
+}
+
+#[tokio::test]
+async fn a_pool_that_shuts_down_stops_its_worker() {
+    let broker = Broker::start().await;
+    let (pool, gate, worker) = busy(&broker).await;
+    pool.shutdown();
+    assert_eq!(taken_over(&broker, 1).await, [(2, 2), (3, 2)]);
+    gate.open();
+    worker.ended().await.unwrap();
+    holds(&broker.jobs, 0).await;
+}
+
+#[tokio::test]
+async fn shutdown_now_gives_everything_back_and_makes_no_dead_letter() {
+    for keep_jobs in [false, true] {
+        let broker = Broker::start().await;
+        let (pool, mut gate, worker) = busy(&broker).await;
+        let mut jobs = pool.shutdown_now();
+        jobs.retain(|_| keep_jobs);
+        gate.open();
+        worker.ended().await.unwrap();
+        jobs.into_iter().for_each(workyard::Job::run);
+        assert_eq!(gate.rest(), []);
+        assert_eq!(taken_over(&broker, 0).await, [(1, 2), (2, 2), (3, 2)]);
+    }
+}
+
+#[tokio::test]
+async fn dropping_a_running_worker_cancels_its_tasks_and_loses_nothing() {
+    let broker = Broker::with(pull::Config {
+        ack_wait: Duration::from_secs(2),
+        ..consumer()
+    })
+    .await;
+    let (pool, mut gate, worker) = busy(&broker).await;
+    worker.task.abort();
+    has_queued(&pool, 0).await;
+    gate.open();
+    assert_eq!(taken_over(&broker, 0).await, [(1, 2), (2, 2), (3, 2)]);
+    assert_eq!(gate.rest(), []);
+}
