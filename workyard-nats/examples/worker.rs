@@ -6,6 +6,7 @@
 //!
 //! For each message on `jobs.hash` it waits TIME, and publishes the body's SHA-256 to
 //! `results.hash`. An empty body fails, and ends on `dead.hash`. SIGTERM or Ctrl-C drains it.
+//! For a cluster, URL may list several servers, with commas between them.
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -35,7 +36,10 @@ struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt().with_writer(io::stderr).init();
+    tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::WARN)
+        .with_writer(io::stderr)
+        .init();
     let mut args = pico_args::Arguments::from_env();
     if args.contains(["-h", "--help"]) {
         println!("{USAGE}");
@@ -89,7 +93,8 @@ async fn run(
         .queue_capacity(threads)
         .build()?;
 
-    let client = timeout(Duration::from_secs(10), async_nats::connect(&server))
+    let urls = Vec::from_iter(server.split(','));
+    let client = timeout(Duration::from_secs(10), async_nats::connect(urls))
         .await
         .map_err(|_| format!("cannot connect to {server}: no NATS server answered"))?
         .map_err(|error| format!("cannot connect to {server}: {error}"))?;

@@ -28,7 +28,9 @@ impl<'a> Acker<'a> {
     pub(crate) async fn report_progress(&self, interval: Duration) -> Infallible {
         loop {
             sleep(interval).await;
-            self.connected().await;
+            while !self.is_connected() {
+                sleep(RESEND_AFTER).await;
+            }
             // This fails only if the client is closed, which the intake reports.
             _ = self
                 .client
@@ -37,11 +39,12 @@ impl<'a> Acker<'a> {
         }
     }
 
-    /// Acknowledges the message, as often as it takes to get a confirmation.
-    pub(crate) async fn ack(&self) {
-        while !self.send(AckKind::Ack).await {
+    /// Acknowledges the message, as often as it takes to get a confirmation. It calls
+    /// `unconfirmed` again and again until then.
+    pub(crate) async fn ack(&self, unconfirmed: impl Fn()) {
+        while !(self.is_connected() && self.send(AckKind::Ack).await) {
+            unconfirmed();
             sleep(RESEND_AFTER).await;
-            self.connected().await;
         }
     }
 
@@ -57,10 +60,8 @@ impl<'a> Acker<'a> {
         matches!(timeout(ANSWER_WITHIN, request).await, Ok(Ok(_)))
     }
 
-    /// Waits out a lost connection, during which the client would only pile messages up.
-    async fn connected(&self) {
-        while self.client.connection_state() != State::Connected {
-            sleep(RESEND_AFTER).await;
-        }
+    /// Without a connection, the client would only pile up what it is given.
+    fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Client;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +43,7 @@ struct Shared {
     /// Cancelled when the worker's last pull has ended. A message that was given back any sooner
     /// could come straight back to that pull.
     pulls_ended: CancellationToken,
+    unconfirmed_ack: Notify,
 }
 
 /// What the broker is told.
@@ -65,6 +67,7 @@ impl Deliveries {
             places,
             stopping,
             pulls_ended: CancellationToken::new(),
+            unconfirmed_ack: Notify::new(),
         };
         Self {
             shared: Arc::new(shared),
@@ -120,6 +123,12 @@ impl Deliveries {
             }
         };
         self.in_flight.spawn(delivery.in_current_span());
+    }
+
+    /// Is ready the next time that an acknowledgement goes unconfirmed.
+    pub(crate) fn unconfirmed_ack(&self) -> impl Future<Output = ()> + use<> {
+        let shared = self.shared.clone();
+        async move { shared.unconfirmed_ack.notified().await }
     }
 
     /// Gives back what has not started, and waits for the rest. No pull may be open.
@@ -204,7 +213,7 @@ impl Shared {
         };
         tokio::select! {
             biased;
-            () = acker.ack() => {}
+            () = acker.ack(|| self.unconfirmed_ack.notify_waiters()) => {}
             () = out_of_time => tracing::warn!(sequence, "an acknowledgement was not confirmed, so its message may run again"),
         }
     }

@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_nats::jetstream::{self, Context};
 use async_nats::{StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::consumer::Consumer;
@@ -93,7 +93,7 @@ impl<'a> Intake<'a> {
     pub(crate) async fn run(mut self) -> Result<(), Error> {
         let places = self.places.clone();
         let mut backlog = 0;
-        while let Some(first) = self.between_pulls(places.reserve()).await?.flatten() {
+        while let Some(first) = self.first_place().await? {
             let count = backlog.min(self.consumer.max_batch()).max(1);
             let reserved = once(first)
                 .chain(from_fn(|| places.reserve_now()))
@@ -118,6 +118,28 @@ impl<'a> Intake<'a> {
         Ok(())
     }
 
+    /// Waits for room for one message. Gives `None` if the worker stops or the pool shuts down.
+    async fn first_place(&mut self) -> Result<Option<Place>, Error> {
+        let places = self.places.clone();
+        loop {
+            // Unconfirmed messages can use up `max_in_flight`, and then no pull would find out that
+            // the consumer is gone.
+            let unconfirmed_ack = self.deliveries.unconfirmed_ack();
+            let reserved = async {
+                tokio::select! {
+                    biased;
+                    place = places.reserve() => Ok(place),
+                    () = unconfirmed_ack => Err("an acknowledgement was not confirmed"),
+                }
+            };
+            match self.between_pulls(reserved).await? {
+                Some(Ok(place)) => return Ok(place),
+                Some(Err(cause)) if !places.is_shut_down() => self.recover(cause).await?,
+                _ => return Ok(None),
+            }
+        }
+    }
+
     async fn pull(&mut self, mut reserved: Vec<Place>, wait: Duration) -> Result<Pulled, Error> {
         self.pulls += 1;
         let reply = Subject::from(format!("{}.{}", self.inbox_prefix, self.pulls));
@@ -125,12 +147,12 @@ impl<'a> Intake<'a> {
         let request = self.consumer.pull(reserved.len(), wait, reply.clone());
         match timeout_at(deadline, request).await {
             Ok(sent) => sent?,
-            Err(_) => return Ok(Pulled::Failed("it could not be sent".into())),
+            Err(_) => return Ok(Pulled::Failed("a pull could not be sent".into())),
         }
         let (mut pulled, mut largest) = (Pulled::Nothing, 1);
         while !reserved.is_empty() {
             let Ok(answer) = timeout_at(deadline, self.inbox.next()).await else {
-                return Ok(Pulled::Failed("no answer".into()));
+                return Ok(Pulled::Failed("a pull got no answer".into()));
             };
             let answer = answer.ok_or(Error::Closed)?;
             match answer.status {
@@ -139,7 +161,7 @@ impl<'a> Intake<'a> {
                 Some(StatusCode::TIMEOUT | StatusCode::NOT_FOUND) => break,
                 Some(status) => {
                     let description = answer.description.unwrap_or_default();
-                    return Ok(Pulled::Failed(format!("{status} {description}")));
+                    return Ok(Pulled::Failed(format!("a pull got {status} {description}")));
                 }
                 None => {
                     let Some(message) = self.parse(answer) else {
@@ -164,12 +186,12 @@ impl<'a> Intake<'a> {
 
     /// Waits for the broker, so that pulls do not pile up while it is away.
     async fn recover(&mut self, cause: &str) -> Result<(), Error> {
-        tracing::warn!(cause, "a pull failed");
+        tracing::warn!(cause, "pulling is paused until the broker answers");
         let (consumer, places) = (self.consumer.clone(), self.places.clone());
         let found = async {
             let mut found = pin!(consumer.find_again());
             while !places.is_shut_down() {
-                if let Ok(found) = timeout_at(Instant::now() + IDLE_WAIT, &mut found).await {
+                if let Ok(found) = timeout(IDLE_WAIT, &mut found).await {
                     return Some(found);
                 }
             }

@@ -32,12 +32,13 @@ enum Victim {
     LeaderOf(&'static str),
 }
 
+/// The stream's leader is last, because a short run can end while the stream has none.
 const VICTIMS: [Victim; 5] = [
     Victim::Worker(0),
     Victim::Worker(1),
-    Victim::LeaderOf(STREAM),
     Victim::Worker(2),
     Victim::LeaderOf(CONSUMER),
+    Victim::LeaderOf(STREAM),
 ];
 
 #[tokio::test]
@@ -75,7 +76,7 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
 
     let mut in_flight = BTreeSet::new();
     for (step, victim) in (1..).zip(VICTIMS) {
-        shrinks_to(&jetstream, jobs - jobs * step / 8).await;
+        shrinks_to(&jetstream, jobs - jobs * step / 10).await;
         let delivered =
             async || number(&ask(&jetstream, CONSUMER).await["delivered"]["stream_seq"]);
         // A job was in flight if it was unacknowledged just before the kill, and delivered by the
