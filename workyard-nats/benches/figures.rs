@@ -84,21 +84,24 @@ async fn sleeping_jobs_per_second(count: u32) -> f64 {
     f64::from(jobs) / start.elapsed().as_secs_f64()
 }
 
-/// A worker's throughput over that of the faster bare loop, for jobs that do nothing.
+/// A worker's throughput over that of the fastest bare loop, for jobs that do nothing.
 async fn empty(run: usize) -> f64 {
-    let mut rates = [0.0; 3];
-    for turn in run..run + 3 {
-        rates[turn % 3] = empty_jobs_per_second(["worker", "batches", "stream"][turn % 3]).await;
+    const CONTENDERS: [&str; 4] = ["worker", "batches", "stream", "double_ack"];
+    let mut rates = [0.0; 4];
+    for turn in (run..run + 4).map(|turn| turn % 4) {
+        rates[turn] = empty_jobs_per_second(CONTENDERS[turn]).await;
     }
-    let [worker, batches, stream] = rates;
-    println!(
-        "worker {worker:.0} jobs/s, bare batches {batches:.0} jobs/s, bare stream {stream:.0} jobs/s"
-    );
-    worker / batches.max(stream)
+    let [worker, bare @ ..] = rates;
+    print!("worker {worker:.0} jobs/s");
+    for (name, rate) in CONTENDERS[1..].iter().zip(bare) {
+        print!(", {name} {rate:.0} ({:.2})", worker / rate);
+    }
+    println!();
+    worker / bare.into_iter().fold(0.0, f64::max)
 }
 
 async fn empty_jobs_per_second(contender: &str) -> f64 {
-    const JOBS: u32 = 100_000;
+    const JOBS: u32 = 50_000;
     let server = Server::start().await;
     let jetstream = server.connect().await;
     jetstream
@@ -145,12 +148,15 @@ async fn bare_loop(name: &str, jetstream: &Context) {
         .await
         .unwrap();
     let client = jetstream.client();
-    // This is the request that a worker sends. `double_ack` would add a subscription for each.
     let ack = async |message: jetstream::Message| {
+        if name == "double_ack" {
+            return message.double_ack().await.unwrap();
+        }
+        // This is the request that a worker sends. It saves `double_ack`'s subscription.
         let subject = message.message.reply.unwrap();
         client.request(subject, AckKind::Ack.into()).await.unwrap();
     };
-    if name == "stream" {
+    if name != "batches" {
         // Half of the bound is prefetched while the other half is being acknowledged.
         let messages = consumer
             .stream()

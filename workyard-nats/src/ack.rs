@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::jetstream::AckKind;
-use async_nats::{Client, Subject};
+use async_nats::{Client, Request, Subject};
 use tokio::time::{sleep, timeout};
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
@@ -56,7 +56,9 @@ impl<'a> Acker<'a> {
 
     /// Returns whether the broker confirmed it.
     async fn send(&self, kind: AckKind) -> bool {
-        let request = self.client.request(self.subject.clone(), kind.into());
+        // The client's own timeout would not cover the wait to send.
+        let request = Request::new().payload(kind.into()).timeout(None);
+        let request = self.client.send_request(self.subject.clone(), request);
         matches!(timeout(ANSWER_WITHIN, request).await, Ok(Ok(_)))
     }
 

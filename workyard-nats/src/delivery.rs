@@ -1,14 +1,16 @@
 //! The life of each delivery, from its receipt until the broker knows its outcome.
 
+use std::convert::identity;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Client;
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::poll_fn;
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 use workyard::Permit;
 
 use crate::ack::Acker;
@@ -29,10 +31,10 @@ pub(crate) struct Settings {
     pub(crate) dead_letters: DeadLetters,
 }
 
-/// The deliveries in flight. Dropping it abandons them to the broker's acknowledgement wait.
+/// Accepts deliveries. It is dropped once no pull is open, and that gives back what has not started.
 pub(crate) struct Deliveries {
     shared: Arc<Shared>,
-    in_flight: JoinSet<()>,
+    accepted: mpsc::UnboundedSender<BoxFuture<'static, ()>>,
 }
 
 struct Shared {
@@ -46,6 +48,9 @@ struct Shared {
     unconfirmed_ack: Notify,
 }
 
+/// A message's task, or its outcome if it got none, and its unit of `max_in_flight`.
+type Started = (Result<Task, Outcome>, Option<OwnedSemaphorePermit>);
+
 /// What the broker is told.
 enum Verdict {
     Ack,
@@ -54,13 +59,14 @@ enum Verdict {
 }
 
 impl Deliveries {
-    /// Once `stopping` is cancelled, no more handlers start.
+    /// Also returns the driver, which runs the deliveries. That ends when `Self` is dropped and all are
+    /// settled. Once `stopping` is cancelled, no more handlers start.
     pub(crate) fn new(
         settings: Settings,
         client: Client,
         places: Places,
         stopping: CancellationToken,
-    ) -> Self {
+    ) -> (Self, impl Future<Output = ()>) {
         let shared = Shared {
             settings,
             client,
@@ -69,60 +75,35 @@ impl Deliveries {
             pulls_ended: CancellationToken::new(),
             unconfirmed_ack: Notify::new(),
         };
-        Self {
-            shared: Arc::new(shared),
-            in_flight: JoinSet::new(),
-        }
+        let (accepted, mut in_flight) = mpsc::unbounded_channel();
+        // One future runs them all, so that tasks which end together wake the runtime once.
+        let driver = poll_fn(move |cx| in_flight.poll_recv(cx)).for_each_concurrent(None, identity);
+        (
+            Self {
+                shared: Arc::new(shared),
+                accepted,
+            },
+            driver,
+        )
     }
 
     /// Takes charge of a message. One that came after its pull was given up has no place, and waits
     /// for one.
     pub(crate) fn accept(
-        &mut self,
+        &self,
         message: Message,
         place: Option<Place>,
         progress_interval: Duration,
     ) {
-        while self.in_flight.try_join_next().is_some() {}
-        let (shared, message) = (self.shared.clone(), Arc::new(message));
-        // Submitting here, and not in the spawned future, keeps the broker's order.
-        let submitted = place.map(|place| (shared.submit(place.permit, &message), place.in_flight));
-        let delivery = async move {
-            let acker = Acker::new(&shared.client, message.ack_subject().clone());
-            let work = async {
-                let (task, in_flight) = match submitted {
-                    Some((task, in_flight)) => (task, Some(in_flight)),
-                    None => match shared
-                        .stopping
-                        .run_until_cancelled(shared.places.reserve())
-                        .await
-                        .flatten()
-                    {
-                        Some(place) => {
-                            (shared.submit(place.permit, &message), Some(place.in_flight))
-                        }
-                        None => (Err(Outcome::NotStarted), None),
-                    },
-                };
-                let outcome = match task {
-                    Ok(task) => task.outcome(&shared.stopping).await,
-                    Err(outcome) => outcome,
-                };
-                (shared.judge(&message, outcome).await, in_flight)
-            };
-            // The reports end before the verdict is sent, because one would replace a retry's delay.
-            let (verdict, _in_flight) = tokio::select! {
-                biased;
-                done = work => done,
-                never = acker.report_progress(progress_interval) => match never {},
-            };
-            match verdict {
-                Verdict::Ack => shared.ack(&acker, message.sequence()).await,
-                Verdict::Retry(delay) => acker.nak(Some(delay)).await,
-                Verdict::GiveBack => acker.nak(None).await,
-            }
-        };
-        self.in_flight.spawn(delivery.in_current_span());
+        let message = Arc::new(message);
+        // Submitting here, and not in the driver, keeps the broker's order.
+        let started = place.map(|place| self.shared.start(place, &message));
+        let delivery = self
+            .shared
+            .clone()
+            .deliver(message, started, progress_interval);
+        // The driver outlives this sender.
+        _ = self.accepted.send(Box::pin(delivery));
     }
 
     /// Is ready the next time that an acknowledgement goes unconfirmed.
@@ -130,16 +111,63 @@ impl Deliveries {
         let shared = self.shared.clone();
         async move { shared.unconfirmed_ack.notified().await }
     }
+}
 
-    /// Gives back what has not started, and waits for the rest. No pull may be open.
-    pub(crate) async fn drain(mut self) {
+impl Drop for Deliveries {
+    fn drop(&mut self) {
         self.shared.stopping.cancel();
         self.shared.pulls_ended.cancel();
-        while self.in_flight.join_next().await.is_some() {}
     }
 }
 
 impl Shared {
+    /// Every message allocates this future, so the rare paths in it are boxed to keep it small.
+    async fn deliver(
+        self: Arc<Self>,
+        message: Arc<Message>,
+        started: Option<Started>,
+        progress_interval: Duration,
+    ) {
+        let acker = Acker::new(&self.client, message.ack_subject().clone());
+        let work = async {
+            let (task, in_flight) = match started {
+                Some(started) => started,
+                None => Box::pin(self.start_late(&message)).await,
+            };
+            let outcome = match task {
+                Ok(task) => task.outcome(&self.stopping).await,
+                Err(outcome) => outcome,
+            };
+            (self.judge(&message, outcome).await, in_flight)
+        };
+        // The reports end before the verdict is sent, because one would replace a retry's delay.
+        let (verdict, _in_flight) = tokio::select! {
+            biased;
+            done = work => done,
+            never = acker.report_progress(progress_interval) => match never {},
+        };
+        match verdict {
+            Verdict::Ack => self.ack(&acker, message.sequence()).await,
+            Verdict::Retry(delay) => acker.nak(Some(delay)).await,
+            Verdict::GiveBack => acker.nak(None).await,
+        }
+    }
+
+    fn start(&self, place: Place, message: &Arc<Message>) -> Started {
+        (self.submit(place.permit, message), Some(place.in_flight))
+    }
+
+    async fn start_late(&self, message: &Arc<Message>) -> Started {
+        match self
+            .stopping
+            .run_until_cancelled(self.places.reserve())
+            .await
+        {
+            Some(Some(place)) => self.start(place, message),
+            _ => (Err(Outcome::NotStarted), None),
+        }
+    }
+
     fn submit(&self, permit: Permit, message: &Arc<Message>) -> Result<Task, Outcome> {
         let Settings {
             handler,
@@ -182,7 +210,6 @@ impl Shared {
             );
             return retry();
         }
-        // Boxing keeps this rare, large future out of every delivery's own.
         match Box::pin(self.settings.dead_letters.store(message, &reason)).await {
             Ok(()) => {
                 tracing::error!(

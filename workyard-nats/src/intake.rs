@@ -39,11 +39,11 @@ const MAX_PULL_MESSAGES: usize = 256;
 /// By default, the server disconnects a client that it has 64 MiB waiting for.
 const MAX_PULL_BYTES: usize = 16 << 20;
 
-pub(crate) struct Intake<'a> {
+pub(crate) struct Intake {
     jetstream: Context,
     consumer: Consumer,
     places: Places,
-    deliveries: &'a mut Deliveries,
+    deliveries: Deliveries,
     stopping: CancellationToken,
     /// Gets the answers to all pulls, so that a message that comes late is not lost.
     inbox: Subscriber,
@@ -63,12 +63,12 @@ enum Pulled {
     Failed(String),
 }
 
-impl<'a> Intake<'a> {
+impl Intake {
     pub(crate) async fn new(
         jetstream: Context,
         consumer: Consumer,
         places: Places,
-        deliveries: &'a mut Deliveries,
+        deliveries: Deliveries,
         stopping: CancellationToken,
     ) -> Result<Self, Error> {
         let client = jetstream.client();

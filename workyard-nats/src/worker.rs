@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::Context;
+use futures_util::future::join;
 use tokio_util::sync::CancellationToken;
 use workyard::{TaskBuilder, Workload};
 
@@ -86,33 +87,25 @@ impl Worker {
             settings,
         } = self;
         let stopping = CancellationToken::new();
-        let mut deliveries = Deliveries::new(
+        let (deliveries, driver) = Deliveries::new(
             settings,
             jetstream.client(),
             places.clone(),
             stopping.clone(),
         );
-        let result = {
-            let mut intake = pin!(async {
-                let intake = Intake::new(
-                    jetstream,
-                    consumer,
-                    places,
-                    &mut deliveries,
-                    stopping.clone(),
-                );
-                intake.await?.run().await
-            });
-            tokio::select! {
-                biased;
-                () = stop => {
-                    stopping.cancel();
-                    intake.await
-                }
-                result = &mut intake => result,
-            }
+        let intake = async {
+            let intake = Intake::new(jetstream, consumer, places, deliveries, stopping.clone());
+            intake.await?.run().await
         };
-        deliveries.drain().await;
+        let mut work = pin!(join(intake, driver));
+        let (result, ()) = tokio::select! {
+            biased;
+            () = stop => {
+                stopping.cancel();
+                work.await
+            }
+            ended = &mut work => ended,
+        };
         result
     }
 }
