@@ -28,10 +28,11 @@ use crate::places::{Place, Places};
 const BACKLOG_WAIT: Duration = Duration::from_millis(250);
 /// How long a pull waits when the broker had none.
 const IDLE_WAIT: Duration = Duration::from_secs(1);
-/// How long it waits instead if it holds the workload's last free place.
-const LAST_PLACE_WAIT: Duration = Duration::from_millis(20);
+/// How long it waits instead if it holds the workload's last free place. A much shorter pull
+/// could expire before a busy server has looked at it.
+const LAST_PLACE_WAIT: Duration = Duration::from_millis(50);
 /// The least time from the start of a pull that got nothing to the start of the next.
-const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(100);
+const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(200);
 /// How long a pull may be silent after its expiry, or after a message, before it counts as lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
 

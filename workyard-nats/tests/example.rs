@@ -76,18 +76,22 @@ async fn a_killed_workers_job_goes_to_another() {
 }
 
 #[tokio::test]
-async fn sigterm_finishes_the_running_job_and_exits_with_0() {
+async fn sigterm_drains_it_and_it_exits_with_0() {
     let (_server, jetstream, mut results, mut process) =
-        start(&["--threads", "1", "--delay", "3s"]).await;
-    publish_numbers(&jetstream, "jobs.hash", 5).await;
-    has_delivered(&jetstream, 2).await;
+        start(&["--threads", "2", "--delay", "500ms"]).await;
+    publish_numbers(&jetstream, "jobs.hash", 1000).await;
+    soon("a result", results.next()).await;
     assert_eq!(process.terminate().await.code(), Some(0));
-    assert_eq!(
-        soon("a result", results.next()).await.unwrap().payload,
-        HASH_OF_1
-    );
-    let jobs = jetstream.get_stream("JOBS").await.unwrap();
-    assert_eq!(jobs.cached_info().state.messages, 4);
+    let left = jetstream
+        .get_stream("JOBS")
+        .await
+        .unwrap()
+        .cached_info()
+        .state
+        .messages;
+    results.drain().await.unwrap();
+    let done = 1 + soon("the results", results.count()).await as u64;
+    assert!(left > 0 && left + done == 1000, "{left} left, {done} done");
 }
 
 #[tokio::test]

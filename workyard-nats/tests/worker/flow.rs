@@ -88,7 +88,7 @@ async fn an_idle_worker_does_not_sit_on_the_last_place() {
     let _worker = run(broker.worker(), &pool, gate.handler()).await;
     let pull = soon("a pull", pulls.next()).await.unwrap();
     let pull: serde_json::Value = serde_json::from_slice(&pull.payload).unwrap();
-    assert_eq!(pull["expires"], 20_000_000);
+    assert_eq!(pull["expires"], 50_000_000);
     drop(soon("the only place", pool.reserve()).await.unwrap());
     broker.publish(1).await;
     assert_eq!(gate.next().await, (1, 1));

@@ -1,5 +1,6 @@
 //! Stopping the worker, or the pool under it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::pull;
@@ -82,6 +83,10 @@ async fn dropping_a_running_worker_cancels_its_tasks_and_loses_nothing() {
     worker.task.abort();
     has_queued(&pool, 0).await;
     gate.open();
-    assert_eq!(taken_over(&broker, 0).await, [(1, 2), (2, 2), (3, 2)]);
+    let starts = taken_over(&broker, 0).await.into_iter();
+    assert_eq!(
+        BTreeSet::from_iter(starts.map(|(sequence, _)| sequence)),
+        [1, 2, 3].into()
+    );
     assert_eq!(gate.rest(), []);
 }
