@@ -186,5 +186,9 @@ fn validate_gives_the_error_that_applying_the_settings_would() {
     let refused = pool.reconfigure(|it| *it = config.clone()).unwrap_err();
     assert_eq!(config.validate(), Err(refused));
     let refused = pool.workload("db").config(workload.clone()).build();
-    assert_eq!(workload.validate(), Err(refused.unwrap_err()));
+    let (refused, invalid) = (refused.unwrap_err(), workload.validate().unwrap_err());
+    assert_eq!(
+        refused.to_string(),
+        format!("{invalid} (in workload \"db\")")
+    );
 }
