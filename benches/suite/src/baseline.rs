@@ -1,7 +1,7 @@
 //! Builds the benchmark against a git revision.
 //!
-//! Today's benchmark is built a second time, against that revision's library, which must have the
-//! API that the rows use. That program then takes turns as one more entrant.
+//! Today's benchmark is built a second time, against that revision's library, without the rows
+//! that need a recent API. That program then takes turns as one more entrant.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,7 +40,8 @@ pub fn build(revision: &str) -> Result<PathBuf> {
     fs::copy(suite.join("Cargo.lock"), package.join("Cargo.lock"))?;
     run(Command::new(env!("CARGO"))
         .current_dir(&package)
-        .args(["build", "--release", "--bin", &name, "--target-dir"])
+        .args(["build", "--release", "--no-default-features"])
+        .args(["--bin", &name, "--target-dir"])
         .arg(&target))
     .with_context(|| format!("the benchmark does not build against {revision}"))?;
     Ok(target.join("release").join(name))

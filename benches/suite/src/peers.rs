@@ -55,7 +55,7 @@ impl Pool for rusty_pool::ThreadPool {
     }
 }
 
-fn threadfin(threads: usize) -> threadfin::ThreadPool {
+pub fn threadfin(threads: usize) -> threadfin::ThreadPool {
     threadfin::builder().size(threads).build()
 }
 
@@ -84,7 +84,7 @@ impl Pool for rayon::ThreadPool {
     }
 }
 
-fn futures(threads: usize) -> futures::executor::ThreadPool {
+pub fn futures(threads: usize) -> futures::executor::ThreadPool {
     futures::executor::ThreadPool::builder()
         .pool_size(threads)
         .create()

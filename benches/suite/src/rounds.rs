@@ -39,7 +39,8 @@ impl Plan {
             .entrants
             .iter()
             .map(|entrant| (entrant.name, entrant.role));
-        let baseline = self.baseline.as_ref().map(|_| ("baseline", Role::Baseline));
+        let has_baseline = self.baseline.is_some() && !row.recent;
+        let baseline = has_baseline.then_some(("baseline", Role::Baseline));
         let mut scores = Vec::from_iter(entrants.chain(baseline).map(|(name, role)| Score {
             name: name.into(),
             role,

@@ -18,6 +18,8 @@ pub struct Row {
     pub floor: Option<f64>,
     /// Whether `--headline` runs it.
     pub headline: bool,
+    /// Whether it needs an API that a baseline may lack.
+    pub recent: bool,
     pub entrants: Vec<Entrant>,
 }
 
@@ -46,6 +48,7 @@ impl Row {
             target: None,
             floor: None,
             headline: false,
+            recent: false,
             entrants: Vec::new(),
         }
         .enter(SUBJECT, Role::Subject, Box::new(run))

@@ -3,11 +3,15 @@
 mod batch;
 mod flat;
 mod full;
+#[cfg(feature = "recent")]
+mod futures;
 mod overhead;
 mod published;
 mod real;
 mod size;
 mod stealing;
+#[cfg(feature = "recent")]
+mod tagged;
 
 use crate::row::Row;
 
@@ -22,5 +26,17 @@ pub fn all() -> Vec<Row> {
         batch::rows,
         stealing::rows,
     ];
-    groups.iter().flat_map(|rows| rows()).collect()
+    let rows = groups.iter().flat_map(|rows| rows());
+    #[cfg(feature = "recent")]
+    let rows = rows.chain(recent());
+    rows.collect()
+}
+
+#[cfg(feature = "recent")]
+fn recent() -> impl Iterator<Item = Row> {
+    let rows = tagged::rows().into_iter().chain(futures::rows());
+    rows.map(|row| Row {
+        recent: true,
+        ..row
+    })
 }
