@@ -93,11 +93,15 @@ impl Watcher for Member {
         }
     }
 
+    /// Reports the key before the place is free, so that a poll after `wait_idle` finds it.
+    fn resolving(&self) {
+        if let Some(key) = self.key {
+            self.batch.finished.lock().push_back(key);
+        }
+    }
+
     fn finished(&self) {
         let batch = &self.batch;
-        if let Some(key) = self.key {
-            batch.finished.lock().push_back(key);
-        }
         // `SeqCst`, with the load in `is_done`: what the task did comes before its scope's end.
         let left = batch.unfinished.fetch_sub(1, SeqCst) - 1;
         let notify_at = batch.notify_at.load(SeqCst);

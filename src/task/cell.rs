@@ -95,6 +95,10 @@ pub(crate) trait Watcher: Send + Sync {
         Some(panic)
     }
 
+    /// The handle is about to resolve, and the task still holds its place. It is called under the
+    /// cell's lock, so it must not run users' code.
+    fn resolving(&self) {}
+
     /// The handle has resolved, the closure and any unwanted result are destroyed, and no call that
     /// took either as an argument is still on the stack.
     fn finished(&self) {}
@@ -167,6 +171,7 @@ impl<B: Body, W: Watcher> Cell<B, W> {
             Some(result) if !self.state.is_detached() => (Stage::Resolved(result), None),
             unwanted => (Stage::Taken, unwanted),
         };
+        self.watcher.resolving();
         if let Some((context, outcome)) = &mut ran {
             let wakes = matches!(*stage, Stage::Pending { waker: Some(_), .. });
             let users_code_follows = wakes || unwanted.is_some() || self.watcher.token().is_some();
