@@ -40,6 +40,11 @@ pub struct Stats {
     pub scheduled: usize,
     /// Futures that wait to be woken. Each holds a place and no thread.
     pub suspended: usize,
+    /// Places that are held for tasks which have not been submitted yet, as by a
+    /// [`Permit`](crate::Permit).
+    pub permits: usize,
+    /// Submitters, reservations and due tasks that wait in line for a place.
+    pub waiters: usize,
     /// Running tasks that [`on_stuck`](crate::Builder::on_stuck) has reported.
     pub stuck: usize,
     /// Tasks that the pool's threads ran to their end. Each run of a periodic task counts.
@@ -74,6 +79,8 @@ impl Stats {
         self.queued += other.queued;
         self.scheduled += other.scheduled;
         self.suspended += other.suspended;
+        self.permits += other.permits;
+        self.waiters += other.waiters;
         self.stuck += other.stuck;
         self.overran += other.overran;
         self.completed += other.completed;

@@ -5,10 +5,12 @@ mod common;
 
 use common::*;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use workyard::{Builder, Job, RejectionPolicy, ThreadPoolExecutor};
+use workyard::{Builder, Growth, Job, RejectionPolicy, ThreadPoolExecutor, current};
 
 /// The labels of the default workload of the pool that [`reporting`] builds.
 const DEFAULT: &str = r#"{pool="p",workload="default"}"#;
+const POOL: &str = r#"{pool="p"}"#;
+const DB: &str = r#"{pool="p",workload="db"}"#;
 
 struct Scraper(PrometheusHandle);
 
@@ -60,7 +62,7 @@ fn every_series_exists_before_the_first_task_and_is_documented() {
         let types = text
             .lines()
             .filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-        assert_eq!(types.clone().count(), 17, "{text}");
+        assert_eq!(types.clone().count(), 24, "{text}");
         for (name, kind) in types {
             assert!(text.contains(&format!("# HELP {name} ")), "{name}");
             assert_eq!(name.ends_with("_total"), kind == "counter", "{name}");
@@ -246,5 +248,118 @@ fn a_workload_named_default_adds_to_the_series_of_the_pool() {
         scraper.sees("tasks_active", DEFAULT, 2);
         gate.open();
         scraper.sees("tasks_completed_total", DEFAULT, 2);
+    });
+}
+
+#[test]
+fn limits_show_and_change_on_a_pool_that_has_never_had_a_task() {
+    scraped(|scraper| {
+        let pool = reporting(elastic(1, 3, 5).growth(Growth::Adaptive));
+        scraper.sees("max_threads", POOL, 3);
+        scraper.sees("target_threads", POOL, 1);
+        scraper.sees("queue_capacity", DEFAULT, 5);
+        let db = pool.workload("db").queue_capacity(7).build().unwrap();
+        scraper.sees("queue_capacity", DB, 7);
+
+        resize(&pool, 2, 9);
+        scraper.sees("max_threads", POOL, 9);
+        scraper.sees("target_threads", POOL, 2);
+        for (capacity, shown) in [(usize::MAX, u32::MAX), (1, 1)] {
+            db.reconfigure(|it| it.queue_capacity = capacity).unwrap();
+            scraper.sees("queue_capacity", DB, shown);
+        }
+        drop(db);
+        scraper.sees("queue_capacity", DB, 0);
+        scraper.sees("queue_capacity", DEFAULT, 5);
+    });
+}
+
+#[test]
+fn permits_and_waiters_show_while_no_task_moves() {
+    scraped(|scraper| {
+        let pool = reporting(sized(1, 1));
+        let db = pool.workload("db").build().unwrap();
+        let (first, second) = (db.try_reserve().unwrap(), db.try_reserve().unwrap());
+        scraper.sees("permits", DB, 2);
+        let mut line = vec![db.reserve(), db.reserve(), db.reserve()];
+        line.iter_mut().for_each(|waiter| drop(pending(waiter)));
+        scraper.sees("waiters", DB, 3);
+        let due = db.schedule(ms(1), || {}).unwrap();
+        scraper.sees("waiters", DB, 4);
+        assert_eq!((pool.stats().permits, pool.stats().waiters), (2, 4));
+        scraper.sees("permits", DEFAULT, 0);
+
+        due.cancel();
+        scraper.sees("waiters", DB, 3);
+        drop(line);
+        scraper.sees("waiters", DB, 0);
+        drop(first);
+        scraper.sees("permits", DB, 1);
+        second.execute(|| {}).unwrap();
+        scraper.sees("permits", DB, 0);
+    });
+}
+
+#[test]
+fn a_blocked_submitter_is_a_waiter_and_leaves_no_permit_behind() {
+    scraped(|scraper| {
+        let pool = reporting(sized(1, 0).rejection_policy(RejectionPolicy::Block(HOUR)));
+        let gate = occupy(&pool, 1);
+        std::thread::scope(|threads| {
+            threads.spawn(|| pool.execute(|| {}).unwrap());
+            scraper.sees("waiters", DEFAULT, 1);
+            gate.open();
+        });
+        pool.wait_idle();
+        for name in ["waiters", "permits"] {
+            assert_eq!(scraper.get(name, DEFAULT), Some(0.0), "{name}");
+        }
+    });
+}
+
+#[test]
+fn a_future_is_suspended_until_it_is_cancelled() {
+    scraped(|scraper| {
+        let pool = reporting(sized(1, 1));
+        let future = pool.spawn(std::future::pending::<()>()).unwrap();
+        scraper.sees("tasks_suspended", DEFAULT, 1);
+        scraper.sees("tasks_active", DEFAULT, 0);
+        future.cancel();
+        scraper.sees("tasks_suspended", DEFAULT, 0);
+        scraper.sees("tasks_cancelled_total", DEFAULT, 1);
+    });
+}
+
+#[test]
+fn a_stuck_task_shows_until_it_ends_and_an_overrun_is_counted() {
+    scraped(|scraper| {
+        let pool = reporting(sized(2, 0).on_stuck(ms(1), |_| {}));
+        let gate = occupy(&pool, 1);
+        scraper.sees("tasks_stuck", DEFAULT, 1);
+        gate.open();
+        scraper.sees("tasks_stuck", DEFAULT, 0);
+
+        let late = pool.task().run_within(ms(1));
+        late.execute(|| _ = current::sleep(HOUR)).unwrap();
+        scraper.sees("tasks_completed_total", DEFAULT, 2);
+        scraper.sees("tasks_overran_total", DEFAULT, 1);
+    });
+}
+
+#[test]
+fn the_alert_rules_name_only_series_that_are_exported() {
+    scraped(|scraper| {
+        let pool = reporting(sized(1, 1));
+        pool.execute(|| {}).unwrap();
+        finish(&pool);
+        let text = scraper.0.render();
+        let names: Vec<_> = include_str!("../docs/alerts.yml")
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(|word| word.starts_with("workyard_"))
+            .collect();
+        assert!(names.len() >= 10, "{names:?}");
+        for name in names {
+            assert!(text.contains(&format!("\n{name}{{")), "{name}");
+        }
     });
 }

@@ -25,9 +25,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use ops::{Acquire, DriverLoop, Reservation, WorkloadRef};
-#[cfg(feature = "metrics")]
-pub(crate) use telemetry::Probe;
 pub(crate) use telemetry::ProbeFactory;
+#[cfg(feature = "metrics")]
+pub(crate) use telemetry::{Probe, Report};
 
 use crate::sync::{CachePadded, Event, Mutex, thread};
 use crate::task::context::PoolId;

@@ -10,10 +10,19 @@ use crate::unwind;
 /// How often figures that have changed go to the probes.
 pub(super) const TICK: Duration = Duration::from_millis(50);
 
+/// A workload's figures, and the limits to hold them against.
+#[derive(Default)]
+#[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+pub(crate) struct Report {
+    pub(crate) stats: Stats,
+    pub(crate) queue_capacity: usize,
+    pub(crate) max_threads: usize,
+}
+
 /// Watches one workload. It is called from any thread, with no lock held that tasks need.
 pub(crate) trait Probe: Send + Sync {
     /// Called on the tick, and when the pool comes to rest. Calls never overlap.
-    fn changed(&self, stats: &Stats);
+    fn changed(&self, report: &Report);
     /// One of the pool's threads ran a task.
     fn ran(&self, waited: Duration, took: Duration);
 }
@@ -44,9 +53,9 @@ impl Telemetry {
         self.probe.is_some()
     }
 
-    pub(super) fn changed(&self, stats: &Stats) {
+    pub(super) fn changed(&self, report: &Report) {
         if let Some(probe) = &self.probe {
-            unwind::contain("metrics", || probe.changed(stats));
+            unwind::contain("metrics", || probe.changed(report));
         }
     }
 

@@ -20,8 +20,7 @@ use crossbeam_utils::sync::ShardedLock;
 use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder, Unit};
 
 use crate::builder::Builder;
-use crate::pool::Probe;
-use crate::stats::Stats;
+use crate::pool::{Probe, Report};
 use crate::unwind;
 use recorder::GlobalRecorder;
 use total::Total;
@@ -29,34 +28,44 @@ use total::Total;
 static METADATA: Metadata<'static> =
     Metadata::new(module_path!(), Level::INFO, Some(module_path!()));
 
+/// What a queue with no bound reports. Gauges add up their changes, which infinity would not survive.
+const UNBOUNDED: usize = u32::MAX as usize;
+
 /// A series: its name, its help text, and the field that it follows.
-type Series<T> = (&'static str, &'static str, fn(&Stats) -> T);
+type Series<T> = (&'static str, &'static str, fn(&Report) -> T);
 
 #[rustfmt::skip]
 const POOL_GAUGES: &[Series<usize>] = &[
-    ("workyard_threads", "Threads alive.", |s| s.threads),
-    ("workyard_largest_threads", "The most threads that were alive together.", |s| s.largest_threads),
-    ("workyard_target_threads", "The threads that adaptive growth aims for, or else the maximum.", |s| s.target_threads),
+    ("workyard_threads", "Threads alive.", |r| r.stats.threads),
+    ("workyard_largest_threads", "The most threads that were alive together.", |r| r.stats.largest_threads),
+    ("workyard_max_threads", "The most threads that the pool may have.", |r| r.max_threads),
+    ("workyard_target_threads", "The threads that adaptive growth aims for, or else the maximum.", |r| r.stats.target_threads),
 ];
 
 #[rustfmt::skip]
 const GAUGES: &[Series<usize>] = &[
-    ("workyard_tasks_active", "Tasks running on the pool's threads.", |s| s.active),
-    ("workyard_tasks_queued", "Tasks that hold a place and have not started.", |s| s.queued),
-    ("workyard_tasks_scheduled", "Delayed and periodic tasks that wait for their time or a place.", |s| s.scheduled),
+    ("workyard_tasks_active", "Tasks running on the pool's threads.", |r| r.stats.active),
+    ("workyard_tasks_queued", "Tasks that hold a place and have not started.", |r| r.stats.queued),
+    ("workyard_tasks_scheduled", "Delayed and periodic tasks that wait for their time or a place.", |r| r.stats.scheduled),
+    ("workyard_tasks_suspended", "Futures that wait to be woken.", |r| r.stats.suspended),
+    ("workyard_tasks_stuck", "Running tasks that have passed the time of on_stuck.", |r| r.stats.stuck),
+    ("workyard_permits", "Places held for tasks that have not been submitted yet.", |r| r.stats.permits),
+    ("workyard_waiters", "Submitters, reservations and due tasks that wait in line for a place.", |r| r.stats.waiters),
+    ("workyard_queue_capacity", "The queue's capacity, or 4294967295 if it has no bound.", |r| r.queue_capacity.min(UNBOUNDED)),
 ];
 
 #[rustfmt::skip]
 const COUNTERS: &[Series<u64>] = &[
-    ("workyard_tasks_completed_total", "Tasks that the pool's threads ran.", |s| s.completed),
-    ("workyard_tasks_panicked_total", "Completed tasks that panicked.", |s| s.panicked),
-    ("workyard_tasks_cancelled_total", "Tasks cancelled before they started.", |s| s.cancelled),
-    ("workyard_tasks_discarded_total", "Tasks dropped by a rejection policy.", |s| s.discarded),
-    ("workyard_tasks_expired_total", "Tasks that did not start by their deadline.", |s| s.expired),
-    ("workyard_tasks_saturated_total", "Times that a rejection policy was consulted.", |s| s.saturated),
-    ("workyard_tasks_rejected_total", "Tasks refused for lack of room.", |s| s.rejected),
-    ("workyard_tasks_caller_ran_total", "Tasks that a policy ran outside the pool.", |s| s.caller_ran),
-    ("workyard_tasks_caller_panicked_total", "Tasks that panicked outside the pool.", |s| s.caller_panicked),
+    ("workyard_tasks_completed_total", "Tasks that the pool's threads ran.", |r| r.stats.completed),
+    ("workyard_tasks_panicked_total", "Completed tasks that panicked.", |r| r.stats.panicked),
+    ("workyard_tasks_overran_total", "Tasks that ended after their run deadline.", |r| r.stats.overran),
+    ("workyard_tasks_cancelled_total", "Tasks cancelled before they started, and futures dropped before they ended.", |r| r.stats.cancelled),
+    ("workyard_tasks_discarded_total", "Tasks dropped by a rejection policy.", |r| r.stats.discarded),
+    ("workyard_tasks_expired_total", "Tasks that did not start by their deadline.", |r| r.stats.expired),
+    ("workyard_tasks_saturated_total", "Times that a rejection policy was consulted.", |r| r.stats.saturated),
+    ("workyard_tasks_rejected_total", "Tasks refused for lack of room.", |r| r.stats.rejected),
+    ("workyard_tasks_caller_ran_total", "Tasks that a policy ran outside the pool.", |r| r.stats.caller_ran),
+    ("workyard_tasks_caller_panicked_total", "Tasks that panicked outside the pool.", |r| r.stats.caller_panicked),
 ];
 
 const HISTOGRAMS: [(&str, &str); 2] = [
@@ -67,11 +76,13 @@ const HISTOGRAMS: [(&str, &str); 2] = [
 impl Builder {
     /// Reports the pool and its workloads through the [`metrics`] crate. Needs the `metrics` feature.
     ///
-    /// Each field of [`Stats`] becomes a gauge or a counter, such as `workyard_tasks_queued` and
-    /// `workyard_tasks_rejected_total`, beside the histograms `workyard_task_wait_seconds` and
-    /// `workyard_task_run_seconds`. The labels are `pool` and `workload`, which is `"default"` for
-    /// the pool's own. A workload named `"default"` adds to the same series. Thread counts have
-    /// `pool` alone.
+    /// Each field of [`Stats`](crate::Stats) becomes a gauge or a counter, such as
+    /// `workyard_tasks_queued` and `workyard_tasks_rejected_total`. Beside them are the limits
+    /// `workyard_max_threads` and `workyard_queue_capacity`, and the histograms
+    /// `workyard_task_wait_seconds` and `workyard_task_run_seconds`.
+    ///
+    /// The labels are `pool` and `workload`, which is `"default"` for the pool's own. A workload
+    /// named `"default"` adds to the same series. Thread counts have `pool` alone.
     ///
     /// Install the recorder first: a pool or workload reports to the one that was current when it
     /// was built.
@@ -107,19 +118,19 @@ struct Meters {
 /// A gauge, with its total if the recorder is the global one.
 type SharedGauge = (Follower<Gauge, usize>, Option<Arc<Total>>);
 
-/// A metric that follows one field of [`Stats`].
+/// A metric that follows one field of a [`Report`].
 struct Follower<M, T> {
     key: Key,
     /// The handle from when the workload was built.
     first: M,
-    field: fn(&Stats) -> T,
+    field: fn(&Report) -> T,
     /// What this follower's changes add up to. `Relaxed` is enough: it guards no other memory, and
     /// the pool orders the reports.
     reported: AtomicU64,
 }
 
 impl<M, T> Follower<M, T> {
-    fn new(first: M, key: Key, field: fn(&Stats) -> T) -> Self {
+    fn new(first: M, key: Key, field: fn(&Report) -> T) -> Self {
         Self {
             key,
             first,
@@ -226,11 +237,11 @@ impl Meters {
 
 impl Probe for Meters {
     /// Writes unchanged figures too, so that the series of a stuck workload do not expire.
-    fn changed(&self, stats: &Stats) {
+    fn changed(&self, report: &Report) {
         // `Relaxed` is enough: the pool orders a report before the task that ends a quiet spell.
         self.timings.stale.store(true, Relaxed);
         for (gauge, total) in &self.gauges {
-            let now = (gauge.field)(stats) as u64;
+            let now = (gauge.field)(report) as u64;
             let change = now as i64 - gauge.reported.swap(now, Relaxed) as i64;
             let fresh = self.renew(|recorder| recorder.register_gauge(&gauge.key, &METADATA));
             let handle = fresh.as_ref().unwrap_or(&gauge.first);
@@ -240,7 +251,7 @@ impl Probe for Meters {
             }
         }
         for counter in &self.counters {
-            let now = (counter.field)(stats);
+            let now = (counter.field)(report);
             let change = now.saturating_sub(counter.reported.fetch_max(now, Relaxed));
             let fresh = self.renew(|recorder| recorder.register_counter(&counter.key, &METADATA));
             fresh.as_ref().unwrap_or(&counter.first).increment(change);
@@ -255,6 +266,6 @@ impl Probe for Meters {
 impl Drop for Meters {
     /// Takes this workload's share out of the gauges. Counters never go down.
     fn drop(&mut self) {
-        unwind::contain("metrics", || self.changed(&Stats::default()));
+        unwind::contain("metrics", || self.changed(&Report::default()));
     }
 }

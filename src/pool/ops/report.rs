@@ -15,12 +15,13 @@ pub(crate) fn publish(pool: &Pool) {
     // The next task to end then counts as a change, and asks for the next tick.
     state.scheduler.end_streak();
     let mut reports = state.scheduler.workloads_mut().take_reports();
-    for (_, stats) in &mut reports {
-        *stats = with_threads(*stats, &state.roster);
+    for (_, report) in &mut reports {
+        report.stats = with_threads(report.stats, &state.roster);
+        report.max_threads = state.roster.sizes().max;
     }
     drop(state);
-    for (telemetry, stats) in &reports {
-        telemetry.changed(stats);
+    for (telemetry, report) in &reports {
+        telemetry.changed(report);
     }
     drop(publishing);
     unwind::discard(reports);

@@ -11,7 +11,7 @@ use super::ready::Ready;
 use super::reservations::Reservations;
 use super::shares::Shares;
 use crate::config::WorkloadConfig;
-use crate::pool::telemetry::Telemetry;
+use crate::pool::telemetry::{Report, Telemetry};
 use crate::pool::workload::{Key, Load, Notice, Outbox, Pending, WorkloadState};
 use crate::priority::Priority;
 use crate::stats::Stats;
@@ -34,10 +34,8 @@ pub(in crate::pool) struct Workloads {
     /// Those with a probe that have changed since the last report.
     changed: Vec<Key>,
     /// The last figures of those with a probe that are gone.
-    last_reports: Vec<Report>,
+    last_reports: Vec<(Arc<Telemetry>, Report)>,
 }
-
-pub(in crate::pool) type Report = (Arc<Telemetry>, Stats);
 
 struct Slot {
     state: WorkloadState,
@@ -78,8 +76,7 @@ impl Workloads {
         self.review_division();
         self.departed.add_tasks(&state.stats());
         if state.telemetry().has_probe() {
-            let report = (Arc::clone(state.telemetry()), state.stats());
-            self.last_reports.push(report);
+            self.last_reports.push(state.report());
         }
         Some(state)
     }
@@ -335,12 +332,12 @@ impl Workloads {
 
     /// The figures that have changed since the last call, without those of the threads.
     #[must_use]
-    pub(in crate::pool) fn take_reports(&mut self) -> Vec<Report> {
+    pub(in crate::pool) fn take_reports(&mut self) -> Vec<(Arc<Telemetry>, Report)> {
         let mut reports = mem::take(&mut self.last_reports);
         for key in mem::take(&mut self.changed) {
             if let Some(slot) = self.slots.get_mut(key).filter(|slot| !slot.reported) {
                 slot.reported = true;
-                reports.push((Arc::clone(slot.state.telemetry()), slot.state.stats()));
+                reports.push(slot.state.report());
             }
         }
         reports

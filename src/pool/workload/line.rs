@@ -73,6 +73,10 @@ impl Line {
         self.waiting.is_empty()
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub(super) fn next_lapse(&self) -> Deadline {
         self.next_lapse
     }

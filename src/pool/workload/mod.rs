@@ -25,7 +25,7 @@ pub(super) use line::{Applicant, Ticket};
 pub(super) use load::Load;
 pub(super) use outbox::{Key, Notice, Outbox, Pending};
 
-use super::telemetry::Telemetry;
+use super::telemetry::{Report, Telemetry};
 use crate::config::WorkloadConfig;
 use crate::policy::RejectionPolicy;
 use crate::priority::Priority;
@@ -221,8 +221,20 @@ impl WorkloadState {
             active: self.places.running(),
             queued: self.places.queued(),
             suspended: self.places.suspended(),
+            permits: self.places.permits(),
+            waiters: self.line.len(),
             ..self.counts
         }
+    }
+
+    /// What its probe is told, without the figures of the threads.
+    pub(super) fn report(&self) -> (Arc<Telemetry>, Report) {
+        let report = Report {
+            stats: self.stats(),
+            queue_capacity: self.config.queue_capacity,
+            max_threads: 0,
+        };
+        (Arc::clone(&self.telemetry), report)
     }
 
     pub(super) fn counts_mut(&mut self) -> &mut Stats {
