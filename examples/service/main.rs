@@ -8,6 +8,7 @@
 mod jobs;
 mod routes;
 mod settings;
+mod tasks;
 mod work;
 
 use std::error::Error;
@@ -25,20 +26,25 @@ use workyard::ThreadPoolExecutor;
 
 use jobs::Jobs;
 use settings::{Settings, Workers};
+use tasks::Tasks;
 
 const USAGE: &str = "\
-usage: service [--listen ADDR] [--config FILE]
+usage: service [--listen ADDR] [--config FILE] [--stuck-after TIME]
 
-  --listen ADDR   default 127.0.0.1:3000; port 0 picks a free one
-  --config FILE   TOML; see examples/service/defaults.toml
+  --listen ADDR        default 127.0.0.1:3000; port 0 picks a free one
+  --config FILE        TOML; see examples/service/defaults.toml
+  --stuck-after TIME   log a task that runs for longer; default 10s
 
   POST /hash[?rounds=N]     the SHA-256 of the body (at most 1 MiB), or 503 when busy
   POST /jobs[?rounds=N]     the same in the background: 202 and an id
   GET, DELETE /jobs/ID      report or cancel a job
   GET /health               ok, from a thread that is reserved for it
   GET /metrics              Prometheus text
+  GET /debug/tasks          the running tasks, longest first
+  DELETE /debug/tasks/ID    ask one of them to stop
 
 An X-Tenant header says whose POST it is, so that no tenant crowds out the others.
+An X-Request-Id header names its task.
 
 SIGHUP reloads FILE. SIGTERM or Ctrl-C finishes the accepted work and exits.
 A second one cancels that work.";
@@ -50,6 +56,7 @@ struct App {
     workers: Workers,
     settings: RwLock<Settings>,
     jobs: Mutex<Jobs>,
+    tasks: Mutex<Tasks>,
     prometheus: PrometheusHandle,
 }
 
@@ -71,6 +78,9 @@ async fn run() -> Result<(), Box<dyn Error>> {
     let listen = args.opt_value_from_str("--listen")?;
     let listen: String = listen.unwrap_or("127.0.0.1:3000".into());
     let file: Option<PathBuf> = args.opt_value_from_str("--config")?;
+    let stuck_after: Option<String> = args.opt_value_from_str("--stuck-after")?;
+    let stuck_after = settings::time(toml::Value::from(stuck_after.as_deref().unwrap_or("10s")))
+        .map_err(|error| format!("--stuck-after: {}", error.message()))?;
     if let Some(extra) = args.finish().first() {
         return Err(format!("unexpected argument {extra:?}\n{USAGE}").into());
     }
@@ -82,11 +92,20 @@ async fn run() -> Result<(), Box<dyn Error>> {
         ])?
         .install_recorder()?;
     let settings = Settings::load(file.as_deref())?;
-    let builder = ThreadPoolExecutor::builder().name("service").metrics();
+    let runtime = tokio::runtime::Handle::current();
+    let builder = ThreadPoolExecutor::builder()
+        .name("service")
+        .metrics()
+        .on_stuck(stuck_after, move |task| {
+            // The hook runs on the pool's timer, which must not wait for standard error.
+            let task = tasks::describe(task);
+            runtime.spawn_blocking(move || log(format_args!("stuck: {task}")));
+        });
     let app = Arc::new(App {
         workers: Workers::new(builder, &settings)?,
         settings: RwLock::new(settings),
         jobs: Mutex::default(),
+        tasks: Mutex::default(),
         prometheus,
     });
     let pool = &app.workers.pool;

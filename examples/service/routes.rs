@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{ErrorResponse, IntoResponse, Result};
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use workyard::{TaskBuilder, Workload};
@@ -27,6 +27,8 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/jobs/{id}", get(report_job).delete(cancel_job))
         .route("/health", get(health))
         .route("/metrics", get(metrics))
+        .route("/debug/tasks", get(list_tasks))
+        .route("/debug/tasks/{id}", delete(cancel_task))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(app)
 }
@@ -95,12 +97,27 @@ async fn metrics(State(app): Shared) -> impl IntoResponse {
     (format, app.prometheus.render())
 }
 
+async fn list_tasks(State(app): Shared) -> Json<Value> {
+    Json(app.tasks.lock().list(&app.workers.pool))
+}
+
+async fn cancel_task(State(app): Shared, Path(id): Path<u64>) -> impl IntoResponse {
+    match app.tasks.lock().cancel(&app.workers.pool, id) {
+        true => (StatusCode::ACCEPTED, "asked to stop\n"),
+        false => (StatusCode::NOT_FOUND, "no such running task\n"),
+    }
+}
+
 /// A real service would take the tenant from a credential that it has checked.
 fn task_for<'a>(workload: &'a Workload, headers: &HeaderMap) -> TaskBuilder<'a> {
-    match headers.get("x-tenant") {
-        Some(tenant) => workload.task().tenant(tenant.as_bytes()),
-        None => workload.task(),
+    let mut task = workload.task();
+    if let Some(tenant) = headers.get("x-tenant") {
+        task = task.tenant(tenant.as_bytes());
     }
+    if let Some(name) = headers.get("x-request-id") {
+        task = task.name(String::from_utf8_lossy(name.as_bytes()).into_owned());
+    }
+    task
 }
 
 fn rounds(app: &App, cost: Cost) -> Result<u64, String> {

@@ -13,7 +13,7 @@ use workyard::{Builder, Config, ConfigError, ThreadPoolExecutor, Workload, Workl
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
-    #[serde(deserialize_with = "deadline")]
+    #[serde(deserialize_with = "time")]
     pub deadline: Duration,
     pub max_rounds: u64,
     pub remembered_jobs: usize,
@@ -37,6 +37,14 @@ impl Settings {
                 (_, value) => drop(table.insert(key, value)),
             }
         }
+        // A section is read on its own, so the pool's `max_wait` is handed down here.
+        if let Some(max_wait) = table["pool"].get("max_wait").cloned() {
+            for name in ["interactive", "bulk"] {
+                if let Some(Value::Table(section)) = table.get_mut(name) {
+                    section.entry("max_wait").or_insert(max_wait.clone());
+                }
+            }
+        }
         // The error gives its key on a second line, and a log wants one.
         let one_line = |error: toml::de::Error| error.to_string().trim().replace('\n', " ");
         let settings = table.try_into().map_err(one_line)?;
@@ -46,8 +54,8 @@ impl Settings {
     }
 }
 
-/// Reads the deadline as a pool's `keep_alive`, so that all times in the file are spelled alike.
-fn deadline<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+/// Reads a time as a pool's `keep_alive`, so that all times are spelled alike.
+pub fn time<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
     let table = Table::from_iter([("keep_alive".to_owned(), Value::deserialize(source)?)]);
     let config = Config::deserialize(table)
         .map_err(|error| de::Error::custom(error.message().replacen("keep_alive", "it", 1)))?;

@@ -9,8 +9,9 @@ mod common;
 mod example;
 mod server;
 
-use common::eventually;
-use server::{Process, Response, Server};
+use common::{eventually, steadily};
+use serde_json::{Value, json};
+use server::{Pending, Process, Response, Server};
 
 /// SHA-256 of "abc", and of that digest.
 const ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -46,6 +47,22 @@ impl Server {
         eventually(&format!("{job} is {status}"), || {
             self.get(job).json()["status"] == status
         });
+    }
+
+    /// Waits until so many tasks are running, and returns their list.
+    #[track_caller]
+    fn await_tasks(&self, count: usize) -> Value {
+        let mut tasks = Value::Null;
+        eventually(&format!("{count} tasks run"), || {
+            tasks = self.get("/debug/tasks").json();
+            tasks.as_array().unwrap().len() == count
+        });
+        tasks
+    }
+
+    fn send_endless(&self, name: &str) -> Pending {
+        let request = format!("POST /hash?rounds={ENDLESS}");
+        self.send_with(&format!("x-request-id: {name}\r\n"), &request, "abc")
     }
 
     /// Starts a job that holds a thread until it is deleted.
@@ -206,6 +223,8 @@ fn a_bad_request_is_told_why() {
         ("GET /jobs/first", 400, "first"),
         ("GET /jobs/1", 404, "no such job"),
         ("DELETE /jobs/1", 404, "no such job"),
+        ("DELETE /debug/tasks/first", 400, "first"),
+        ("DELETE /debug/tasks/1", 404, "no such running task"),
     ] {
         let response = server.ask(request, "");
         assert!(
@@ -279,7 +298,7 @@ fn sigterm_refuses_new_work_finishes_the_rest_and_exits_with_0() {
     assert_eq!(server.delete(&blocker).status, 200);
 
     assert_eq!(request.response().body.trim(), ABC);
-    let stats: serde_json::Value = server.process.says("stopped: ").parse().unwrap();
+    let stats: Value = server.process.says("stopped: ").parse().unwrap();
     assert_eq!([&stats["completed"], &stats["cancelled"]], [22, 0]);
     assert!(server.process.exit_status().success());
 }
@@ -294,7 +313,7 @@ fn a_second_signal_cancels_the_drain_and_exits_with_1() {
         server.process.says("draining");
 
         server.process.signal(second);
-        let stats: serde_json::Value = server.process.says("stopped: ").parse().unwrap();
+        let stats: Value = server.process.says("stopped: ").parse().unwrap();
         assert_eq!([&stats["completed"], &stats["cancelled"]], [1, 1]);
         server.process.says("cut the drain short");
         assert_eq!(server.process.exit_status().code(), Some(1));
@@ -320,6 +339,7 @@ fn a_bad_start_names_its_cause() {
         (["--config", "config.toml"], "max_threads is 0"),
         (["--config", "missing.toml"], "missing.toml"),
         (["--port", "80"], "--port"),
+        (["--stuck-after", "5"], "--stuck-after: it is"),
         (["--listen", "no-port"], "cannot listen on \"no-port\""),
         (["--listen", &taken], "cannot listen"),
     ] {
@@ -327,4 +347,76 @@ fn a_bad_start_names_its_cause() {
         process.says(cause);
         assert_eq!(process.exit_status().code(), Some(1));
     }
+}
+
+#[test]
+fn running_tasks_are_listed_longest_first_with_names_as_text() {
+    let server = Server::start(&config(2, ""));
+    assert_eq!(server.get("/debug/tasks").json(), json!([]));
+    server.occupy();
+    eventually(
+        "the job is the older by more than the clock's error",
+        || server.await_tasks(1)[0]["elapsed_seconds"].as_f64() > Some(0.05),
+    );
+    let job_id = server.await_tasks(1)[0]["id"].clone();
+    let name = r#"<b>"é\", "id": 9}"#;
+    let _request = server.send_endless(name);
+
+    let tasks = server.await_tasks(2);
+    let brief = |task: &Value| json!([task["workload"], task["name"]]);
+    assert_eq!(brief(&tasks[0]), json!(["bulk", null]));
+    assert_eq!(brief(&tasks[1]), json!(["interactive", name]));
+    assert!(tasks[0]["id"] == job_id && tasks[1]["id"] != job_id);
+    assert_eq!(tasks[1]["origin"], "service::routes::hash");
+    assert!(tasks[1]["thread"].as_str().unwrap().starts_with("service-"));
+    let listing = server.get("/debug/tasks");
+    assert_eq!(listing.header("content-type"), Some("application/json"));
+}
+
+#[test]
+fn a_listed_task_can_be_cancelled_and_its_id_never_reaches_a_later_one() {
+    let server = Server::start(&config(1, ""));
+    let request = server.send_endless("first");
+    let first = format!("/debug/tasks/{}", server.await_tasks(1)[0]["id"]);
+    assert_eq!(server.delete(&first).status, 202);
+    assert_busy(request.response(), "cancelled");
+
+    let job = server.occupy();
+    assert_eq!(server.delete(&first).status, 404);
+    let second = format!("/debug/tasks/{}", server.await_tasks(1)[0]["id"]);
+    assert_eq!(server.delete(&first).status, 404);
+    steadily("the job runs", || {
+        server.get(&job).json()["status"] == "running"
+    });
+    assert_eq!(server.delete(&second).status, 202);
+    server.await_status(&job, "cancelled");
+}
+
+#[test]
+fn a_stuck_task_is_logged_and_counted() {
+    let server = Server::start_with(&config(1, ""), &["--stuck-after", "10ms"]);
+    let _request = server.send_endless("slow \"one\"");
+    let logged: Value = server.process.says("stuck: ").parse().unwrap();
+    assert_eq!(logged["name"], "slow \"one\"");
+    server.reports("tasks_stuck", "interactive", 1);
+}
+
+#[test]
+fn a_file_may_set_max_wait_alone() {
+    for file in ["pool.max_wait = '50ms'", "interactive.max_wait = '50ms'"] {
+        let server = Server::start(file);
+        server.await_status(&server.submit(1), "done");
+    }
+}
+
+#[test]
+fn the_max_wait_of_the_pool_holds_for_each_workload_that_sets_none() {
+    let server = Server::start(&config(1, "pool.max_wait = 0\nbulk.max_wait = 'never'"));
+    let blocker = server.occupy();
+    let accepted = server.send("POST /hash", "abc");
+    server.reports("tasks_queued", "interactive", 1);
+    assert_busy(server.ask("POST /hash", "abc"), "no room");
+    (0..3).for_each(|_| drop(server.submit(1)));
+    server.delete(&blocker);
+    assert_eq!(accepted.response().body.trim(), ABC);
 }

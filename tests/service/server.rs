@@ -102,19 +102,23 @@ pub struct Server {
 
 impl Server {
     pub fn start(config: &str) -> Self {
-        Self::with_stderr(config, Stdio::piped())
+        Self::start_with(config, &[])
+    }
+
+    pub fn start_with(config: &str, flags: &[&str]) -> Self {
+        Self::with_stderr(config, flags, Stdio::piped())
     }
 
     /// Starts it with a standard error that nobody reads, so that every write there fails.
     pub fn start_unheard(config: &str) -> Self {
         let (stderr, _peer) = UnixStream::pair().unwrap();
         stderr.shutdown(Shutdown::Write).unwrap();
-        Self::with_stderr(config, OwnedFd::from(stderr).into())
+        Self::with_stderr(config, &[], OwnedFd::from(stderr).into())
     }
 
-    fn with_stderr(config: &str, stderr: Stdio) -> Self {
+    fn with_stderr(config: &str, flags: &[&str], stderr: Stdio) -> Self {
         let args = ["--listen", "127.0.0.1:0", "--config", "config.toml"];
-        let process = Process::with_stderr(config, &args, stderr);
+        let process = Process::with_stderr(config, &[&args, flags].concat(), stderr);
         let address = process.says("listening on http://").parse().unwrap();
         Self { process, address }
     }
