@@ -1,6 +1,6 @@
 //! A thread pool for services, modelled on Java's `ThreadPoolExecutor`.
 //!
-//! It runs blocking closures on threads that come and go with the load, behind a bounded queue.
+//! It runs closures and futures on threads that come and go with the load, behind a bounded queue.
 //!
 //! ```
 //! use workyard::ThreadPoolExecutor;
@@ -35,15 +35,16 @@
 //! |---|---|
 //! | set sizes and hooks | [`Builder`], [`ThreadPoolExecutor::reconfigure`] |
 //! | submit a task | [`Workload::submit`], [`Workload::execute`], [`Workload::submit_async`] |
+//! | run a future | [`Workload::spawn`] |
 //! | get the closure back if there is no room | [`Workload::try_submit`] |
 //! | give a task, a series or a batch a name, a weight or a deadline | [`TaskBuilder`] |
-//! | cancel a task from elsewhere | [`Canceller`] |
+//! | stop a task from elsewhere, or after a time | [`Canceller`], [`TaskBuilder::run_within`] |
 //! | wait for room first | [`Workload::reserve`], [`Workload::reserve_blocking`], [`Permit`] |
 //! | limit one kind of work | [`WorkloadBuilder::max_concurrency`] |
 //! | keep one customer from crowding out the rest | [`TaskBuilder::tenant`] |
 //! | keep related tasks in order | [`TaskBuilder::in_order`] |
 //! | divide or reserve the threads | [`WorkloadBuilder::shares`], [`WorkloadBuilder::reserved_threads`] |
-//! | bound the queue in time | [`Builder::max_wait`] |
+//! | do without tuning | [`Growth::Adaptive`], [`Builder::max_wait`] |
 //! | borrow local data | [`Workload::scope`], [`Workload::invoke_all`] |
 //! | stop at the first error or success | [`Workload::try_invoke_all`], [`Workload::invoke_any`] |
 //! | give a batch a time limit | [`Workload::invoke_all_timeout`], [`Workload::invoke_any_timeout`] |
@@ -52,7 +53,7 @@
 //! | retry or poll | [`Workload::schedule_until`] |
 //! | split work recursively | [`Builder::work_stealing`] |
 //! | run tasks in a UI loop or a test | [`Driver`] |
-//! | watch the pool | [`Stats`] |
+//! | watch the pool | [`Stats`], [`ThreadPoolExecutor::running`], [`Builder::on_stuck`] |
 //! | stop it | [`ThreadPoolExecutor::shutdown`], [`ThreadPoolExecutor::shutdown_now`] |
 //!
 //! # Cargo features
@@ -137,6 +138,10 @@ mod manual {
     mod waiting {}
     #[doc = include_str!("../docs/time.md")]
     mod time {}
+    #[doc = include_str!("../docs/running.md")]
+    mod running {}
+    #[doc = include_str!("../docs/futures.md")]
+    mod futures {}
     #[doc = include_str!("../docs/schedulers.md")]
     mod schedulers {}
     #[doc = include_str!("../docs/from-java.md")]
