@@ -22,8 +22,8 @@ use crate::task::{Extras, Task, TaskHandle};
 /// pool itself dereferences to its default one. Clones are cheap, and each keeps the pool open.
 ///
 /// A workload has `queue_capacity + min(max_concurrency, max_threads)` *places*. A queued task, a
-/// running task and an unused [`Permit`](crate::Permit) each hold one, and a task meets the
-/// rejection policy only when none is free.
+/// running task, a suspended future and an unused [`Permit`](crate::Permit) each hold one. A task
+/// that finds no place meets the rejection policy.
 ///
 /// # Examples
 ///

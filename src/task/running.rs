@@ -56,6 +56,17 @@ impl RunningTask {
     }
 
     /// Its name and its workload.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let db = pool.workload("db").build()?;
+    /// let seen = db.task().name("vacuum").submit(move || pool.running())?.join()?;
+    /// assert_eq!((seen[0].info().name(), seen[0].info().workload()), (Some("vacuum"), Some("db")));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn info(&self) -> &TaskInfo {
         &self.info
     }
@@ -64,16 +75,55 @@ impl RunningTask {
     ///
     /// It is taken from the [type's name](std::any::type_name), so it is for people to read. A
     /// `Box<dyn FnOnce()>` or a function pointer no longer says where it came from.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// fn census(pool: &ThreadPoolExecutor) -> Result<Vec<RunningTask>, TaskError> {
+    ///     let same = pool.clone();
+    ///     pool.submit(move || same.running())?.join()
+    /// }
+    /// assert!(census(&pool)?[0].origin().ends_with("::census"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn origin(&self) -> &str {
         self.source.function()
     }
 
     /// The name of the thread that runs it.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().name("io").build()?;
+    /// let same = pool.clone();
+    /// let seen = pool.submit(move || same.running())?.join()?;
+    /// assert_eq!(seen[0].thread_name(), Some("io-1"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn thread_name(&self) -> Option<&str> {
         self.thread_name.as_deref()
     }
 
     /// How long it had been running when the pool looked, to within 20 ms.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{thread, time::Duration};
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let same = pool.clone();
+    /// let task = pool.submit(move || {
+    ///     thread::sleep(Duration::from_millis(50));
+    ///     same.running()[0].elapsed()
+    /// })?;
+    /// assert!(task.join()? >= Duration::from_millis(30));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn elapsed(&self) -> Duration {
         self.elapsed
     }
@@ -82,6 +132,21 @@ impl RunningTask {
     ///
     /// If the run has ended, nothing happens. A periodic task goes on to its next run. A future is
     /// dropped as this poll ends.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).build()?;
+    /// let same = pool.clone();
+    /// let ended = pool.submit(move || same.running().remove(0))?.join()?;
+    /// let later = pool.submit(move || {
+    ///     ended.cancel();
+    ///     current::is_cancelled()
+    /// })?;
+    /// assert!(!later.join()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn cancel(&self) {
         self.run.stop();
         cancellation::announce(self.run.id());
