@@ -42,8 +42,9 @@ pub(super) fn announce(source: Id) {
     wake_sleepers(source);
 }
 
+/// They stay registered, because a slot's sleeper may belong to a later run than the one to stop.
 fn wake_sleepers(source: Id) {
-    let sleepers = REGISTRY.sleepers.lock().remove(&source);
+    let sleepers = REGISTRY.sleepers.lock().get(&source).cloned();
     sleepers.into_iter().flatten().for_each(|(_, w)| w.wake());
 }
 
