@@ -216,7 +216,11 @@ impl Run {
 
     /// It must be announced. A later run has a higher number, and so is not affected.
     pub(super) fn stop(&self) {
-        self.slot.stopped.fetch_max(self.number, SeqCst);
+        // A batch that outlives the run still listens to it. `Relaxed` is enough to see an end that
+        // the caller could know of.
+        if self.slot.run.load(Relaxed) == self.number {
+            self.slot.stopped.fetch_max(self.number, SeqCst);
+        }
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
