@@ -201,7 +201,9 @@ fn secure_thread(
     );
     let capacity = pool.workload(key).config().queue_capacity;
     let has_room = threads > 0 && tasks <= capacity.saturating_add(threads);
-    if has_room || entry == Entry::Replacement || !task.state().unqueue() {
+    // A future that is queued again after a poll has started, so it is too late to refuse it.
+    let is_accepted = entry == Entry::Replacement || task.state().has_paused();
+    if has_room || is_accepted || !task.state().unqueue() {
         drop(pool);
         return Ok(());
     }
