@@ -59,8 +59,9 @@ impl Places {
         clamp(self.queued() as i64 - self.capacity)
     }
 
+    /// How many slots of the queue stay free even if every suspended future is woken.
     pub(super) fn free_slots(&self) -> usize {
-        clamp(self.capacity - self.queued - self.leased)
+        clamp(self.capacity - self.queued - self.suspended - self.leased)
     }
 
     #[inline]
