@@ -59,6 +59,9 @@ fn places(workload: &WorkloadRef, state: &State) -> Obstacle {
         Obstacle::None
     } else if workloads.load(key).runnable > 0 {
         threads(workload, state)
+    } else if running == 0 && workloads.load(key).suspended > 0 {
+        // Futures hold the places, and nothing says what they wait for.
+        Obstacle::None
     } else {
         Obstacle::Places { running }
     }

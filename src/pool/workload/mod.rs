@@ -309,8 +309,7 @@ impl WorkloadState {
 
     /// Whether a waiter in line may be about to get a place without any task having to move.
     pub(super) fn may_have_room(&self) -> bool {
-        self.places.free() > 0 && self.line.is_empty()
-            || self.places.permits() + self.places.suspended() > 0
+        self.places.free() > 0 && self.line.is_empty() || self.places.permits() > 0
     }
 
     /// Sets a place aside as a permit's, and counts its task as queued until it is `redeem`ed.
