@@ -168,14 +168,15 @@ pub(super) fn run(
 /// Ends a poll that has left a future pending.
 #[inline(never)]
 fn pause(shared: &Arc<Pool>, ended: Ended, task: Arc<dyn Runnable>, finisher: &mut impl Finish) {
-    let is_stopped = context::current_run().is_some_and(|run| run.is_stopped());
+    let run = context::current_run();
     context::clear_task();
     let (mut pool, key) = (lock(shared), ended.key);
     if let Mode::Outside(_) = ended.mode {
         return abort(pool, key, Task::Shared(task), TaskError::Cancelled);
     }
     // `shutdown_now` sets its signal under the lock, so it finds the future suspended or is seen here.
-    if is_stopped || shared.signal.is_stopped() {
+    // `running` takes the lock too, so a poll that it lists after a cancel is seen to be stopped.
+    if run.is_some_and(|run| run.is_stopped()) || shared.signal.is_stopped() {
         _ = task.state().request_stop();
     }
     pool.scheduler.collect_from(key);
