@@ -13,6 +13,7 @@ mod settings;
 
 mod allocations;
 mod flat;
+mod futures;
 mod heap;
 mod released;
 mod stuck;
