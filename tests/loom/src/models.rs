@@ -11,6 +11,7 @@
 
 mod driver;
 mod fairness;
+mod futures;
 mod harness;
 mod leases;
 mod lifecycle;
