@@ -114,10 +114,15 @@ pub(super) fn find_cure(threads: &[Blocked]) -> Option<(usize, Cure)> {
     }
     let mildest = |stuck: Vec<usize>, worst: Harm| {
         let knots = knots(threads, &stuck);
-        let cures = knots.iter().filter_map(|&i| cure_for(threads, &stuck, i));
-        cures
-            .filter(|&(harm, ..)| harm <= worst)
-            .min_by_key(|&(harm, ..)| harm)
+        let mut cures = Vec::new();
+        for cure in knots.iter().filter_map(|&i| cure_for(threads, &stuck, i)) {
+            // Finding a cure visits every stuck thread, and none can be milder than this one.
+            if cure.0 == Harm::OutOfTurn {
+                return Some(cure);
+            }
+            cures.extend((cure.0 <= worst).then_some(cure));
+        }
+        cures.into_iter().min_by_key(|&(harm, ..)| harm)
     };
     // A limit is never passed to save waiting for a time-out.
     let (_, actor, cure) = mildest(stuck(threads, |_| true), Harm::FarBeyondCapacity)
