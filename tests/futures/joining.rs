@@ -1,6 +1,6 @@
 //! Joins on pool threads end, although nothing says what a suspended future waits for.
 
-use workyard::{RejectionPolicy, TaskError, ThreadPoolExecutor};
+use workyard::{Priority, RejectionPolicy, TaskError, ThreadPoolExecutor};
 
 use crate::common::*;
 use crate::remote::{Remote, await_suspended, yield_now};
@@ -86,6 +86,30 @@ fn every_thread_may_join_a_future_that_awaits_a_task() {
     assert_eq!(sums, [14; 3]);
 }
 
+/// The tasks ahead of the one that wakes the future wait for tasks behind it, each on a spare thread.
+#[test]
+fn a_join_on_a_future_ends_even_when_every_spare_thread_is_taken() {
+    const SPARES: usize = 256;
+    let (pool, remote, started) = (fixed(1, usize::MAX), Remote::new(), Counter::new());
+    let (future, gate) = (remote.suspend_on(&pool), occupy(&pool, 1));
+    let joiner = pool.submit(|| future.join()).unwrap();
+    let ahead = Vec::from_iter((0..SPARES).map(|_| {
+        let (last, start) = (
+            pool.task().priority(Priority::Low).submit(|| ()),
+            started.task(),
+        );
+        let wait = move || (start(), last.unwrap().join_timeout(HOUR).is_ok()).1;
+        pool.submit(wait).unwrap()
+    }));
+    pool.execute(move || remote.release()).unwrap();
+    gate.open();
+    for count in 0..SPARES {
+        eventually("the next task starts", || started.get() > count);
+    }
+    outcome(joiner).unwrap().unwrap();
+    assert_eq!(join_all(ahead), [true; SPARES]);
+}
+
 #[test]
 fn a_task_that_waits_for_the_joiner_is_not_run_on_its_stack() {
     let (pool, remote, gate) = (fixed(1, 9), Remote::new(), Gate::new());
@@ -98,7 +122,7 @@ fn a_task_that_waits_for_the_joiner_is_not_run_on_its_stack() {
 }
 
 #[test]
-fn joins_and_awaits_may_alternate_to_any_depth() {
+fn joins_and_awaits_may_alternate() {
     fn descend(pool: ThreadPoolExecutor, depth: u32) -> u32 {
         let same = pool.clone();
         let below = async move {

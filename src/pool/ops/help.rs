@@ -6,6 +6,7 @@ use super::WorkloadRef;
 use super::lock::Locked;
 use super::run::{Mode, Started, run_nested};
 use super::spare::{Fallback, run_on_spare};
+use crate::pool::Pool;
 use crate::sync::Instant;
 use crate::task::context::{self, Role};
 use crate::task::{Help, Helped, Runnable, Task};
@@ -68,7 +69,7 @@ fn offer(
         telemetry: Arc::clone(workload.telemetry()),
     };
     let spares = shared.spares.busy();
-    let may_spawn = !shared.setup.driven && spares < MOST_SPARES;
+    let may_spawn = may_spawn(shared);
     if help.only_aside && !may_spawn {
         return Helped::Later;
     }
@@ -125,22 +126,28 @@ fn offer(
         run_on_spare(pool, started, fallback);
         return Helped::Aside;
     }
+    run_here(pool, started);
+    Helped::Gone
+}
+
+fn may_spawn(pool: &Pool) -> bool {
+    !pool.setup.driven && pool.spares.busy() < MOST_SPARES
+}
+
+fn run_here(pool: Locked<'_>, started: Started) {
+    let shared = pool.pool();
     if context::is_thread_of(shared.id()) {
         drop(pool);
         run_nested(shared, started, Mode::Nested);
     } else {
         pool.unlock_holding(|| run_nested(shared, started, Mode::Nested));
     }
-    Helped::Gone
 }
 
 /// Starts the next task while every thread is blocked and one waits for a suspended future. Nothing
-/// says which task will wake that future, so this one may not be needed, and goes to a spare thread.
+/// says which task will wake that future, so this one may not be needed, and goes to a spare thread
+/// if there can be one.
 fn start_any(mut pool: Locked<'_>) {
-    let shared = pool.pool();
-    if shared.spares.busy() >= MOST_SPARES {
-        return;
-    }
     pool.scheduler.empty_deques(None);
     let Some((key, task)) = pool.scheduler.workloads_mut().start_nested() else {
         return;
@@ -151,11 +158,10 @@ fn start_any(mut pool: Locked<'_>) {
         task,
         telemetry,
     };
-    if shared.setup.driven {
-        drop(pool);
-        run_nested(shared, started, Mode::Nested);
-    } else {
+    if may_spawn(pool.pool()) {
         run_on_spare(pool, started, Fallback::RunHere);
+    } else {
+        run_here(pool, started);
     }
 }
 
