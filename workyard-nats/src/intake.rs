@@ -15,7 +15,7 @@ use std::time::Duration;
 use async_nats::jetstream::{self, Context};
 use async_nats::{StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::consumer::Consumer;
@@ -35,6 +35,7 @@ const LAST_PLACE_WAIT: Duration = Duration::from_millis(50);
 const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(200);
 /// How long a pull may be silent after its expiry, or after a message, before it counts as lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
+const SHUTDOWN_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 const MAX_PULL_MESSAGES: usize = 256;
 /// By default, the server disconnects a client that it has 64 MiB waiting for.
@@ -46,6 +47,8 @@ pub(crate) struct Intake {
     places: Places,
     deliveries: Deliveries,
     stopping: CancellationToken,
+    /// A workload tells of its shutdown only to those who wait for a place, so other waits ask.
+    shutdown_checks: Interval,
     /// Gets the answers to all pulls, so that a message that comes late is not lost.
     inbox: Subscriber,
     inbox_prefix: String,
@@ -78,12 +81,15 @@ impl Intake {
             .subscribe(format!("{inbox_prefix}.*"))
             .await
             .map_err(|_| Error::Closed)?;
+        let mut shutdown_checks = interval(SHUTDOWN_CHECK_PERIOD);
+        shutdown_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             jetstream,
             consumer,
             places,
             deliveries,
             stopping,
+            shutdown_checks,
             inbox,
             inbox_prefix,
             pulls: 0,
@@ -95,7 +101,8 @@ impl Intake {
         let places = self.places.clone();
         let mut backlog = 0;
         while let Some(first) = self.first_place().await? {
-            let count = backlog.min(self.consumer.max_batch()).max(1);
+            let limit = self.consumer.max_batch().min(places.max_batch());
+            let count = backlog.min(limit).max(1);
             let reserved = once(first)
                 .chain(from_fn(|| places.reserve_now()))
                 .take(count)
@@ -135,8 +142,8 @@ impl Intake {
             };
             match self.between_pulls(reserved).await? {
                 Some(Ok(place)) => return Ok(place),
-                Some(Err(cause)) if !places.is_shut_down() => self.recover(cause).await?,
-                _ => return Ok(None),
+                Some(Err(cause)) => self.recover(cause).await?,
+                None => return Ok(None),
             }
         }
     }
@@ -156,7 +163,8 @@ impl Intake {
                 return Ok(Pulled::Failed("a pull got no answer".into()));
             };
             let answer = answer.ok_or(Error::Closed)?;
-            match answer.status {
+            // A stored message can have a status in its headers too, but only it has a reply subject.
+            match answer.status.filter(|_| answer.reply.is_none()) {
                 // Only a status names its pull. A message has the subject that it was published to.
                 Some(_) if answer.subject != reply => {}
                 Some(StatusCode::TIMEOUT | StatusCode::NOT_FOUND) => break,
@@ -188,23 +196,15 @@ impl Intake {
     /// Waits for the broker, so that pulls do not pile up while it is away.
     async fn recover(&mut self, cause: &str) -> Result<(), Error> {
         tracing::warn!(cause, "pulling is paused until the broker answers");
-        let (consumer, places) = (self.consumer.clone(), self.places.clone());
-        let found = async {
-            let mut found = pin!(consumer.find_again());
-            while !places.is_shut_down() {
-                if let Ok(found) = timeout(IDLE_WAIT, &mut found).await {
-                    return Some(found);
-                }
-            }
-            None
-        };
-        if let Some(found) = self.between_pulls(found).await?.flatten() {
+        let found = self.consumer.clone().find_again();
+        if let Some(found) = self.between_pulls(found).await? {
             self.consumer = found?;
         }
         Ok(())
     }
 
-    /// Waits for `future` and accepts late messages meanwhile. Gives `None` if the worker stops.
+    /// Waits for `future` and accepts late messages meanwhile. Gives `None` if the worker stops or
+    /// the pool shuts down.
     async fn between_pulls<T>(
         &mut self,
         future: impl Future<Output = T>,
@@ -220,6 +220,11 @@ impl Intake {
                 }
                 () = self.stopping.cancelled() => return Ok(None),
                 value = &mut future => return Ok(Some(value)),
+                _ = self.shutdown_checks.tick() => {
+                    if self.places.is_shut_down() {
+                        self.stopping.cancel();
+                    }
+                }
             }
         }
     }

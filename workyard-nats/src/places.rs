@@ -1,6 +1,7 @@
 //! Reserving room for messages before they are asked for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -40,6 +41,15 @@ impl Places {
         let in_flight = self.in_flight.clone().try_acquire_owned().ok()?;
         let permit = self.ask_workload()?.ok()?;
         Some(Place { permit, in_flight })
+    }
+
+    /// The most places to reserve at once. `max_wait` counts tasks and not permits, so under it each
+    /// place must be used before the next is asked for.
+    pub(crate) fn max_batch(&self) -> usize {
+        match self.workload.config().max_wait {
+            Duration::MAX => usize::MAX,
+            _ => 1,
+        }
     }
 
     /// Whether another submitter would find a place now.

@@ -178,7 +178,10 @@ impl Builder {
         self
     }
 
-    /// Sets each task's tenant, priority or any other option from its message.
+    /// Sets each task's tenant, order key or any other option from its message.
+    ///
+    /// They apply among the messages that this worker holds. A retry or another worker can still
+    /// run the messages of one key out of order.
     ///
     /// `options` runs on the tokio runtime, so it must not block. A panic in it, or an invalid
     /// weight, is a failed attempt. A task that expires is delivered again after the back-off.
@@ -187,7 +190,9 @@ impl Builder {
     ///
     /// ```
     /// # fn example(builder: workyard_nats::Builder) -> workyard_nats::Builder {
-    /// builder.task_options(|message, task| task.name(message.subject()))
+    /// builder.task_options(|message, task| {
+    ///     task.tenant(message.header("Customer")).in_order(message.subject())
+    /// })
     /// # }
     /// ```
     pub fn task_options(

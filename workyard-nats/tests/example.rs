@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use async_nats::Subscriber;
 use async_nats::jetstream::Context;
+use async_nats::jetstream::consumer::pull;
 use futures_util::StreamExt;
 
 use common::process::{Process, worker};
 use common::server::{Server, free_address};
-use common::{eventually, publish_numbers, soon};
+use common::{eventually, holds, publish_numbers, soon, work_queue};
 
 const HALF_A_MINUTE: Duration = Duration::from_secs(30);
 const HASH_OF_1: &str = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b";
@@ -73,6 +74,28 @@ async fn a_killed_workers_job_goes_to_another() {
         HASH_OF_1
     );
     assert!(start.elapsed() < HALF_A_MINUTE);
+}
+
+#[tokio::test]
+async fn a_job_that_runs_or_is_queued_for_three_ack_waits_goes_to_no_other_worker() {
+    let server = Server::start().await;
+    let jetstream = server.connect().await;
+    let jobs = jetstream.create_stream(work_queue("JOBS", "jobs.hash"));
+    let jobs = jobs.await.unwrap();
+    let consumer = pull::Config {
+        durable_name: Some("workers".into()),
+        ack_wait: Duration::from_secs(2),
+        ..Default::default()
+    };
+    jobs.create_consumer(consumer).await.unwrap();
+    let slow = ["--threads", "1", "--delay", "6s"];
+    let _slow = Process::ready(&mut worker(&server.url, &slow)).await;
+    publish_numbers(&jetstream, "jobs.hash", 2).await;
+    has_delivered(&jetstream, 2).await;
+    let _idle = Process::ready(&mut worker(&server.url, &[])).await;
+    holds(&jobs, 0).await;
+    let delivered = jobs.consumer_info("workers").await.unwrap().delivered;
+    assert_eq!(delivered.consumer_sequence, 2);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{self, pull};
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::Stream;
+use futures_util::stream::{BoxStream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use workyard::{ThreadPoolExecutor, Workload, current};
@@ -82,6 +83,14 @@ impl Broker {
 
     pub async fn consumer(&self) -> consumer::Info {
         self.jobs.consumer_info("workers").await.unwrap()
+    }
+
+    /// The request of each pull from now on.
+    pub async fn pulls(&self) -> BoxStream<'static, serde_json::Value> {
+        let client = self.jetstream.client();
+        let pulls = client.subscribe("$JS.API.CONSUMER.MSG.NEXT.>").await;
+        let parse = |pull: async_nats::Message| serde_json::from_slice(&pull.payload).unwrap();
+        pulls.unwrap().map(parse).boxed()
     }
 
     pub async fn has_a_waiting_pull(&self) {

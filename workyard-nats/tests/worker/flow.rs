@@ -1,5 +1,7 @@
 //! Taking messages and finishing them, when nothing fails.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::pull;
@@ -80,14 +82,9 @@ async fn an_idle_worker_holds_one_place() {
 #[tokio::test]
 async fn an_idle_worker_does_not_sit_on_the_last_place() {
     let (broker, pool, mut gate) = (Broker::start().await, pool(1, 0), Gate::opened());
-    let client = broker.jetstream.client();
-    let mut pulls = client
-        .subscribe("$JS.API.CONSUMER.MSG.NEXT.>")
-        .await
-        .unwrap();
+    let mut pulls = broker.pulls().await;
     let _worker = run(broker.worker(), &pool, gate.handler()).await;
     let pull = soon("a pull", pulls.next()).await.unwrap();
-    let pull: serde_json::Value = serde_json::from_slice(&pull.payload).unwrap();
     assert_eq!(pull["expires"], 50_000_000);
     drop(soon("the only place", pool.reserve()).await.unwrap());
     broker.publish(1).await;
@@ -143,4 +140,16 @@ async fn a_task_gets_its_options_from_its_message() {
     has_queued(&pool, 2).await;
     gate.open();
     assert_eq!([gate.next().await, gate.next().await], [(3, 1), (2, 1)]);
+}
+
+#[tokio::test]
+async fn a_message_with_a_status_in_its_headers_is_a_job() {
+    let (broker, mut gate) = (Broker::start().await, Gate::opened());
+    // The client has no way to publish a status.
+    let mut socket = TcpStream::connect(broker.server.url.trim_start_matches("nats://")).unwrap();
+    let lines = "CONNECT {\"headers\":true}\r\nHPUB jobs 16 16\r\nNATS/1.0 408\r\n\r\n\r\n";
+    socket.write_all(lines.as_bytes()).unwrap();
+    holds(&broker.jobs, 1).await;
+    let _worker = run(broker.worker(), &pool(1, 1), gate.handler()).await;
+    assert_eq!(gate.next().await, (1, 1));
 }

@@ -9,3 +9,4 @@ mod flow;
 mod outages;
 mod start;
 mod stop;
+mod workloads;

@@ -90,3 +90,16 @@ async fn dropping_a_running_worker_cancels_its_tasks_and_loses_nothing() {
     );
     assert_eq!(gate.rest(), []);
 }
+
+#[tokio::test]
+async fn a_worker_at_its_max_in_flight_notices_that_the_pool_shuts_down() {
+    let (broker, pool, mut gate) = (Broker::start().await, pool(1, 8), Gate::closed());
+    broker.publish(2).await;
+    let worker = run(broker.worker().max_in_flight(2), &pool, gate.handler()).await;
+    assert_eq!(gate.next().await, (1, 1));
+    has_queued(&pool, 1).await;
+    pool.shutdown();
+    assert_eq!(taken_over(&broker, 1).await, [(2, 2)]);
+    gate.open();
+    worker.ended().await.unwrap();
+}
