@@ -1,4 +1,4 @@
-//! Measures worker processes against one `nats-server`, five times each.
+//! Measures worker processes against one `nats-server`, five times each unless `RUNS` is set.
 //!
 //! ```sh
 //! cargo bench --bench figures -- [scaling] [empty] [memory]
@@ -21,8 +21,6 @@ use common::process::{Process, worker};
 use common::server::Server;
 use common::{holds, publish_numbers, soon, stream_config, work_queue};
 
-const RUNS: usize = 5;
-
 /// The most unacknowledged messages that each contender for empty jobs may hold.
 const BOUND: usize = 64;
 
@@ -34,9 +32,10 @@ async fn main() {
         [] => vec!["scaling", "empty", "memory"],
         ref names => names.to_vec(),
     };
+    let runs: usize = env::var("RUNS").map_or(5, |runs| runs.parse().unwrap());
     for name in names {
         let mut ratios = Vec::new();
-        for run in 0..RUNS {
+        for run in 0..runs {
             ratios.push(match name {
                 "scaling" => scaling().await,
                 "empty" => empty(run).await,
@@ -48,7 +47,7 @@ async fn main() {
         println!(
             "{name}: ratios from {:.2} to {:.2}\n",
             ratios[0],
-            ratios[RUNS - 1]
+            ratios[runs - 1]
         );
     }
 }
