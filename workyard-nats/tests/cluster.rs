@@ -25,6 +25,9 @@ const STREAM: &str = "STREAM.INFO.JOBS";
 const CONSUMER: &str = "CONSUMER.INFO.JOBS.workers";
 const RESULTS: &str = "STREAM.INFO.RESULTS";
 
+/// Three workers, each with eight threads and a queue of eight.
+const PLACES: u64 = 3 * (8 + 8);
+
 #[derive(Clone, Copy, Debug)]
 enum Victim {
     Worker(usize),
@@ -74,19 +77,13 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
         start_worker().await,
     ];
 
-    let mut in_flight = BTreeSet::new();
+    let mut failures = Vec::new();
     for (step, victim) in (1..).zip(VICTIMS) {
         shrinks_to(&jetstream, jobs - jobs * step / 10).await;
-        let delivered =
-            async || number(&ask(&jetstream, CONSUMER).await["delivered"]["stream_seq"]);
-        // A job was in flight if it was unacknowledged just before the kill, and delivered by the
-        // first time that the consumer answers after it.
-        let (unacknowledged, last_delivered);
+        let failure;
         match victim {
             Victim::Worker(n) => {
-                unacknowledged = stored(&jetstream).await;
-                workers[n].kill();
-                last_delivered = delivered().await;
+                failure = Failure::cause(&jetstream, &mut workers[n]).await;
                 workers[n] = start_worker().await;
             }
             Victim::LeaderOf(what) => {
@@ -95,25 +92,15 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
                     .iter_mut()
                     .find(|server| leader == server.name)
                     .unwrap();
-                unacknowledged = stored(&jetstream).await;
-                server.process.kill();
-                last_delivered = delivered().await;
+                failure = Failure::cause(&jetstream, &mut server.process).await;
                 ask(&jetstream, what).await;
                 server.restart();
                 settled_leader(&jetstream, what).await;
             }
         }
-        let left = unacknowledged.len();
-        let caught = Vec::from_iter(
-            unacknowledged
-                .into_iter()
-                .filter(|&job| job <= last_delivered),
-        );
-        println!(
-            "killed {victim:?} with {left} jobs left and {} in flight",
-            caught.len()
-        );
-        in_flight.extend(caught);
+        let left = failure.unacknowledged.len();
+        println!("killed {victim:?} with {left} jobs left");
+        failures.push(failure);
     }
     shrinks_to(&jetstream, 0).await;
     for worker in &mut workers {
@@ -121,14 +108,10 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
     }
     let time = start.elapsed();
 
-    let runs = count_results(&jetstream).await;
-    let runs_of = |job: &u64| {
-        runs.get(&hex::encode(Sha256::digest(job.to_string())))
-            .copied()
-            .unwrap_or(0)
-    };
-    let lost = Vec::from_iter((1..=jobs).filter(|job| runs_of(job) == 0));
-    let repeated = BTreeSet::from_iter((1..=jobs).filter(|job| runs_of(job) > 1));
+    let finished = finished_jobs(&jetstream, jobs).await;
+    let mut lost = BTreeSet::from_iter(1..=jobs);
+    let repeated = BTreeSet::from_iter(finished.iter().copied().filter(|job| !lost.remove(job)));
+    let in_flight = BTreeSet::from_iter(failures.iter().flat_map(|it| it.in_flight(&finished)));
     println!(
         "{jobs} jobs in {time:.0?}: {} lost, {} repeated, {} in flight at a failure",
         lost.len(),
@@ -145,6 +128,36 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
         ask(&jetstream, "STREAM.INFO.DEAD").await["state"]["messages"],
         0
     );
+}
+
+/// What the broker held on either side of a kill.
+struct Failure {
+    /// The jobs that were unacknowledged just before it.
+    unacknowledged: Vec<u64>,
+    /// How many results were stored when the cluster first answered after it.
+    results: usize,
+}
+
+impl Failure {
+    async fn cause(jetstream: &Context, victim: &mut Process) -> Self {
+        let unacknowledged = stored(jetstream).await;
+        victim.kill();
+        ask(jetstream, CONSUMER).await;
+        let results = number(&ask(jetstream, RESULTS).await["state"]["messages"]);
+        Self {
+            unacknowledged,
+            results: results as usize,
+        }
+    }
+
+    /// The unacknowledged jobs that can have reached a worker. The consumer cannot say which did,
+    /// because a new leader has forgotten the old one's last deliveries. But jobs are delivered in
+    /// order, and each that is newer than every result holds a place.
+    fn in_flight(&self, finished: &[u64]) -> impl Iterator<Item = u64> {
+        let last = finished[..self.results].iter().max().unwrap() + PLACES;
+        let unacknowledged = self.unacknowledged.iter().copied();
+        unacknowledged.filter(move |&job| job <= last)
+    }
 }
 
 async fn ask(jetstream: &Context, what: &'static str) -> Value {
@@ -206,7 +219,10 @@ async fn stored(jetstream: &Context) -> Vec<u64> {
     range.filter(|job| !deleted.contains(job)).collect()
 }
 
-async fn count_results(jetstream: &Context) -> HashMap<String, u32> {
+/// The job of each result, in the order in which they were stored.
+async fn finished_jobs(jetstream: &Context, jobs: u64) -> Vec<u64> {
+    let hash = |job: u64| hex::encode(Sha256::digest(job.to_string())).into_bytes();
+    let by_hash: HashMap<_, _> = (1..=jobs).map(|job| (hash(job), job)).collect();
     let count = number(&ask(jetstream, RESULTS).await["state"]["messages"]);
     let reader = async || {
         jetstream
@@ -219,12 +235,10 @@ async fn count_results(jetstream: &Context) -> HashMap<String, u32> {
         .messages()
         .await
         .unwrap();
-    let mut runs = HashMap::new();
+    let mut finished = Vec::new();
     for _ in 0..count {
         let result = soon("a result", results.next()).await.unwrap().unwrap();
-        *runs
-            .entry(String::from_utf8_lossy(&result.payload).into())
-            .or_default() += 1;
+        finished.push(by_hash[&result.payload[..]]);
     }
-    runs
+    finished
 }
