@@ -1,7 +1,7 @@
 //! Hashes every regular file under a directory on a bounded pool, in the format of `sha256sum`.
 //!
 //! ```text
-//! cargo run --release --example checksum -- [DIR] > sums
+//! cargo run --release -p checksum -- [DIR] > sums
 //! sha256sum -c sums
 //! ```
 //!
