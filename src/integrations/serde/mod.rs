@@ -15,7 +15,7 @@ use crate::policy::RejectionPolicy;
 use crate::priority::Priority;
 use crate::spelling;
 use reader::{read_table, read_value};
-use values::Bound;
+use values::{Bound, Count};
 
 const POOL_KEYS: &[&str] = &[
     "core_threads",
@@ -70,8 +70,8 @@ impl Serialize for Config {
         let max_wait = unless_never(self.max_wait);
         let len = POOL_KEYS.len() - usize::from(max_wait.is_none());
         let mut table = sink.serialize_struct("Config", len)?;
-        table.serialize_field("core_threads", &self.core_threads)?;
-        table.serialize_field("max_threads", &self.max_threads)?;
+        table.serialize_field("core_threads", &Count(self.core_threads))?;
+        table.serialize_field("max_threads", &Count(self.max_threads))?;
         table.serialize_field("keep_alive", &spelling::format_duration(self.keep_alive))?;
         table.serialize_field("core_timeout", &self.core_timeout)?;
         table.serialize_field("queue_capacity", &Bound::of_queue(self.queue_capacity))?;
@@ -125,7 +125,7 @@ impl Serialize for WorkloadConfig {
         table.serialize_field("rejection_policy", &self.rejection_policy)?;
         write_if_set(&mut table, "max_wait", max_wait)?;
         write_if_set(&mut table, "shares", self.shares)?;
-        write_if_set(&mut table, "reserved_threads", reserved)?;
+        write_if_set(&mut table, "reserved_threads", reserved.map(Count))?;
         write_if_set(&mut table, "max_concurrency_per_tenant", per_tenant)?;
         table.end()
     }

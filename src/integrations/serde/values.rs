@@ -86,6 +86,19 @@ fn bad(key: &'static str, text: &str, mend: &str) -> ConfigError {
     ConfigError::new(key, format!("is {text:?}: {mend}"))
 }
 
+/// Writes what [`count`] reads.
+pub(super) struct Count(pub(super) usize);
+
+impl Serialize for Count {
+    fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
+        // TOML's integers are signed.
+        match i64::try_from(self.0) {
+            Ok(_) => self.0.serialize(sink),
+            Err(_) => sink.collect_str(&self.0),
+        }
+    }
+}
+
 /// Writes what [`capacity`] and [`limit`] read.
 pub(super) struct Bound(pub(super) Option<usize>);
 
@@ -99,9 +112,7 @@ impl Serialize for Bound {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             None => sink.serialize_str(UNBOUNDED),
-            // TOML's integers are signed.
-            Some(count) if i64::try_from(count).is_err() => sink.collect_str(&count),
-            Some(count) => count.serialize(sink),
+            Some(count) => Count(count).serialize(sink),
         }
     }
 }
