@@ -1,19 +1,20 @@
 //! What must hold at the end of a round.
 
+use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fmt, iter};
 
 use workyard::Stats;
 
 use crate::common::eventually;
 use crate::ledger::{Fact::*, Facts, Id};
+use crate::moves::MOVES;
 use crate::plan::MOST_THREADS;
 use crate::round::{Field, Round};
+use crate::totals::Totals;
 
 /// Tasks by their fate, according to the ledger.
 #[derive(Debug, Default)]
-pub struct Tally {
-    tasks: u64,
+struct Tally {
     completed: u64,
     panicked: u64,
     caller_ran: u64,
@@ -26,28 +27,23 @@ pub struct Tally {
     dropped_unseen: u64,
     /// Never run, and perhaps never submitted.
     withdrawn: u64,
+    /// Futures that were dropped between two polls.
+    interrupted: u64,
+    time_limited: u64,
+    overran: u64,
+    // These come from the books, since the ledger has no entry for them.
+    ticks: u64,
+    full: u64,
+    may_lose_runs: bool,
 }
 
 impl Tally {
-    pub fn add(&mut self, other: &Self) {
-        self.tasks += other.tasks;
-        self.completed += other.completed;
-        self.panicked += other.panicked;
-        self.caller_ran += other.caller_ran;
-        self.handed_back += other.handed_back;
-        self.refused += other.refused;
-        self.cancelled += other.cancelled;
-        self.discarded += other.discarded;
-        self.expired += other.expired;
-        self.dropped_unseen += other.dropped_unseen;
-        self.withdrawn += other.withdrawn;
-    }
-
     fn count(&mut self, facts: Facts) {
         let fate = match () {
             () if facts.has(HandedBack) => &mut self.handed_back,
             () if facts.has(StartedOutside) => &mut self.caller_ran,
             () if facts.has(Started) => &mut self.completed,
+            () if facts.has(Polled) => &mut self.interrupted,
             () if facts.has(Refused) => &mut self.refused,
             () if facts.has(CancelWon) || facts.has(ToldCancelled) => &mut self.cancelled,
             () if facts.has(ToldDiscarded) => &mut self.discarded,
@@ -57,39 +53,69 @@ impl Tally {
         };
         *fate += 1;
         self.panicked += u64::from(facts.has(Panicked) && !facts.has(StartedOutside));
-        self.tasks += 1;
+        self.time_limited += u64::from(facts.has(TimeLimited));
+        self.overran += u64::from(facts.has(Overran));
     }
-}
 
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ran = self.completed + self.caller_ran + self.handed_back;
-        write!(f, "{} tasks, of which {ran} ran\n{self:#?}", self.tasks)
+    fn fates(&self) -> [(&'static str, u64); 10] {
+        [
+            ("ran in the pool", self.completed),
+            ("ran in the caller", self.caller_ran),
+            ("ran after being handed back", self.handed_back),
+            ("dropped between polls", self.interrupted),
+            ("refused", self.refused),
+            ("cancelled", self.cancelled),
+            ("discarded", self.discarded),
+            ("expired", self.expired),
+            ("dropped with no handle", self.dropped_unseen),
+            ("withdrawn from a batch", self.withdrawn),
+        ]
     }
 }
 
 /// `stats` are those of the whole pool and then of each named workload, if the pool is still there.
-pub fn audit(round: &Round, stats: Option<&[Stats]>) -> Tally {
-    let mut total = Tally::default();
-    let (mut total_ticks, mut total_full) = (0, 0);
+pub fn audit(round: &Round, stats: Option<&[Stats]>) -> Totals {
+    // They are in the order of `stats`.
+    let mut tallies = Vec::from_iter(round.books.iter().map(|_| Tally::default()));
+    let mut ran = [0; MOVES.len()];
+    for (id, facts) in round.ledger.all() {
+        check_task(id, facts);
+        tallies[0].count(facts);
+        if facts.workload() > 0 {
+            tallies[facts.workload()].count(facts);
+        }
+        ran[facts.origin()] += u64::from(facts.has(Started));
+    }
     for (workload, books) in round.books.iter().enumerate() {
-        let mut tally = Tally::default();
-        for (id, facts) in round.ledger.of_workload(workload) {
-            check_task(id, facts);
-            tally.count(facts);
+        for index in iter::once(0).chain((workload > 0).then_some(workload)) {
+            tallies[index].ticks += books.ticks.load(Relaxed);
+            tallies[index].full += books.full.load(Relaxed);
+            tallies[index].may_lose_runs |= books.may_lose_runs.load(Relaxed);
         }
-        let (ticks, full) = (books.ticks.load(Relaxed), books.full.load(Relaxed));
-        if let Some(stats) = stats.filter(|_| workload > 0) {
-            check_counters(&stats[workload], &tally, ticks, full);
-        }
-        total.add(&tally);
-        total_ticks += ticks;
-        total_full += full;
     }
-    if let Some(stats) = stats {
-        check_counters(&stats[0], &total, total_ticks, total_full);
+    for (stats, tally) in iter::zip(stats.unwrap_or_default(), &tallies) {
+        check_counters(stats, tally);
     }
-    total
+
+    let (mut totals, all) = (Totals::default(), &tallies[0]);
+    for (fate, count) in all.fates() {
+        totals.count("tasks, by fate", fate, count);
+    }
+    for ((name, _), count) in iter::zip(MOVES, ran).filter(|(_, count)| *count > 0) {
+        totals.count("tasks that ran, by move", name, count);
+    }
+    totals.count(Totals::RAN, round.plan.kind.name(), ran.iter().sum());
+    let stuck = round.reported_stuck.lock().unwrap().len() as u64;
+    totals.count("events", "panics in the pool", all.panicked);
+    totals.count("events", "runs of a series", all.ticks);
+    totals.count("events", "overruns", all.overran);
+    totals.count("events", "reports of stuck tasks", stuck);
+    if round.plan.keeps_adapting() {
+        totals.count(Totals::ADAPTIVE, "rounds", 1);
+        totals.count(Totals::ADAPTIVE, "rises", round.rises.load(Relaxed));
+        totals.count(Totals::ADAPTIVE, "falls", round.falls.load(Relaxed));
+    }
+    totals
 }
 
 /// Requires that no place has been lost or made up. Timers may hold some for a moment longer.
@@ -127,6 +153,11 @@ fn check_task(id: Id, facts: Facts) {
     );
     require(!has(ToldValue) || has(Returned), "a value from nowhere");
     require(!has(ToldPanicked) || has(Panicked), "a panic from nowhere");
+    let never_began = has(Refused) || has(CancelWon) || has(ToldDiscarded) || has(ToldExpired);
+    require(
+        !has(Polled) || !never_began,
+        "a future was polled, and said not to have been",
+    );
     let fates = [
         has(Started),
         has(Refused),
@@ -141,15 +172,20 @@ fn check_task(id: Id, facts: Facts) {
 }
 
 /// The checks are equations in a round where every handle was read, and bounds in the others.
-fn check_counters(stats: &Stats, tally: &Tally, ticks: u64, full: u64) {
+fn check_counters(stats: &Stats, tally: &Tally) {
+    let Tally { ticks, full, .. } = *tally;
     let require = |holds: bool, what| {
-        assert!(
-            holds,
-            "{what}: {stats:?}\n{tally:?}, {ticks} ticks, {full} times full"
-        );
+        assert!(holds, "{what}: {stats:?}\n{tally:?}");
     };
-    let gauges = [stats.threads, stats.active, stats.queued, stats.scheduled];
-    require(gauges == [0; 4], "something is left after termination");
+    let gauges = [
+        stats.threads,
+        stats.active,
+        stats.queued,
+        stats.scheduled,
+        stats.suspended,
+        stats.stuck,
+    ];
+    require(gauges == [0; 6], "something is left after termination");
     require(stats.largest_threads <= MOST_THREADS, "too many threads");
     require(
         stats.completed == tally.completed + ticks,
@@ -165,17 +201,29 @@ fn check_counters(stats: &Stats, tally: &Tally, ticks: u64, full: u64) {
         stats.saturated >= stats.caller_ran + stats.discarded,
         "`saturated` is too low",
     );
-    require(stats.cancelled >= tally.cancelled, "`cancelled` is too low");
+    require(stats.overran >= tally.overran, "`overran` is too low");
+    require(
+        stats.overran <= tally.time_limited + ticks,
+        "`overran` is too high",
+    );
+    let cancelled = tally.cancelled + tally.interrupted;
+    require(stats.cancelled >= cancelled, "`cancelled` is too low");
     require(stats.discarded >= tally.discarded, "`discarded` is too low");
     require(stats.expired >= tally.expired, "`expired` is too low");
     let counted = stats.cancelled + stats.discarded + stats.expired;
-    let known = tally.cancelled + tally.discarded + tally.expired + tally.dropped_unseen;
+    let known = cancelled + tally.discarded + tally.expired + tally.dropped_unseen;
     require(
         counted >= known,
         "an accepted task neither ran nor was counted",
     );
+    // Nothing tells the ledger of a series' run that expires.
+    let lost_runs = if tally.may_lose_runs {
+        stats.expired - tally.expired
+    } else {
+        0
+    };
     require(
-        counted <= known + tally.withdrawn,
+        counted <= known + tally.withdrawn + lost_runs,
         "a task was counted twice",
     );
 }

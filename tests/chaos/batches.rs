@@ -1,14 +1,17 @@
 //! The moves that submit many tasks at once.
 
+use std::collections::HashMap;
 use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use workyard::TaskError;
+use workyard::{TaskBuilder, TaskError};
 
 use crate::common::{block_on, boom};
+use crate::fairness::Tags;
 use crate::ledger::{Fact, Id};
-use crate::player::{Player, told};
+use crate::plan::{moment, priority};
+use crate::player::{Player, note_cancel_won, told};
 use crate::ticket::{Receipt, Ticket};
 
 fn tickets(player: &mut Player<'_>) -> (Vec<Id>, Vec<Ticket>) {
@@ -54,19 +57,58 @@ fn told_in_batch(player: &Player<'_>, id: Id, outcome: Result<Receipt, TaskError
     told(player.round, id, outcome);
 }
 
+/// Options for every task of a batch.
+fn template<'a>(player: &mut Player<'a>) -> TaskBuilder<'a> {
+    let (task, rng) = (player.workload().task(), &mut player.rng);
+    match rng.u8(..4) {
+        0 => task.priority(priority(rng)),
+        1 => task.start_within(moment(rng)),
+        _ => task.name("batch"),
+    }
+}
+
 pub fn scope(player: &mut Player<'_>) -> Option<()> {
+    run_scope(player, false)
+}
+
+pub fn scope_with_options(player: &mut Player<'_>) -> Option<()> {
+    run_scope(player, true)
+}
+
+fn run_scope(player: &mut Player<'_>, has_options: bool) -> Option<()> {
+    let template = if has_options {
+        template(player)
+    } else {
+        player.workload().task()
+    };
     let (mut ids, borrowed_runs) = (Vec::new(), &AtomicUsize::new(0));
     let scope = AssertUnwindSafe(|| {
-        player.workload().scope(|scope| {
+        template.scope(|scope| {
             let mut handles = Vec::new();
             for _ in 0..player.rng.u8(..32) {
-                let Some(ticket) = player.ticket() else { break };
-                ids.push(ticket.id);
-                let (id, task) = (ticket.id, move || {
+                let Some(mut ticket) = player.ticket() else {
+                    break;
+                };
+                let (id, tags) = (
+                    ticket.id,
+                    has_options.then(|| Tags::new(player, &mut ticket)),
+                );
+                ids.push(id);
+                let builder = tags
+                    .as_ref()
+                    .map(|tags| tags.apply(player.add_options(scope.task(), &mut ticket)));
+                let task = move || {
                     borrowed_runs.fetch_add(1, Relaxed);
-                    ticket.run()
-                });
-                handles.extend(player.answered(id, scope.submit(task)));
+                    match tags {
+                        Some(tags) => tags.run(ticket),
+                        None => ticket.run(),
+                    }
+                };
+                let answer = match builder {
+                    Some(builder) => builder.submit(task),
+                    None => scope.submit(task),
+                };
+                handles.extend(player.answered(id, answer));
             }
             for (id, handle) in handles {
                 match player.rng.u8(..8) {
@@ -109,6 +151,59 @@ pub fn group(player: &mut Player<'_>) -> Option<()> {
         false => block_on(group.join_next_async()),
     };
     assert_eq!(iter::from_fn(next).count(), accepted, "results of a group");
+    Some(())
+}
+
+/// Each result comes once, under its own task's id, however the group is asked for it.
+pub fn poll_group(player: &mut Player<'_>) -> Option<()> {
+    let (mut group, mut members) = (template(player).group(), HashMap::new());
+    for mut ticket in tickets(player).1 {
+        let tags = Tags::new(player, &mut ticket);
+        let task = tags.apply(player.add_options(group.task(), &mut ticket));
+        let accepted = player.offer(ticket, |ticket| task.submit(tags.task(ticket)));
+        members.extend(accepted.map(|(id, member)| (member, id)));
+    }
+    for (&member, &id) in &members {
+        if player.rng.u8(..4) == 0 && group.cancel(member) {
+            note_cancel_won(player.round, id);
+        }
+    }
+    while !members.is_empty() {
+        assert_eq!(group.len(), members.len());
+        let next = match player.rng.u8(..4) {
+            0 => group.try_join_next_with_id(),
+            1 => group.join_next_timeout_with_id(moment(&mut player.rng)),
+            2 => Some(group.join_next_with_id().unwrap()),
+            _ => Some(block_on(group.join_next_async_with_id()).unwrap()),
+        };
+        if let Some((member, outcome)) = next {
+            told(player.round, members.remove(&member).unwrap(), outcome);
+            assert!(!group.cancel(member), "a joined task was cancelled");
+        }
+    }
+    assert!(group.join_next().is_none());
+    Some(())
+}
+
+pub fn invoke_all_timeout(player: &mut Player<'_>) -> Option<()> {
+    let ((ids, tickets), time) = (tickets(player), 8 * moment(&mut player.rng));
+    let outcomes = template(player).invoke_all_timeout(tickets.into_iter().map(Ticket::task), time);
+    assert_eq!(outcomes.len(), ids.len());
+    for (id, outcome) in iter::zip(ids, outcomes) {
+        // Neither of these says whether the task had been accepted.
+        if !matches!(outcome, Err(TaskError::TimedOut | TaskError::Refused(_))) {
+            told_in_batch(player, id, outcome);
+        }
+    }
+    Some(())
+}
+
+pub fn invoke_any_timeout(player: &mut Player<'_>) -> Option<()> {
+    let ((ids, tickets), time) = (tickets(player), 8 * moment(&mut player.rng));
+    let winner = template(player)
+        .invoke_any_timeout(fallible(player, tickets, 2), time)
+        .ok()?;
+    assert!(ids.contains(&winner.redeem()));
     Some(())
 }
 

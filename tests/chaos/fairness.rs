@@ -28,30 +28,38 @@ pub struct Progress {
     started: [[AtomicUsize; KEYS]; MOST_WORKLOADS],
 }
 
-struct Tags {
+pub struct Tags {
     tenant: Option<usize>,
     key: Option<usize>,
-    number: usize,
+    /// `None` for a task that is accepted at some later time.
+    number: Option<usize>,
     progress: Arc<Progress>,
 }
 
 impl Tags {
-    fn new(player: &mut Player<'_>, ticket: &mut Ticket) -> Self {
-        let rng = &mut player.rng;
+    pub fn new(player: &mut Player<'_>, ticket: &mut Ticket) -> Self {
+        let (calm, rng) = (player.calm(), &mut player.rng);
         // A task that holds a turn and waits for others may deadlock by right. One that ends at
         // once would seldom be caught running beside another.
-        if ticket.quirk == Quirk::Nests || rng.u8(..16) == 0 {
+        if ticket.quirk == Quirk::Nests || rng.u16(..16 * calm) == 0 {
             ticket.quirk = pick(rng, [Quirk::Yields, Quirk::Sleeps]);
         }
         Self {
             tenant: (rng.u8(..4) > 0).then(|| rng.usize(..TENANTS)),
             key: rng.bool().then(|| rng.usize(..KEYS)),
-            number: player.progress.submitted.fetch_add(1, Relaxed) + 1,
+            number: Some(player.progress.submitted.fetch_add(1, Relaxed) + 1),
             progress: Arc::clone(&player.progress),
         }
     }
 
-    fn apply<'a>(&self, mut task: TaskBuilder<'a>) -> TaskBuilder<'a> {
+    pub fn scheduled(player: &mut Player<'_>, ticket: &mut Ticket) -> Self {
+        Self {
+            number: None,
+            ..Self::new(player, ticket)
+        }
+    }
+
+    pub fn apply<'a, In>(&self, mut task: TaskBuilder<'a, In>) -> TaskBuilder<'a, In> {
         if let Some(tenant) = self.tenant {
             task = task.tenant(tenant);
         }
@@ -61,42 +69,55 @@ impl Tags {
         }
     }
 
-    fn task(self, ticket: Ticket) -> impl FnOnce() -> Receipt + Send {
+    pub fn task(self, ticket: Ticket) -> impl FnOnce() -> Receipt + Send {
         move || self.run(ticket)
     }
 
-    fn run(self, ticket: Ticket) -> Receipt {
-        if is_run_by_hand() {
-            return ticket.run();
-        }
-        let (round, id) = (Arc::clone(&ticket.round), ticket.id);
-        let workload = usize::from(ticket.workload);
-        let running = &round.books[workload].running;
-        let _turn = self.key.map(|key| {
-            let (others, guard) = count_in(&running.by_key[key]);
-            assert_eq!(others, 0, "{id:?} runs beside another task of its key");
-            let latest = self.progress.started[workload][key].swap(self.number, Relaxed);
-            assert!(latest < self.number, "{id:?} was overtaken within its key");
-            guard
-        });
-        let limit = round.plan.tenant_limits[workload];
-        let _slot = self.tenant.zip(limit).map(|(tenant, limit)| {
-            let (others, guard) = count_in(&running.by_tenant[tenant]);
-            assert!(
-                others < limit,
-                "{id:?} runs beside {others} of its tenant's tasks"
-            );
-            guard
-        });
+    pub fn run(&self, ticket: Ticket) -> Receipt {
+        let _running = (self.take_turn(&ticket), self.take_slot(&ticket));
         ticket.run()
+    }
+
+    pub fn tick(&self, ticket: &Ticket) {
+        let _running = (self.take_turn(ticket), self.take_slot(ticket));
+        ticket.tick();
+    }
+
+    /// Requires that no other task of its key starts until the guard is dropped.
+    pub fn take_turn(&self, ticket: &Ticket) -> Option<impl Sized + use<>> {
+        let (id, key) = (ticket.id, self.key.filter(|_| !is_run_by_hand())?);
+        let (others, guard) = count_in(ticket, move |running| &running.by_key[key]);
+        assert_eq!(others, 0, "{id:?} runs beside another task of its key");
+        if let Some(number) = self.number {
+            let started = &self.progress.started[usize::from(ticket.workload)][key];
+            let latest = started.swap(number, Relaxed);
+            assert!(latest < number, "{id:?} was overtaken within its key");
+        }
+        Some(guard)
+    }
+
+    /// Counts it against its tenant's limit until the guard is dropped.
+    pub fn take_slot(&self, ticket: &Ticket) -> Option<impl Sized + use<>> {
+        let (id, tenant) = (ticket.id, self.tenant.filter(|_| !is_run_by_hand())?);
+        let limit = ticket.round.plan.tenant_limits[usize::from(ticket.workload)]?;
+        let (others, guard) = count_in(ticket, move |running| &running.by_tenant[tenant]);
+        assert!(
+            others < limit,
+            "{id:?} runs beside {others} of its tenant's tasks"
+        );
+        Some(guard)
     }
 }
 
 /// Returns the count before, and a guard that restores it.
-fn count_in(count: &AtomicUsize) -> (usize, impl Sized) {
+fn count_in<F: Fn(&Running) -> &AtomicUsize>(
+    ticket: &Ticket,
+    count: F,
+) -> (usize, impl Sized + use<F>) {
+    let (round, workload) = (Arc::clone(&ticket.round), usize::from(ticket.workload));
     (
-        count.fetch_add(1, Relaxed),
-        on_drop(|| _ = count.fetch_sub(1, Relaxed)),
+        count(&round.books[workload].running).fetch_add(1, Relaxed),
+        on_drop(move || _ = count(&round.books[workload].running).fetch_sub(1, Relaxed)),
     )
 }
 

@@ -6,7 +6,13 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 /// Something that happens to a task at most once.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact {
+    /// It was given a `run_within`.
+    TimeLimited,
     // What the task's own values saw.
+    /// It is a future, and has had its first poll. It has `Started` only in its last.
+    Polled,
+    /// It is sure to have ended after its `run_within`.
+    Overran,
     Started,
     /// Its submitter, a handler or the caller of `shutdown_now` ran it.
     StartedOutside,
@@ -29,9 +35,12 @@ pub enum Fact {
 }
 
 impl Fact {
-    const ALL: [Self; 15] = {
+    const ALL: [Self; 18] = {
         use Fact::*;
         [
+            TimeLimited,
+            Polled,
+            Overran,
             Started,
             StartedOutside,
             HandedBack,
@@ -62,6 +71,15 @@ impl Facts {
     pub fn has(self, fact: Fact) -> bool {
         self.0 & fact.bit() != 0
     }
+
+    pub fn workload(self) -> usize {
+        (self.0 >> WORKLOAD_SHIFT) as usize & 3
+    }
+
+    /// The move that made the task, as an index into `MOVES`.
+    pub fn origin(self) -> usize {
+        (self.0 >> ORIGIN_SHIFT) as usize
+    }
 }
 
 impl fmt::Debug for Facts {
@@ -79,12 +97,13 @@ pub struct Id(u32);
 /// Every access is `Relaxed`, so that the ledger adds no ordering that would hide the pool's lack
 /// of it. The audit comes after every thread has been joined.
 pub struct Ledger {
-    /// The facts, with the index of the task's workload in the top byte.
+    /// The facts, with the task's workload and origin above them.
     entries: Vec<AtomicU32>,
     issued: AtomicUsize,
 }
 
-const WORKLOAD_SHIFT: u32 = 24;
+const WORKLOAD_SHIFT: u32 = 22;
+const ORIGIN_SHIFT: u32 = 24;
 
 impl Ledger {
     pub fn new(tasks: usize) -> Self {
@@ -96,11 +115,10 @@ impl Ledger {
     }
 
     /// Opens an entry, unless the round has had all of its tasks.
-    pub fn issue(&self, workload: usize) -> Option<Id> {
+    pub fn issue(&self, workload: usize, origin: u8) -> Option<Id> {
+        let entry = (workload as u32) << WORKLOAD_SHIFT | u32::from(origin) << ORIGIN_SHIFT;
         let index = self.issued.fetch_add(1, Relaxed);
-        self.entries
-            .get(index)?
-            .store((workload as u32) << WORKLOAD_SHIFT, Relaxed);
+        self.entries.get(index)?.store(entry, Relaxed);
         Some(Id(index as u32))
     }
 
@@ -117,12 +135,16 @@ impl Ledger {
         );
     }
 
+    /// For a fact that may have been noted before.
+    pub fn note_again(&self, id: Id, fact: Fact) {
+        self.entries[id.0 as usize].fetch_or(fact.bit(), Relaxed);
+    }
+
     pub fn facts(&self, id: Id) -> Facts {
         Facts(self.entries[id.0 as usize].load(Relaxed))
     }
 
-    pub fn of_workload(&self, workload: usize) -> impl Iterator<Item = (Id, Facts)> {
-        let all = (0..self.issued() as u32).map(|index| (Id(index), self.facts(Id(index))));
-        all.filter(move |(_, facts)| (facts.0 >> WORKLOAD_SHIFT) as usize == workload)
+    pub fn all(&self) -> impl Iterator<Item = (Id, Facts)> {
+        (0..self.issued() as u32).map(|index| (Id(index), self.facts(Id(index))))
     }
 }

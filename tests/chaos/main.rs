@@ -1,18 +1,20 @@
 //! Many threads do random things to a pool, and then the books must balance.
 //!
-//! The test plays rounds until its time is up. Each round takes a [`plan`] from its seed: a pool,
+//! The test plays several rounds at a time. Each round takes a [`plan`] from its seed: a pool,
 //! some workloads, some faults and a few of the [`moves`]. Every task carries a [`ticket`] that
 //! writes what happens to it in a [`ledger`], and the [`audit`] compares that with what its handle
 //! said and with the pool's counters.
 //!
 //! | Variable | Meaning | Default |
 //! |---|---|---|
-//! | `WORKYARD_CHAOS_SECONDS` | How long to play | 3 |
+//! | `WORKYARD_CHAOS_TASKS` | Stop once this many tasks have run; those that never ran are extra | none |
+//! | `WORKYARD_CHAOS_SECONDS` | Stop after this long | 3, or none with a count |
+//! | `WORKYARD_CHAOS_ROUNDS_AT_ONCE` | How many rounds play side by side | 3 for each CPU |
 //! | `WORKYARD_SEED` | The first round's seed | 1 |
 //! | `WORKYARD_CHAOS_REPEAT` | If 1, every round has that seed, to chase a rare race | 0 |
 //!
 //! ```sh
-//! WORKYARD_CHAOS_SECONDS=600 cargo test --release --test chaos -- --nocapture
+//! WORKYARD_CHAOS_TASKS=1000000000 cargo test --release --test chaos -- --nocapture
 //! ```
 
 #[path = "../common/mod.rs"]
@@ -22,51 +24,78 @@ mod settings;
 
 mod audit;
 mod batches;
+mod courier;
 mod fairness;
+mod futures;
 mod ledger;
 mod moves;
 mod plan;
 mod player;
 mod round;
+mod running;
 mod ticket;
+mod totals;
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use std::{panic, process};
+use std::{panic, process, thread};
 
-use audit::Tally;
+use common::{Counter, race};
 use plan::Plan;
-
-static SEED: AtomicU64 = AtomicU64::new(0);
+use totals::Totals;
 
 #[test]
 fn every_task_has_exactly_one_outcome() {
-    let time = Duration::from_secs(settings::number("WORKYARD_CHAOS_SECONDS").unwrap_or(3));
+    let tasks = settings::number("WORKYARD_CHAOS_TASKS");
+    let seconds = settings::number("WORKYARD_CHAOS_SECONDS").or(tasks.is_none().then_some(3));
     let stride = u64::from(settings::number("WORKYARD_CHAOS_REPEAT") != Some(1));
-    SEED.store(settings::seed(), SeqCst);
+    // Most rounds spend much of their time asleep.
+    let at_once = settings::number("WORKYARD_CHAOS_ROUNDS_AT_ONCE").map_or_else(
+        || 3 * thread::available_parallelism().map_or(1, usize::from),
+        |rounds| rounds.max(1) as usize,
+    );
     exit_on_any_panic();
 
-    let (start, mut rounds, mut total) = (Instant::now(), 0, Tally::default());
-    while rounds == 0 || start.elapsed() < time {
-        total.add(&round::play(Plan::new(SEED.load(SeqCst))));
-        SEED.fetch_add(stride, SeqCst);
-        rounds += 1;
-    }
-    println!("{rounds} rounds in {:.0?}: {total}", start.elapsed());
+    let (start, rounds, totals) = (Instant::now(), Counter::new(), Mutex::<Totals>::default());
+    race(at_once, |_| {
+        loop {
+            let seed = settings::seed().wrapping_add(stride * rounds.bump() as u64);
+            let played = round::play(Plan::new(seed));
+            let mut totals = totals.lock().unwrap();
+            totals.add(played);
+            if tasks.is_some_and(|tasks| totals.sum(Totals::RAN) >= tasks)
+                || seconds.is_some_and(|seconds| start.elapsed() >= Duration::from_secs(seconds))
+            {
+                return;
+            }
+        }
+    });
+
+    let (totals, time) = (totals.into_inner().unwrap(), start.elapsed());
+    let (rounds, ran) = (rounds.get(), totals.sum(Totals::RAN));
+    println!("{totals}{rounds} rounds ran {ran} tasks in {time:.0?}");
+    let adaptive = |name| totals.get(Totals::ADAPTIVE, name);
+    assert!(
+        adaptive("rounds") < 50 || stride == 0 || adaptive("rises") > 0,
+        "adaptive growth never added a thread"
+    );
 }
 
 /// The pool would catch an assertion that fails in a task or a destructor, so the hook ends the
 /// process. The panics that a round injects do not reach the hook.
 fn exit_on_any_panic() {
     panic::set_hook(Box::new(|info| {
-        let seed = SEED.load(SeqCst);
+        // The name of each of a round's threads begins with its seed.
+        let thread = thread::current();
+        let name = thread.name().unwrap_or_default();
+        let seed = name.split('-').next().and_then(|seed| seed.parse().ok());
+        let round = seed.map_or_else(String::new, |seed| {
+            let again = format!("WORKYARD_SEED={seed} WORKYARD_CHAOS_REPEAT=1");
+            format!("{:?}\nTo repeat this round: {again}", Plan::new(seed))
+        });
         // `eprintln!` would be captured by the harness and lost with the process.
-        let _ = writeln!(
-            io::stderr(),
-            "\n{info}\n{:?}\nTo repeat this round: WORKYARD_SEED={seed} WORKYARD_CHAOS_REPEAT=1",
-            Plan::new(seed)
-        );
+        let _ = writeln!(io::stderr(), "\n{name} {info}\n{round}");
         process::exit(101);
     }));
 }

@@ -3,13 +3,16 @@
 use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
 use crate::common::{HOUR, block_on, boom, poll_with, waker};
+use crate::courier::Errand;
+use crate::fairness::Tags;
 use crate::ledger::Fact;
-use crate::plan::{self, Ending, moment};
-use crate::player::{Pending, Player, told};
-use crate::{batches, fairness};
+use crate::plan::{self, Ending, Kind, moment};
+use crate::player::{Pending, Player, note_cancel_won, told};
+use crate::{batches, fairness, futures, running};
 
 /// It returns `None` if it found nothing to do, or was refused.
 pub type Move = fn(&mut Player<'_>) -> Option<()>;
@@ -17,6 +20,8 @@ pub type Move = fn(&mut Player<'_>) -> Option<()>;
 pub const MOVES: &[(&str, Move)] = &[
     ("submit", submit),
     ("flood", flood),
+    ("burst", burst),
+    ("try_submit", try_submit),
     ("submit_sleepers", submit_sleepers),
     ("submit_with_options", submit_with_options),
     ("execute_with_options", execute_with_options),
@@ -30,8 +35,12 @@ pub const MOVES: &[(&str, Move)] = &[
     ("poll", poll),
     ("cancel", cancel),
     ("submit_and_cancel", submit_and_cancel),
+    ("cancel_from_afar", cancel_from_afar),
     ("drop_handle", drop_handle),
     ("reconfigure", reconfigure),
+    ("set_max_wait", set_max_wait),
+    ("schedule_with_options", schedule_with_options),
+    ("schedule_series_with_options", schedule_series_with_options),
     ("schedule", schedule),
     ("schedule_until", schedule_until),
     ("schedule_series", schedule_series),
@@ -47,22 +56,46 @@ pub const MOVES: &[(&str, Move)] = &[
     ("try_invoke_all", batches::try_invoke_all),
     ("invoke_any", batches::invoke_any),
     ("map", batches::map),
+    ("scope_with_options", batches::scope_with_options),
+    ("poll_group", batches::poll_group),
+    ("invoke_all_timeout", batches::invoke_all_timeout),
+    ("invoke_any_timeout", batches::invoke_any_timeout),
+    ("spawn", futures::spawn),
+    ("spawn_with_options", futures::spawn_with_options),
+    ("spawn_and_cancel", futures::spawn_and_cancel),
+    ("list_running", running::list),
+    ("find_and_stop", running::find_and_stop),
+    ("overrun", running::overrun),
+    ("get_stuck", running::get_stuck),
 ];
 
 /// The moves that a task may make: those that cannot wait for the thread that they are on.
-pub const NESTED_MOVES: [Move; 11] = [
-    submit,
-    flood,
-    submit_with_options,
-    submit_and_cancel,
-    try_reserve,
-    fairness::submit,
-    fairness::flood,
-    batches::scope,
-    batches::invoke_all,
-    batches::try_invoke_all,
-    batches::map,
+pub const NESTED_MOVES: [&str; 20] = [
+    "submit",
+    "flood",
+    "try_submit",
+    "submit_with_options",
+    "submit_and_cancel",
+    "try_reserve",
+    "submit_tagged",
+    "flood_tagged",
+    "scope",
+    "scope_with_options",
+    "invoke_all",
+    "try_invoke_all",
+    "invoke_all_timeout",
+    "invoke_any_timeout",
+    "map",
+    "spawn",
+    "spawn_with_options",
+    "spawn_and_cancel",
+    "list_running",
+    "overrun",
 ];
+
+pub fn index_of(name: &str) -> u8 {
+    MOVES.iter().position(|(known, _)| *known == name).unwrap() as u8
+}
 
 fn submit(player: &mut Player<'_>) -> Option<()> {
     let workload = player.workload();
@@ -75,12 +108,63 @@ fn submit(player: &mut Player<'_>) -> Option<()> {
 }
 
 fn flood(player: &mut Player<'_>) -> Option<()> {
+    let count = player.rng.u16(1..64);
+    execute_many(player, count)
+}
+
+fn execute_many(player: &mut Player<'_>, count: u16) -> Option<()> {
     let workload = player.workload();
-    for _ in 0..player.rng.u8(1..64) {
+    for _ in 0..count {
         let ticket = player.ticket()?;
         player.offer(ticket, |ticket| {
-            workload.execute(move || _ = ticket.run().redeem())
+            workload.execute(move || ticket.run_detached())
         });
+    }
+    Some(())
+}
+
+/// Submits a long run of tasks and waits for the last, so that a roomy queue seldom fills.
+fn burst(player: &mut Player<'_>) -> Option<()> {
+    let most = if player.round.plan.kind == Kind::Bulk {
+        2048
+    } else {
+        128
+    };
+    let (workload, count) = (player.workload(), player.rng.u16(1..most));
+    let with_handles = if player.rng.u8(..4) == 0 { count } else { 1 };
+    execute_many(player, count - with_handles);
+    let handles = Vec::from_iter((0..with_handles).filter_map(|_| {
+        let ticket = player.ticket()?;
+        player.offer(ticket, |ticket| workload.submit(ticket.task()))
+    }));
+    for (id, handle) in handles.into_iter().rev() {
+        told(player.round, id, handle.join());
+    }
+    Some(())
+}
+
+/// A closure that comes back is whole, and can be submitted again.
+fn try_submit(player: &mut Player<'_>) -> Option<()> {
+    for _ in 0..player.rng.u8(1..16) {
+        let mut ticket = player.harmless_ticket()?;
+        let tags = Tags::new(player, &mut ticket);
+        let (id, first) = (ticket.id, tags.apply(player.options(&mut ticket)));
+        let second = tags.apply(player.workload().task());
+        let may_retry = ticket.weight == 1 && player.rng.bool();
+        let accepted = match first.try_submit(tags.task(ticket)) {
+            Ok(handle) => player.answered(id, Ok(handle)),
+            Err(refused) => {
+                let facts = player.round.ledger.facts(id);
+                assert!(!facts.has(Fact::ClosureDropped), "{id:?}: {facts:?}");
+                if may_retry {
+                    player.granted::<()>(Err(refused.error().clone()));
+                    player.offer_as(id, || second.submit(refused.into_inner()))
+                } else {
+                    player.answered(id, Err(refused.into()))
+                }
+            }
+        };
+        player.keep(accepted);
     }
     Some(())
 }
@@ -214,19 +298,28 @@ fn submit_and_cancel(player: &mut Player<'_>) -> Option<()> {
     Some(())
 }
 
-fn try_cancel(player: &Player<'_>, pending: &Pending) {
-    if pending.handle.cancel() {
-        let (ledger, id) = (&player.round.ledger, pending.id);
-        ledger.note(id, Fact::CancelWon);
-        assert!(
-            pending.handle.is_finished(),
-            "{id:?}: cancelled, but not resolved"
-        );
-        assert!(
-            ledger.facts(id).has(Fact::ClosureDropped),
-            "{id:?}: cancelled, but not dropped"
-        );
+pub fn try_cancel(player: &Player<'_>, Pending { id, handle }: &Pending) {
+    if handle.cancel() {
+        note_cancel_won(player.round, *id);
+        assert!(handle.is_finished(), "{id:?}: cancelled, but not resolved");
     }
+}
+
+/// Another thread cancels a task while this one joins it, drops its handle or cancels it too.
+fn cancel_from_afar(player: &mut Player<'_>) -> Option<()> {
+    let pending = player.pending.pop()?;
+    player
+        .round
+        .send(Errand::Cancel(pending.id, pending.handle.canceller()));
+    match player.rng.u8(..3) {
+        0 => pending.join(player.round),
+        1 => drop(pending),
+        _ => {
+            try_cancel(player, &pending);
+            player.pending.push(pending);
+        }
+    }
+    Some(())
 }
 
 fn drop_handle(player: &mut Player<'_>) -> Option<()> {
@@ -246,7 +339,7 @@ fn reconfigure(player: &mut Player<'_>) -> Option<()> {
     } else if player.target == 0 {
         let (pool, config) = (
             &player.field.pool,
-            plan::config(rng, player.round.plan.scheduler),
+            plan::config(rng, player.round.plan.scheduler, player.round.plan.kind),
         );
         fairness::unless_overbooked(pool.reconfigure(|old| *old = config))?;
         if rng.bool() {
@@ -256,13 +349,68 @@ fn reconfigure(player: &mut Player<'_>) -> Option<()> {
         let limit = player.round.books[player.target]
             .highest_limit
             .map(|top| rng.usize(1..=top));
-        let mut new = plan::workload_config(rng, limit);
+        let mut new = plan::workload_config(rng, limit, player.round.plan.kind);
         workload
             .reconfigure(|old| {
                 new.max_concurrency_per_tenant = old.max_concurrency_per_tenant;
                 *old = new;
             })
             .unwrap();
+    }
+    Some(())
+}
+
+fn set_max_wait(player: &mut Player<'_>) -> Option<()> {
+    let time = plan::max_wait(&mut player.rng, player.round.plan.kind);
+    player
+        .workload()
+        .reconfigure(|config| config.max_wait = time)
+        .unwrap();
+    Some(())
+}
+
+fn schedule_with_options(player: &mut Player<'_>) -> Option<()> {
+    let mut ticket = player.ticket()?;
+    let tags = Tags::scheduled(player, &mut ticket);
+    let task = tags.apply(player.options(&mut ticket));
+    let (id, delay, mut retries) = (ticket.id, moment(&mut player.rng), 0..player.rng.u8(..4));
+    let answer = if retries.is_empty() {
+        task.schedule(delay, tags.task(ticket))
+    } else {
+        let mut ticket = Some(ticket);
+        task.schedule_until(delay, move || {
+            if retries.next().is_some() {
+                tags.tick(ticket.as_ref().unwrap());
+                return ControlFlow::Continue(delay);
+            }
+            ControlFlow::Break(tags.run(ticket.take().expect("a run after the last")))
+        })
+    };
+    let accepted = player.answered(id, answer);
+    player.keep(accepted);
+    Some(())
+}
+
+fn schedule_series_with_options(player: &mut Player<'_>) -> Option<()> {
+    let mut ticket = player.ticket()?;
+    let tags = Tags::scheduled(player, &mut ticket);
+    let mut task = tags.apply(player.add_lasting_options(player.workload().task(), &mut ticket));
+    if player.round.plan.late_series {
+        player.round.books[player.target]
+            .may_lose_runs
+            .store(true, Relaxed);
+        task = task.start_within(moment(&mut player.rng));
+    }
+    let (id, period) = (ticket.id, moment(&mut player.rng));
+    let answer = match player.rng.bool() {
+        true => task.schedule_at_fixed_rate(period, period, move || tags.tick(&ticket)),
+        false => task.schedule_with_fixed_delay(period, period, move || tags.tick(&ticket)),
+    };
+    let (_, mut series) = player.answered(id, answer)?;
+    series.join_timeout(2 * period);
+    series.canceller().cancel();
+    if player.rng.bool() {
+        _ = series.join();
     }
     Some(())
 }

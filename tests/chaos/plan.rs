@@ -17,6 +17,7 @@ pub const MOST_WORKLOADS: usize = 4;
 #[derive(Debug)]
 pub struct Plan {
     pub seed: u64,
+    pub kind: Kind,
     pub config: Config,
     pub scheduler: Scheduler,
     pub workloads: Vec<WorkloadConfig>,
@@ -25,13 +26,41 @@ pub struct Plan {
     pub players: usize,
     /// How long until the ending. Slow settings get fewer tasks, not more of the test's time.
     pub time: Duration,
+    /// The ending comes sooner if there have been this many tasks.
+    pub tasks: usize,
     /// A few moves a round reach states that all of them together would keep undoing.
     pub moves: Vec<&'static str>,
     pub panics: bool,
     pub failing_spawns: bool,
     /// Whether tasks submit tasks.
     pub nesting: bool,
+    /// The time for `on_stuck`, if the pool has that hook.
+    pub stuck_after: Option<Duration>,
+    /// Whether `RunningTask::cancel` may hit tasks that do not expect it.
+    pub stops_any_task: bool,
+    /// Whether a series may have a `start_within`, which leaves `expired` with no upper bound.
+    pub late_series: bool,
     pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// A short round, mostly with tight queues.
+    Brief,
+    /// It keeps a backlog for long enough that adaptive growth changes the size.
+    Adaptive,
+    /// Long bursts through roomy queues, with the other moves between them.
+    Bulk,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Brief => "brief",
+            Self::Adaptive => "adaptive",
+            Self::Bulk => "bulk",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,33 +97,57 @@ impl Plan {
         moves.truncate(rng.usize(1..=MOVES.len()));
         // One move that is sure to submit tasks.
         moves.push(pick(rng, ["submit", "flood", "submit_tagged"]));
-        let mut config = config(rng, scheduler);
-        // Adaptive growth changes the size only after several samples with a backlog.
-        let adapts = seed % 20 == 0 && !scheduler.is_driven();
-        if adapts {
+        let kind = match rng.u8(..40) {
+            0..2 if !scheduler.is_driven() => Kind::Adaptive,
+            2..6 => Kind::Bulk,
+            _ => Kind::Brief,
+        };
+        let mut config = config(rng, scheduler, kind);
+        if kind == Kind::Adaptive {
             (config.core_threads, config.max_threads) = (rng.usize(0..=1), MOST_THREADS);
             config.growth = Growth::Adaptive;
             moves.push("submit_sleepers");
+            if rng.bool() {
+                moves.retain(|name| *name != "reconfigure");
+            }
         }
         Self {
             seed,
+            kind,
             config,
             scheduler,
             workloads: (0..rng.usize(..MOST_WORKLOADS))
                 .map(|_| {
                     let limit = rng.bool().then(|| rng.usize(1..=4));
-                    workload_config(rng, limit)
+                    workload_config(rng, limit, kind)
                 })
                 .collect(),
             tenant_limits: std::array::from_fn(|_| rng.bool().then(|| rng.usize(1..=2))),
             players: rng.usize(2..=6),
-            time: ms(if adapts { 600 } else { 1 << rng.u32(0..7) }),
+            time: ms(if kind == Kind::Brief {
+                1 << rng.u32(0..7)
+            } else {
+                600
+            }),
+            tasks: if kind == Kind::Bulk {
+                1_000_000
+            } else {
+                100_000
+            },
             moves,
             panics: rng.bool(),
             failing_spawns: rng.u8(0..3) == 0,
             nesting: scheduler == Stealing || rng.bool(),
+            stuck_after: pick(rng, [None, None, Some(Duration::ZERO), Some(ms(3))]),
+            stops_any_task: rng.bool(),
+            late_series: rng.u8(..8) == 0,
             ending: pick(rng, [Shutdown, ShutdownNow, Both, Drop, Rest]),
         }
+    }
+
+    /// Whether only adaptive growth changes the number of threads that the pool aims for.
+    pub fn keeps_adapting(&self) -> bool {
+        self.kind == Kind::Adaptive && !self.moves.contains(&"reconfigure")
     }
 }
 
@@ -108,7 +161,7 @@ pub fn pick<T, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
     rng.choice(choices).unwrap()
 }
 
-pub fn config(rng: &mut Rng, scheduler: Scheduler) -> Config {
+pub fn config(rng: &mut Rng, scheduler: Scheduler, kind: Kind) -> Config {
     let mut config = Config::default();
     config.max_threads = if scheduler.is_driven() {
         1
@@ -119,7 +172,8 @@ pub fn config(rng: &mut Rng, scheduler: Scheduler) -> Config {
     let moment = moment(rng);
     config.keep_alive = pick(rng, [Duration::ZERO, moment, ms(2), Duration::MAX]);
     config.core_timeout = rng.bool() && !config.keep_alive.is_zero();
-    config.queue_capacity = capacity(rng);
+    config.queue_capacity = capacity(rng, kind);
+    config.max_wait = max_wait(rng, kind);
     if rng.bool() || config.queue_capacity == usize::MAX {
         config.growth = pick(rng, [Growth::ThreadsFirst, Growth::Adaptive]);
     }
@@ -127,10 +181,11 @@ pub fn config(rng: &mut Rng, scheduler: Scheduler) -> Config {
     config
 }
 
-pub fn workload_config(rng: &mut Rng, limit: Option<usize>) -> WorkloadConfig {
+pub fn workload_config(rng: &mut Rng, limit: Option<usize>, kind: Kind) -> WorkloadConfig {
     let mut config = WorkloadConfig::default();
     config.max_concurrency = limit;
-    config.queue_capacity = capacity(rng);
+    config.queue_capacity = capacity(rng, kind);
+    config.max_wait = max_wait(rng, kind);
     config.priority = priority(rng);
     config.rejection_policy = policy(rng);
     config
@@ -164,6 +219,18 @@ pub fn moment(rng: &mut Rng) -> Duration {
     Duration::from_nanos(100 << rng.u32(0..12))
 }
 
-fn capacity(rng: &mut Rng) -> usize {
-    pick(rng, [0, 1, 4, 64, 1024, usize::MAX])
+pub fn max_wait(rng: &mut Rng, kind: Kind) -> Duration {
+    match rng.u8(..if kind == Kind::Bulk { 32 } else { 8 }) {
+        0 => Duration::ZERO,
+        1 => moment(rng),
+        2 => pick(rng, [ms(1), ms(20)]),
+        _ => Duration::MAX,
+    }
+}
+
+fn capacity(rng: &mut Rng, kind: Kind) -> usize {
+    match kind {
+        Kind::Bulk => pick(rng, [4096, 16_384, usize::MAX]),
+        _ => pick(rng, [0, 1, 4, 64, 1024, usize::MAX]),
+    }
 }

@@ -7,9 +7,10 @@ use fastrand::Rng;
 use workyard::{SubmitError, TaskBuilder, TaskError, TaskHandle, Workload};
 
 use crate::fairness::Progress;
+use crate::futures::spawn_survivors;
 use crate::ledger::{Fact, Id};
-use crate::moves::{MOVES, NESTED_MOVES};
-use crate::plan::{moment, pick, priority};
+use crate::moves::{MOVES, NESTED_MOVES, index_of};
+use crate::plan::{Kind, moment, pick, priority};
 use crate::round::{Field, Round};
 use crate::ticket::{EXCLUSIVE, Quirk, Receipt, SUBMITTING, Ticket};
 
@@ -22,6 +23,8 @@ pub struct Player<'a> {
     pub rng: Rng,
     /// The index of the workload that the current move is for.
     pub target: usize,
+    /// The index of the current move.
+    origin: u8,
     depth: u8,
     pub progress: Arc<Progress>,
     /// Tasks that will end without help.
@@ -59,6 +62,13 @@ pub fn told(round: &Round, id: Id, outcome: Result<Receipt, TaskError>) {
     round.ledger.note(id, fact);
 }
 
+/// Writes down that a call has kept a task from starting.
+pub fn note_cancel_won(round: &Round, id: Id) {
+    round.ledger.note(id, Fact::CancelWon);
+    let is_dropped = round.ledger.facts(id).has(Fact::ClosureDropped);
+    assert!(is_dropped, "{id:?}: cancelled, but not dropped");
+}
+
 impl<'a> Player<'a> {
     fn new(round: &'a Arc<Round>, field: &'a Field, seed: u64, depth: u8) -> Self {
         let rng = Rng::with_seed(round.plan.seed.rotate_left(32) ^ seed);
@@ -67,6 +77,7 @@ impl<'a> Player<'a> {
             field,
             rng,
             target: 0,
+            origin: 0,
             depth,
             progress: Arc::default(),
             pending: Vec::new(),
@@ -77,18 +88,36 @@ impl<'a> Player<'a> {
     /// Makes moves until the round is over, and returns the handles that are left.
     pub fn play(round: &'a Arc<Round>, field: &'a Field, index: u64) -> Vec<Pending> {
         let mut player = Self::new(round, field, index, 0);
-        let named = |name| MOVES.iter().find(|(known, _)| known == name).unwrap().1;
-        let moves: Vec<_> = round.plan.moves.iter().map(named).collect();
+        let moves = Vec::from_iter(round.plan.moves.iter().map(|name| index_of(name)));
+        let (burst, mut target_threads) = (index_of("burst"), field.pool.stats().target_threads);
         // The last few moves race with the ending, or come after it.
         let mut late_moves = player.rng.u8(1..8);
         while late_moves > 0 {
             player.target = player.rng.usize(..round.books.len());
-            player.rng.choice(&moves).unwrap()(&mut player);
+            let chosen = match round.plan.kind == Kind::Bulk && player.rng.bool() {
+                true => burst,
+                false => *player.rng.choice(&moves).unwrap(),
+            };
+            player.make(chosen);
+            if index == 0 && round.plan.keeps_adapting() {
+                let before =
+                    std::mem::replace(&mut target_threads, field.pool.stats().target_threads);
+                round
+                    .rises
+                    .fetch_add((target_threads > before).into(), Relaxed);
+                round
+                    .falls
+                    .fetch_add((target_threads < before).into(), Relaxed);
+            }
             while player.pending.len() > MOST_PENDING {
                 player.take_pending().unwrap().join(round);
             }
             if round.is_over() {
-                round.end(&field.pool);
+                if round.begin_ending() {
+                    player.origin = index_of("spawn_with_options");
+                    spawn_survivors(&mut player);
+                    round.end(&field.pool);
+                }
                 late_moves -= 1;
             }
         }
@@ -103,9 +132,24 @@ impl<'a> Player<'a> {
         };
         let seed = parent.round.ledger.issued() as u64;
         let mut player = Player::new(&parent.round, &field, seed, parent.depth + 1);
-        pick(&mut player.rng, NESTED_MOVES)(&mut player);
+        let chosen = index_of(pick(&mut player.rng, NESTED_MOVES));
+        player.make(chosen);
         for pending in player.pending {
             pending.join(&parent.round);
+        }
+    }
+
+    fn make(&mut self, chosen: u8) {
+        self.origin = chosen;
+        MOVES[usize::from(chosen)].1(self);
+    }
+
+    /// How many times rarer than usual a task does something slow.
+    pub fn calm(&self) -> u16 {
+        if self.round.plan.kind == Kind::Bulk {
+            32
+        } else {
+            1
         }
     }
 
@@ -116,7 +160,7 @@ impl<'a> Player<'a> {
     /// A new task of weight 1, unless the round has had all of its tasks.
     pub fn ticket(&mut self) -> Option<Ticket> {
         let plan = &self.round.plan;
-        let quirk = match self.rng.u16(..1024) {
+        let quirk = match self.rng.u16(..1024 * self.calm()) {
             0 => Quirk::Yields,
             1 => Quirk::Sleeps,
             2..32 if plan.nesting && self.target == 0 && self.depth < MOST_DEPTH => Quirk::Nests,
@@ -127,7 +171,7 @@ impl<'a> Player<'a> {
             _ => Quirk::None,
         };
         Some(Ticket {
-            id: self.round.ledger.issue(self.target)?,
+            id: self.round.ledger.issue(self.target, self.origin)?,
             round: Arc::clone(self.round),
             workload: self.target as u8,
             weight: 1,
@@ -150,12 +194,34 @@ impl<'a> Player<'a> {
 
     /// Random options for `ticket`'s task.
     pub fn options(&mut self, ticket: &mut Ticket) -> TaskBuilder<'a> {
-        let (mut task, rng) = (self.workload().task(), &mut self.rng);
+        self.add_options(self.workload().task(), ticket)
+    }
+
+    pub fn add_options<'b, In>(
+        &mut self,
+        task: TaskBuilder<'b, In>,
+        ticket: &mut Ticket,
+    ) -> TaskBuilder<'b, In> {
+        let task = self.add_lasting_options(task, ticket);
+        match self.rng.u8(..4) {
+            0 => task.start_within(moment(&mut self.rng)),
+            _ => task,
+        }
+    }
+
+    /// Options under which nothing expires.
+    pub fn add_lasting_options<'b, In>(
+        &mut self,
+        mut task: TaskBuilder<'b, In>,
+        ticket: &mut Ticket,
+    ) -> TaskBuilder<'b, In> {
+        let rng = &mut self.rng;
         if rng.bool() {
             task = task.priority(priority(rng));
         }
         if rng.u8(..4) == 0 {
-            task = task.start_within(moment(rng));
+            self.round.ledger.note(ticket.id, Fact::TimeLimited);
+            task = task.run_within(moment(rng));
         }
         if rng.u8(..4) == 0 {
             task = task.prefer_fairness();
@@ -184,9 +250,18 @@ impl<'a> Player<'a> {
         ticket: Ticket,
         submit: impl FnOnce(Ticket) -> Result<T, SubmitError>,
     ) -> Option<(Id, T)> {
-        let (id, closed) = (ticket.id, self.round.closed.load(SeqCst));
+        self.offer_as(ticket.id, || submit(ticket))
+    }
+
+    /// The same, for a `submit` that has the ticket already.
+    pub fn offer_as<T>(
+        &mut self,
+        id: Id,
+        submit: impl FnOnce() -> Result<T, SubmitError>,
+    ) -> Option<(Id, T)> {
+        let closed = self.round.closed.load(SeqCst);
         let outer = SUBMITTING.replace(Some(id));
-        let answer = submit(ticket);
+        let answer = submit();
         SUBMITTING.set(outer);
         assert!(
             !closed || answer.is_err(),

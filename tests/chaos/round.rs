@@ -1,24 +1,30 @@
 //! One pool, from its building to its end.
 
-use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock, Weak, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
+use std::task::Waker;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 use std::{io, iter};
 
-use workyard::{Builder, Driver, Stats, ThreadPoolExecutor, Workload};
+use crossbeam_channel::{Receiver, Sender};
+use workyard::{Builder, Driver, RunningTask, Stats, ThreadPoolExecutor, Workload};
 
-use crate::audit::{Tally, audit, await_free_places};
+use crate::audit::{audit, await_free_places};
 use crate::common::{Counter, PATIENCE, block_on, boom, eventually, poll_with, waker};
+use crate::courier::{self, Errand};
 use crate::fairness::Running;
 use crate::ledger::Ledger;
 use crate::plan::{Ending, Plan, Scheduler};
 use crate::player::Player;
+use crate::running::on_stuck;
 use crate::ticket::{POOL_THREAD, run_by_hand};
+use crate::totals::Totals;
 
-/// How many tasks a round has, however fast or slow it is.
-const TASKS: RangeInclusive<usize> = 100..=100_000;
+/// How many tasks a round has, however slow it is.
+const FEWEST_TASKS: usize = 100;
+/// The ledger has room for this many more than the plan's, for the moves around the ending.
+const LATE_TASKS: usize = 4096;
 
 /// What players and tasks share. It does not keep the pool open.
 pub struct Round {
@@ -31,6 +37,14 @@ pub struct Round {
     ending_begun: AtomicBool,
     /// Whether a shutdown has returned.
     pub closed: AtomicBool,
+    courier: Sender<Errand>,
+    /// The futures that wait for `closed`.
+    pub survivors: Mutex<Vec<Waker>>,
+    pub has_stuck_task: AtomicBool,
+    pub reported_stuck: Mutex<Vec<RunningTask>>,
+    /// Times that the pool was seen to aim for more threads, and for fewer.
+    pub rises: AtomicU64,
+    pub falls: AtomicU64,
 }
 
 /// What the players know of one workload.
@@ -42,6 +56,8 @@ pub struct Books {
     pub running: Running,
     /// Runs of a series, which have no entry in the ledger.
     pub ticks: AtomicU64,
+    /// A series has had a `start_within`.
+    pub may_lose_runs: AtomicBool,
     /// Times that a player got `SubmitError::Full`.
     pub full: AtomicU64,
 }
@@ -67,10 +83,10 @@ impl Field {
 }
 
 impl Round {
-    fn new(plan: Plan) -> Self {
+    fn new(plan: Plan, courier: Sender<Errand>) -> Self {
         let limits = iter::once(None).chain(plan.workloads.iter().map(|c| c.max_concurrency));
         Self {
-            ledger: Ledger::new(*TASKS.end()),
+            ledger: Ledger::new(plan.tasks + LATE_TASKS),
             start: Instant::now(),
             books: limits
                 .map(|highest_limit| Books {
@@ -81,8 +97,31 @@ impl Round {
             field: OnceLock::new(),
             ending_begun: AtomicBool::new(false),
             closed: AtomicBool::new(false),
+            courier,
+            survivors: Mutex::default(),
+            has_stuck_task: AtomicBool::new(false),
+            reported_stuck: Mutex::default(),
+            rises: AtomicU64::new(0),
+            falls: AtomicU64::new(0),
             plan,
         }
+    }
+
+    /// Starts a thread whose name tells the panic hook which round has failed.
+    fn spawn<T: Send + 'static>(
+        self: &Arc<Self>,
+        role: &str,
+        work: impl FnOnce(&Arc<Self>) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let (round, name) = (Arc::clone(self), format!("{}-{role}", self.plan.seed));
+        thread::Builder::new()
+            .name(name)
+            .spawn(move || work(&round))
+            .unwrap()
+    }
+
+    pub fn send(&self, errand: Errand) {
+        self.courier.send(errand).unwrap();
     }
 
     pub fn field(&self) -> Option<Arc<Field>> {
@@ -99,15 +138,23 @@ impl Round {
 
     pub fn is_over(&self) -> bool {
         let issued = self.ledger.issued();
-        issued >= *TASKS.end() || issued >= *TASKS.start() && self.start.elapsed() >= self.plan.time
+        issued >= self.plan.tasks
+            || issued >= FEWEST_TASKS && self.start.elapsed() >= self.plan.time
     }
 
-    /// Shuts the pool down, on the first call.
+    /// Returns true to the one player that is to call `end`.
+    pub fn begin_ending(&self) -> bool {
+        !matches!(self.plan.ending, Ending::Drop | Ending::Rest)
+            && !self.ending_begun.swap(true, Relaxed)
+    }
+
+    /// Whether a task that nobody has a handle to may have been asked to stop.
+    pub fn may_stop_any_task(&self) -> bool {
+        self.plan.stops_any_task || self.ending_begun.load(Relaxed)
+    }
+
     pub fn end(&self, pool: &ThreadPoolExecutor) {
         let ending = self.plan.ending;
-        if matches!(ending, Ending::Drop | Ending::Rest) || self.ending_begun.swap(true, Relaxed) {
-            return;
-        }
         if ending != Ending::ShutdownNow {
             pool.shutdown();
         }
@@ -117,6 +164,10 @@ impl Round {
             pool.shutdown_now()
         };
         self.closed.store(true, SeqCst);
+        if ending == Ending::Shutdown {
+            let survivors = std::mem::take(&mut *self.survivors.lock().unwrap());
+            survivors.into_iter().for_each(Waker::wake);
+        }
         jobs.into_iter()
             .filter(|_| fastrand::bool())
             .for_each(run_by_hand);
@@ -124,32 +175,39 @@ impl Round {
 }
 
 /// Plays a round on another thread, so that this one can report a hang.
-pub fn play(plan: Plan) -> Tally {
-    let round = Arc::new(Round::new(plan));
-    let (done, tally) = mpsc::channel();
-    let referee = thread::spawn({
-        let round = Arc::clone(&round);
-        move || done.send(referee(&round)).unwrap()
+pub fn play(plan: Plan) -> Totals {
+    let (courier, errands) = crossbeam_channel::unbounded();
+    let round = Arc::new(Round::new(plan, courier));
+    let (done, totals) = mpsc::channel();
+    let referee = round.spawn("referee", move |round| {
+        done.send(referee(round, errands)).unwrap()
     });
-    let tally = tally
+    let totals = totals
         .recv_timeout(2 * PATIENCE)
-        .unwrap_or_else(|_| report_hang(round));
+        .unwrap_or_else(|_| round.spawn("watchdog", report_hang).join().unwrap());
     referee.join().unwrap();
-    tally
+    totals
 }
 
-fn report_hang(round: Arc<Round>) -> ! {
+fn report_hang(round: &Arc<Round>) -> Totals {
     let issued = round.ledger.issued();
     // Reading the counters may hang too.
     let (read, stats) = mpsc::channel();
-    thread::spawn(move || read.send(round.field().map(|field| field.stats())));
+    round.spawn("reader", move |round| {
+        _ = read.send(
+            round
+                .field()
+                .map(|field| (field.stats(), field.pool.running())),
+        );
+    });
     let stats = stats.recv_timeout(PATIENCE / 10);
-    panic!("the round hangs after {issued} tasks: {stats:#?}");
+    panic!("the round hangs after {issued} tasks: {stats:?}");
 }
 
-fn referee(round: &Arc<Round>) -> Tally {
+fn referee(round: &Arc<Round>, errands: Receiver<Errand>) -> Totals {
     let (plan, threads) = (&round.plan, Threads::default());
-    let (pool, driver) = build(plan, &threads);
+    let courier = round.spawn("courier", move |round| courier::run(round, &errands));
+    let (pool, driver) = build(round, &threads);
     let named = plan.workloads.iter().enumerate().map(|(index, config)| {
         let workload = pool.workload(format!("w{index}")).build().unwrap();
         workload.reconfigure(|old| *old = config.clone()).unwrap();
@@ -167,8 +225,8 @@ fn referee(round: &Arc<Round>) -> Tally {
 
     let players: Vec<_> = (0..plan.players as u64)
         .map(|index| {
-            let (round, field) = (Arc::clone(round), Arc::clone(&field));
-            thread::spawn(move || Player::play(&round, &field, index))
+            let field = Arc::clone(&field);
+            round.spawn("player", move |round| Player::play(round, &field, index))
         })
         .collect();
     let field = (plan.ending != Ending::Drop).then_some(field);
@@ -194,6 +252,8 @@ fn referee(round: &Arc<Round>) -> Tally {
     eventually("every thread exits", || {
         threads.started.get() == threads.exited.get()
     });
+    round.send(Errand::Stop);
+    courier.join().unwrap();
     for pending in unread {
         let (id, facts) = (pending.id, round.ledger.facts(pending.id));
         assert!(
@@ -214,14 +274,14 @@ struct Threads {
 }
 
 /// The pool, and the thread that drives it if it is a driven one.
-fn build(plan: &Plan, threads: &Threads) -> (ThreadPoolExecutor, Option<JoinHandle<()>>) {
-    let builder = builder(plan, threads.clone());
+fn build(round: &Arc<Round>, threads: &Threads) -> (ThreadPoolExecutor, Option<JoinHandle<()>>) {
+    let (plan, builder) = (&round.plan, builder(round, threads.clone()));
     if !plan.scheduler.is_driven() {
         return (builder.build().unwrap(), None);
     }
     let (built, pool) = mpsc::channel();
     let pumped = plan.scheduler == Scheduler::Pumped;
-    let driver = thread::spawn(move || {
+    let driver = round.spawn("driver", move |_| {
         POOL_THREAD.set(true);
         let (pool, driver) = builder.build_driven().unwrap();
         let terminated = pool.terminated();
@@ -250,7 +310,8 @@ fn pump(driver: &Driver, mut terminated: impl Future + Unpin) {
     }
 }
 
-fn builder(plan: &Plan, threads: Threads) -> Builder {
+fn builder(round: &Arc<Round>, threads: Threads) -> Builder {
+    let plan = &round.plan;
     let (panics, failing_spawns) = (plan.panics, plan.failing_spawns);
     let hook = move |one_in| {
         if panics && fastrand::u32(..one_in) == 0 {
@@ -262,7 +323,8 @@ fn builder(plan: &Plan, threads: Threads) -> Builder {
         exited,
         terminations,
     } = threads;
-    let builder = ThreadPoolExecutor::builder()
+    let mut builder = ThreadPoolExecutor::builder()
+        .name(plan.seed.to_string())
         .config(plan.config.clone())
         .work_stealing(plan.scheduler == Scheduler::Stealing)
         .on_terminated(move || {
@@ -281,6 +343,13 @@ fn builder(plan: &Plan, threads: Threads) -> Builder {
                 work();
             })
         });
+    if let Some(after) = plan.stuck_after {
+        let round = Arc::clone(round);
+        builder = builder.on_stuck(after, move |task| {
+            on_stuck(&round, after, task);
+            hook(4);
+        });
+    }
     if !panics {
         return builder;
     }

@@ -110,21 +110,39 @@ impl Ticket {
             .fetch_add(1, Relaxed);
     }
 
+    /// One poll of a future, for as long as the guard lives.
+    pub fn poll(&self) -> Option<impl Sized> {
+        (!is_run_by_hand()).then(|| {
+            assert!(
+                POOL_THREAD.get(),
+                "{:?} is polled on a stranger's thread",
+                self.id
+            );
+            self.weigh_in()
+        })
+    }
+
+    /// For a task that has no handle. Only its submitter could pass a cancellation on to it.
+    pub fn run_detached(self) {
+        let is_spared =
+            !current::is_cancelled() || self.depth > 0 || self.round.may_stop_any_task();
+        assert!(is_spared, "{:?} hears another task's cancellation", self.id);
+        self.run().redeem();
+    }
+
     /// Counts this task's weight as running until the guard is dropped.
     fn weigh_in(&self) -> impl Sized {
         let books = &self.round.books[usize::from(self.workload)];
         let weight = usize::from(self.weight);
-        let others = books.running_weight.fetch_add(weight, Relaxed);
-        if let Some(limit) = books.highest_limit {
+        books.highest_limit.map(|limit| {
+            let others = books.running_weight.fetch_add(weight, Relaxed);
             let fits = others == 0 || others + weight <= limit;
             assert!(
                 fits,
                 "{:?} of weight {weight} runs beside {others}: limit {limit}",
                 self.id
             );
-        }
-        on_drop(move || {
-            books.running_weight.fetch_sub(weight, Relaxed);
+            on_drop(move || _ = books.running_weight.fetch_sub(weight, Relaxed))
         })
     }
 
