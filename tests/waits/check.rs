@@ -111,11 +111,12 @@ fn describe_hang(run: &Run) -> String {
             active,
             queued,
             scheduled,
+            suspended,
             ..
         } = workload.stats();
         _ = write!(
             text,
-            "\nworkload {id}: {threads} threads, {active} active, {queued} queued, {scheduled} scheduled"
+            "\nworkload {id}: {threads} threads, {active} active, {queued} queued, {scheduled} scheduled, {suspended} suspended"
         );
     }
     text

@@ -1,7 +1,7 @@
 //! Makes a random program that a correct pool must finish.
 //!
-//! Every wait goes through the [`Graph`]. A join and a batch are waits. So is a submit under any
-//! policy but `Abort`, because the task may run in its caller. So is a turn in an order key.
+//! Every wait goes through the [`Graph`]. A join, an await and a batch are waits. So is a submit under
+//! any policy but `Abort`, because the task may run in its caller. So is a turn in an order key.
 
 use fastrand::Rng;
 use workyard::Priority;
@@ -21,8 +21,10 @@ pub fn program(seed: u64) -> Program {
         scopes: 0,
         budget: 0,
         fair: false,
+        futures: 0,
     };
     generator.fair = generator.chance(60);
+    generator.futures = generator.pick(&[0, 0, 20, 60]);
     generator.add_pools();
     generator.add_clients();
     generator.program
@@ -39,6 +41,8 @@ struct Generator {
     budget: usize,
     /// The program may have order keys, tenants, shares and reserved threads.
     fair: bool,
+    /// The chance in percent that a submitted task is a future.
+    futures: u32,
 }
 
 /// Where the steps that are being made will run.
@@ -148,6 +152,7 @@ impl Generator {
             } else {
                 0
             },
+            max_wait: self.chance(25).then(|| self.pick(&[0, 0, 100, 2000])),
         };
         let id = self.program.workloads.len();
         self.program.workloads.push(workload);
@@ -298,7 +303,13 @@ impl Generator {
             detached,
         };
         let Task { key, tenant, .. } = self.program.tasks[task];
-        let is_limited = key.is_some() || tenant.and(workload.tenant_limit).is_some();
+        let is_future = self.chance(self.futures);
+        self.program.tasks[task].is_future = is_future;
+        // `Job::run` blocks on a future, and the pool does not see that wait.
+        if is_future && options.policy.unwrap_or(workload.policy) == Policy::RunJob {
+            options.policy = Some(Policy::Abort);
+        }
+        let is_limited = is_future || key.is_some() || tenant.and(workload.tenant_limit).is_some();
         if is_limited && !patient && options.policy.unwrap_or(workload.policy) == Policy::CallerRuns
         {
             options.policy = Some(Policy::BlockBriefly);
@@ -369,7 +380,12 @@ impl Generator {
     }
 
     fn join(&mut self, site: Site, task: TaskId) -> Option<Step> {
+        // A pool cannot see what a suspended future awaits, and helps it only with tasks of its own.
+        let may_await = self.program.tasks[site.task].is_future
+            && site.scope.is_none()
+            && self.program.pools.len() == 1;
         let step = match self.chance(20) {
+            _ if may_await && self.chance(80) => Step::Await(task),
             true => Step::JoinTimed(task, self.pick(&[0, 100, 1000])),
             false => Step::Join(task),
         };

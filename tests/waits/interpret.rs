@@ -1,12 +1,15 @@
 //! Runs a program's steps on real pools, and records what became of each task.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use workyard::{
     BatchError, Scope, ScopedHandle, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload,
 };
@@ -69,6 +72,18 @@ impl<H> Handles<H> {
     }
 }
 
+async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// The innermost scope, shared by its body and its tasks.
 #[derive(Clone)]
 struct Scoped<'scope, 'env> {
@@ -96,7 +111,35 @@ impl Interpreter {
             self.check_turn(task);
             self.steps(task, &plan.steps, scoped);
         });
-        if let Err(panic) = catch_unwind(steps) {
+        self.end(task, catch_unwind(steps))
+    }
+
+    async fn future(self, task: TaskId) -> Value {
+        self.run.records()[task].starts += 1;
+        let steps = AssertUnwindSafe(async {
+            self.check_turn(task);
+            for step in &self.run.program.tasks[task].steps {
+                self.mark(task, step);
+                match *step {
+                    Step::Sleep(0) => yield_now().await,
+                    Step::Await(other) => {
+                        if let Some(handle) = self.run.handles.take(other) {
+                            self.check(other, handle.await);
+                        }
+                    }
+                    _ => self.steps(task, std::slice::from_ref(step), None),
+                }
+            }
+        });
+        self.end(task, steps.catch_unwind().await)
+    }
+
+    fn mark(&self, task: TaskId, step: &Step) {
+        self.run.records()[task].position = Some((thread::current().id(), step.clone()));
+    }
+
+    fn end(&self, task: TaskId, result: thread::Result<()>) -> Value {
+        if let Err(panic) = result {
             let text = panic
                 .downcast_ref::<String>()
                 .map_or("see above", |text| text);
@@ -146,11 +189,8 @@ impl Interpreter {
 
     fn steps(&self, me: TaskId, steps: &[Step], scoped: Option<&Scoped<'_, '_>>) {
         let (handles, workloads) = (&self.run.handles, &self.run.pools.workloads);
-        let mark = |step: &Step| {
-            self.run.records()[me].position = Some((thread::current().id(), step.clone()));
-        };
         for step in steps {
-            mark(step);
+            self.mark(me, step);
             match *step {
                 Step::Sleep(0) => thread::yield_now(),
                 Step::Sleep(time) => thread::sleep(Duration::from_micros(time)),
@@ -175,10 +215,11 @@ impl Interpreter {
                         self.check(task, timed.unwrap_or_else(|late| late.into_handle().join()));
                     }
                 }
+                Step::Await(_) => unreachable!("only a future awaits"),
                 Step::Scope(workload, ref body) => workloads[workload].scope(|scope| {
                     let handles = Arc::new(Handles::new());
                     self.steps(me, body, Some(&Scoped { scope, handles }));
-                    mark(step);
+                    self.mark(me, step);
                 }),
                 Step::Batch(kind, workload, ref members) => {
                     self.batch(me, kind, &workloads[workload], members);
@@ -214,7 +255,10 @@ impl Interpreter {
             builder = builder.prefer_fairness();
         }
         let closure = self.closure(task);
-        let answer = if options.detached {
+        let answer = if self.run.program.tasks[task].is_future {
+            let handle = builder.spawn(self.clone().future(task));
+            handle.map(|handle| self.run.handles.put(task, handle))
+        } else if options.detached {
             builder.execute(move || _ = closure())
         } else {
             builder

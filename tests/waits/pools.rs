@@ -41,6 +41,7 @@ pub fn build(program: &Program) -> (Pools, Option<Driver>) {
                 config.max_concurrency_per_tenant = plan.tenant_limit;
                 config.shares = plan.shares;
                 config.reserved_threads = plan.reserved;
+                config.max_wait = plan.max_wait.map_or(Duration::MAX, Duration::from_micros);
             })
             .unwrap();
         workloads.push(workload);

@@ -66,6 +66,7 @@ pub struct Workload {
     pub tenant_limit: Option<usize>,
     pub shares: Option<u32>,
     pub reserved: usize,
+    pub max_wait: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +88,8 @@ pub struct Task {
     pub weight: Weight,
     pub tenant: Option<u8>,
     pub key: Option<u8>,
+    /// It is spawned. Its steps block its thread, except `Await` and `Sleep(0)`, which suspend it.
+    pub is_future: bool,
     /// Its policy may call `Job::run`, which keeps no order.
     pub may_run_as_job: bool,
     /// It returns `Err`, which `try_invoke_all` and `invoke_any` act on.
@@ -116,6 +119,8 @@ pub enum Step {
     Join(TaskId),
     /// A join with this timeout, and then a plain one if that passes.
     JoinTimed(TaskId, u64),
+    /// As `Join`, for a future.
+    Await(TaskId),
     Scope(WorkloadId, Vec<Step>),
     Batch(Batch, WorkloadId, Vec<TaskId>),
 }
