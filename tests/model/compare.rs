@@ -12,7 +12,7 @@ use crate::lane::{Lane, Task};
 use crate::machine::Machine;
 use crate::model::Outcome;
 use crate::op::Kind;
-use crate::real::Handle;
+use crate::real::{Handle, remove};
 
 /// How many times in a row each workload could have had a thread, at some level, and did not.
 #[derive(Default)]
@@ -146,7 +146,8 @@ impl Machine<'_, '_> {
                 .ok_or_else(|| format!("{task:?} does not end as {outcome:?}"))
         });
         // A series ends as cancelled whether or not it ran. Its runs are checked as they start.
-        if !task.periodic {
+        // A future may be cancelled after any number of polls.
+        if !(task.periodic || task.future && tracked.started && outcome == Outcome::Cancelled) {
             let ran = tracked.started || remove(&mut record.lock().started, id);
             assert_eq!(
                 ran,
@@ -187,20 +188,13 @@ impl Machine<'_, '_> {
             )?;
         }
         same("is_shutdown", real.pool.is_shutdown(), model.closed)?;
-        let done = model.closed && model.tasks() == 0;
+        let done = model.closed && model.tasks() + model.suspended().count() == 0;
         // A driven pool ends when its driver next looks.
         if done && model.kind == Kind::Driven {
             real.driver.as_ref().unwrap().run_pending();
         }
         same("is_terminated", real.pool.is_terminated(), done)
     }
-}
-
-fn remove(ids: &mut Vec<usize>, id: usize) -> bool {
-    ids.iter()
-        .position(|other| *other == id)
-        .map(|at| ids.remove(at))
-        .is_some()
 }
 
 fn same<T: PartialEq + std::fmt::Debug>(what: &str, real: T, model: T) -> Result<(), String> {
@@ -210,10 +204,11 @@ fn same<T: PartialEq + std::fmt::Debug>(what: &str, real: T, model: T) -> Result
 }
 
 /// The figures that add up over workloads.
-fn figures(stats: Stats) -> [(&'static str, u64); 11] {
+fn figures(stats: Stats) -> [(&'static str, u64); 12] {
     [
         ("active", stats.active as u64),
         ("queued", stats.queued as u64),
+        ("suspended", stats.suspended as u64),
         ("scheduled", stats.scheduled as u64),
         ("completed", stats.completed),
         ("panicked", stats.panicked),

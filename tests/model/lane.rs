@@ -27,12 +27,17 @@ pub struct Task {
     pub arriving: bool,
     /// It was asked to stop while it ran.
     pub signalled: bool,
+    pub future: bool,
+    /// It is a future that has been pending.
+    pub paused: bool,
+    /// It is a future that was woken during this poll.
+    pub woken: bool,
 }
 
 impl Task {
     /// It is never evicted, and `shutdown_now` cancels it instead of handing it back.
     pub fn is_pinned(&self) -> bool {
-        self.scoped || self.periodic
+        self.scoped || self.periodic || self.paused
     }
 
     pub fn shares_a_key_with(&self, other: &Self) -> bool {
@@ -55,6 +60,13 @@ impl Waiter {
         }
     }
 
+    pub fn priority(&self) -> Option<Priority> {
+        match self {
+            Self::Reserve(_) => None,
+            Self::Async(task) | Self::Due(task) => task.priority,
+        }
+    }
+
     /// The number of its future, if it has one.
     pub fn future(&self) -> Option<Id> {
         match self {
@@ -69,11 +81,14 @@ pub struct Lane {
     pub tuning: Tuning,
     pub fairness: Fairness,
     pub policy: Policy,
+    /// Its `max_wait` is zero.
+    pub no_wait: bool,
     /// An exclusive task has been submitted, so that it counts as limited.
     pub has_exclusives: bool,
     /// Oldest first.
     pub queue: Vec<Task>,
     pub running: Vec<Task>,
+    pub suspended: Vec<Task>,
     pub scheduled: Vec<Task>,
     /// Places that belong to no task yet.
     pub permits: usize,
@@ -91,6 +106,8 @@ impl Lane {
             has_exclusives: false,
             queue: Vec::new(),
             running: Vec::new(),
+            suspended: Vec::new(),
+            no_wait: false,
             scheduled: Vec::new(),
             permits: 0,
             line: VecDeque::new(),
@@ -103,7 +120,8 @@ impl Lane {
             .tuning
             .limit
             .map_or(max_threads, |limit| limit.min(max_threads));
-        let held = self.running.len().min(width) + self.queue.len() + self.permits;
+        let held =
+            self.running.len().min(width) + self.queue.len() + self.suspended.len() + self.permits;
         (self.tuning.capacity + width).saturating_sub(held)
     }
 
@@ -123,20 +141,38 @@ impl Lane {
     /// Whether a task may not run in its caller.
     pub fn is_limited(&self, task: &Task) -> bool {
         self.has_exclusives
+            || task.future
             || self.tuning.limit.is_some()
             || task.tags.key.is_some()
             || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
     }
 
+    /// A future keeps its key's turn through its pauses.
+    fn has_turn(&self, task: &Task) -> bool {
+        let older = self.queue.iter().take_while(|other| other.id != task.id);
+        let paused = self
+            .queue
+            .iter()
+            .chain(&self.suspended)
+            .filter(|other| other.paused);
+        let mut ahead = older.chain(&self.running).chain(paused);
+        task.paused || !ahead.any(|other| other.shares_a_key_with(task))
+    }
+
+    /// Whether a newcomer would have tasks ahead of it: any of a higher priority that could start, or
+    /// its tenant's of its own. Those that wait for their key or in a deque do not count.
+    pub fn has_backlog_for(&self, tenant: Option<u8>, level: Priority) -> bool {
+        self.queue.iter().filter(|task| !task.local).any(|task| {
+            self.level(task) > level && self.is_ready(task)
+                || (self.level(task), task.tags.tenant) == (level, tenant) && self.has_turn(task)
+        })
+    }
+
     /// Whether a queued task has its key's turn, and its tenant is below its limit.
     fn is_ready(&self, task: &Task) -> bool {
-        let older = self.queue.iter().take_while(|other| other.id != task.id);
-        let has_turn = !older
-            .chain(&self.running)
-            .any(|other| other.shares_a_key_with(task));
         let own = (self.running.iter()).filter(|other| other.tags.tenant == task.tags.tenant);
         let limit = task.tags.tenant.and(self.fairness.tenant_limit);
-        has_turn && limit.is_none_or(|limit| own.count() < limit)
+        self.has_turn(task) && limit.is_none_or(|limit| own.count() < limit)
     }
 
     pub fn level(&self, task: &Task) -> Priority {
@@ -208,6 +244,7 @@ impl Lane {
     pub fn stats(&self) -> Stats {
         let mut stats = self.counts;
         stats.active = self.running.len();
+        stats.suspended = self.suspended.len();
         stats.queued = self.queue.len();
         let due = self
             .line

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use workyard::{Job, Permit, Scope, SubmitError, TaskHandle};
 
@@ -31,8 +33,16 @@ pub fn run(setup: &Setup, ops: &[Op]) -> usize {
             turns: Turns::default(),
         };
         let applied = ops.iter().filter_map(|op| machine.step(*op)).count();
-        while machine.model.tasks() > 0 {
-            machine.step(Op::Finish(Pick::FIRST)).unwrap();
+        loop {
+            let suspended = machine.model.suspended().next().copied();
+            match suspended {
+                Some(task) => {
+                    machine.wake(task);
+                    machine.come_to_rest();
+                }
+                None if machine.model.tasks() == 0 => break,
+                None => machine.step(Op::Finish(Pick::FIRST)).unwrap(),
+            }
         }
         applied
     })
@@ -74,13 +84,17 @@ impl Machine<'_, '_> {
     /// `None` if the operation does not apply in this state.
     pub fn step(&mut self, op: Op) -> Option<()> {
         self.apply(op)?;
+        self.come_to_rest();
+        Some(())
+    }
+
+    fn come_to_rest(&mut self) {
         self.settle();
-        while let Some((waiter, answer)) = self.model.woken.pop_front() {
+        while let Some((_, waiter, answer)) = self.model.woken.pop_front() {
             self.resume(waiter, answer);
             self.settle();
         }
         self.compare();
-        Some(())
     }
 
     fn apply(&mut self, op: Op) -> Option<()> {
@@ -93,11 +107,48 @@ impl Machine<'_, '_> {
                 tags,
                 panics,
             } => self.submit(workload.of(lanes)?, way, tags, panics)?,
-            Op::Finish(_) if model.kind == Kind::Driven => self.drive(),
+            Op::Finish(_) if model.kind == Kind::Driven => self.drive(None),
             Op::Finish(pick) => {
                 let task = *pick.of(model.running())?;
                 model.finish(task);
                 self.tasks.get_mut(&task.id).unwrap().strings = None;
+            }
+            // The number of threads that suspended futures call for is not promised exactly.
+            Op::Suspend(_) if model.kind == Kind::Elastic => return None,
+            Op::Suspend(pick) if model.kind == Kind::Driven => {
+                // One with a key would keep tasks that are pending from running in the same call.
+                let queued = model.lanes.iter().flat_map(|lane| &lane.queue);
+                let id = pick
+                    .of(queued.filter(|task| task.future && task.tags.key.is_none()))?
+                    .id;
+                real.record.lock().to_suspend.push(id);
+                self.drive(Some(id));
+            }
+            Op::Suspend(pick) => {
+                let task = *pick.of(model.running().filter(|task| task.future))?;
+                model.suspend(task);
+                let (strings, record) = (
+                    self.tasks[&task.id].strings.as_ref(),
+                    Arc::clone(&real.record),
+                );
+                strings
+                    .unwrap()
+                    .call(move || record.lock().to_suspend.push(task.id));
+            }
+            Op::Wake(pick) => {
+                let polled = self
+                    .tasks
+                    .values()
+                    .filter(|it| it.task.future && it.started);
+                self.wake(pick.of(polled)?.task);
+            }
+            Op::SetNoWait(pick, on) => {
+                let lane = pick.of(lanes).filter(|_| model.kind != Kind::Elastic)?;
+                model.lanes[lane].no_wait = on;
+                let time = if on { Duration::ZERO } else { Duration::MAX };
+                real.workloads[lane]
+                    .reconfigure(|config| config.max_wait = time)
+                    .unwrap();
             }
             Op::Cancel(pick) => {
                 let (task, handle) = pick.of(self
@@ -239,7 +290,14 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn drive(&mut self) {
+    fn wake(&mut self, task: Task) {
+        self.model.wake(task);
+        let waker = self.real.record.lock().wakers[&task.id].clone();
+        waker.wake();
+    }
+
+    /// Every task ends, except the future that is `to_suspend`.
+    fn drive(&mut self, to_suspend: Option<Id>) {
         let pending: Vec<_> = self
             .model
             .lanes
@@ -255,7 +313,10 @@ impl Machine<'_, '_> {
                 pending.contains(&task.id),
                 "{task:?} was not ready on entry"
             );
-            self.model.finish(task);
+            match to_suspend == Some(task.id) {
+                true => self.model.suspend(task),
+                false => self.model.finish(task),
+            }
             self.model.serve_lines();
         }
     }

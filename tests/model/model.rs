@@ -63,8 +63,8 @@ pub struct Model {
     pub stopped: bool,
     pub lanes: Vec<Lane>,
     pub jobs: Vec<Job>,
-    /// Futures that are owed a wake and an answer. Those that are answered `Ok` hold a place.
-    pub woken: VecDeque<(Waiter, Answer)>,
+    /// Futures that are owed a wake and an answer, by workload. Those answered `Ok` hold a place.
+    pub woken: VecDeque<(usize, Waiter, Answer)>,
     /// Outcomes that have not been compared yet.
     pub ended: Vec<(Id, Outcome)>,
 }
@@ -110,6 +110,10 @@ impl Model {
             .iter()
             .map(|lane| lane.queue.len() + lane.running.len())
             .sum()
+    }
+
+    pub fn suspended(&self) -> impl Iterator<Item = &Task> {
+        self.lanes.iter().flat_map(|lane| &lane.suspended)
     }
 
     pub fn free_threads(&self) -> usize {
@@ -201,13 +205,27 @@ impl Model {
     // The way in.
 
     /// What a newcomer that does not wait is told. Nobody in line could have had the place.
-    pub fn admission(&self, lane: usize, tenant: Option<u8>) -> Answer {
-        // A task that has been granted a place counts as queued.
-        let granted = self.woken.iter().filter(|(waiter, _)| {
-            matches!(waiter, Waiter::Async(task) if task.lane == lane && task.tags.tenant == tenant)
-        });
-        let queued = self.lanes[lane].queued_by(tenant).count() + granted.count();
-        match self.lanes[lane].free_places(self.sizes.max) > tenant.map_or(0, |_| queued) {
+    pub fn admission(
+        &self,
+        index: usize,
+        tenant: Option<u8>,
+        priority: Option<Priority>,
+    ) -> Answer {
+        let lane = &self.lanes[index];
+        let level = |priority: Option<Priority>| priority.unwrap_or(lane.tuning.priority);
+        // A waiter that has been granted a place counts as queued.
+        let granted = (self.woken.iter())
+            .filter(|(own, waiter, _)| *own == index && waiter.tenant() == tenant);
+        let is_late = lane.has_backlog_for(tenant, level(priority))
+            || (granted.clone()).any(|(_, waiter, _)| level(waiter.priority()) >= level(priority));
+        let suspended = lane
+            .suspended
+            .iter()
+            .filter(|task| task.tags.tenant == tenant);
+        let held = lane.queued_by(tenant).count() + suspended.count() + granted.count();
+        match lane.free_places(self.sizes.max) > tenant.map_or(0, |_| held)
+            && !(lane.no_wait && is_late)
+        {
             _ if self.closed => Answer::ShutDown,
             true => Answer::Ok,
             false => Answer::Full,
@@ -234,7 +252,7 @@ impl Model {
             return Some(self.refuse(task, Answer::InvalidWeight));
         }
         self.lanes[task.lane].has_exclusives |= task.weight == Weight::Exclusive;
-        match self.admission(task.lane, task.tags.tenant) {
+        match self.admission(task.lane, task.tags.tenant, task.priority) {
             Answer::Ok => self.enqueue(task),
             Answer::Full => return self.meet_policy(task, policy, submitter),
             closed => return Some(self.refuse(task, closed)),
@@ -337,7 +355,7 @@ impl Model {
 
     /// With a `waiter`, it joins the line instead of being refused.
     pub fn reserve(&mut self, lane: usize, waiter: Option<Id>) -> Answer {
-        let (answer, lane) = (self.admission(lane, None), &mut self.lanes[lane]);
+        let (answer, lane) = (self.admission(lane, None, None), &mut self.lanes[lane]);
         match (answer, waiter) {
             (Answer::Ok, _) => lane.permits += 1,
             (Answer::Full, None) => lane.counts.rejected += 1,
@@ -375,8 +393,9 @@ impl Model {
     pub fn serve_lines(&mut self) {
         for index in 0..self.lanes.len() {
             loop {
-                let has_place =
-                    |waiter: &Waiter| self.admission(index, waiter.tenant()) == Answer::Ok;
+                let has_place = |waiter: &Waiter| {
+                    self.admission(index, waiter.tenant(), waiter.priority()) == Answer::Ok
+                };
                 let first = self.lanes[index].line.iter().position(has_place);
                 match first.and_then(|at| self.lanes[index].line.remove(at)) {
                     None => break,
@@ -386,7 +405,7 @@ impl Model {
                     }),
                     Some(caller) => {
                         self.lanes[index].permits += 1;
-                        self.woken.push_back((caller, Answer::Ok));
+                        self.woken.push_back((index, caller, Answer::Ok));
                     }
                 }
             }
@@ -439,6 +458,34 @@ impl Model {
         self.fit_threads();
     }
 
+    /// Ends a poll that leaves a running future pending.
+    pub fn suspend(&mut self, task: Task) {
+        let lane = &mut self.lanes[task.lane];
+        lane.running.retain(|other| other.id != task.id);
+        if task.signalled || self.stopped {
+            self.end(task, Outcome::Cancelled);
+        } else {
+            lane.suspended.push(Task {
+                paused: true,
+                woken: false,
+                ..task
+            });
+            if task.woken {
+                self.wake(task);
+            }
+        }
+        self.fit_threads();
+    }
+
+    /// A suspended future goes to the back of the queue, however full that is.
+    pub fn wake(&mut self, Task { id, lane, .. }: Task) {
+        let lane = &mut self.lanes[lane];
+        (lane.running.iter_mut()).for_each(|task| task.woken |= task.id == id);
+        if let Some(at) = lane.suspended.iter().position(|task| task.id == id) {
+            lane.queue.push(lane.suspended.remove(at));
+        }
+    }
+
     pub fn run_job(&mut self, Job { task, rejected }: Job) {
         self.lanes[task.lane].counts.caller_ran += u64::from(rejected);
         self.end_run(task, rejected && self.stopped);
@@ -472,6 +519,13 @@ impl Model {
         if let Some(running) = lane.running.iter_mut().find(|other| other.id == task.id) {
             return !mem::replace(&mut running.signalled, true) && task.periodic;
         }
+        let is_own = |other: &Task| other.id == task.id && other.paused;
+        if lane.queue.iter().chain(&lane.suspended).any(is_own) {
+            lane.suspended.retain(|other| other.id != task.id);
+            lane.withdraw(task.id);
+            self.end(task, Outcome::Cancelled);
+            return false;
+        }
         let kept = was_job || lane.withdraw(task.id);
         if kept {
             self.end(task, Outcome::Cancelled);
@@ -496,7 +550,7 @@ impl Model {
                         arriving: true,
                         ..task
                     }),
-                    caller => self.woken.push_back((caller, Answer::ShutDown)),
+                    caller => self.woken.push_back((index, caller, Answer::ShutDown)),
                 }
             }
         }
@@ -510,7 +564,7 @@ impl Model {
         let queued = self
             .lanes
             .iter_mut()
-            .flat_map(|lane| mem::take(&mut lane.queue));
+            .flat_map(|lane| [mem::take(&mut lane.queue), mem::take(&mut lane.suspended)].concat());
         let (pinned, jobs): (Vec<_>, _) = queued.partition(Task::is_pinned);
         pinned
             .into_iter()

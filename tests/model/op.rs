@@ -113,6 +113,9 @@ pub enum Way {
     Submit(Options),
     Execute(Options),
     Async(Options),
+    Try(Options),
+    /// A future, which runs as a closure does until [`Op::Suspend`].
+    Spawn(Options),
     /// `submit` to the default workload, from inside a running task.
     Nested(Pick, Options),
     Permit(Pick),
@@ -132,6 +135,10 @@ pub enum Op {
     },
     /// Lets one running task end, or has the driver run what is pending.
     Finish(Pick),
+    /// Has a running future return `Pending`.
+    Suspend(Pick),
+    /// Wakes a future that has been polled, whether it is suspended, queued or running.
+    Wake(Pick),
     Cancel(Pick),
     TryReserve(Pick),
     Reserve(Pick),
@@ -145,6 +152,8 @@ pub enum Op {
     Retune(Pick, Tuning),
     SetFairness(Pick, Fairness),
     SetPolicy(Pick, Policy),
+    /// Sets `max_wait` to zero, or to no limit. Any other value depends on measured time.
+    SetNoWait(Pick, bool),
     /// The keep-alive passes.
     Reap,
     Prestart,
@@ -212,6 +221,9 @@ fn op(kind: Kind) -> impl Strategy<Value = Op> {
     prop_oneof![
         50 => submit.prop_map(|(workload, way, tags, panics)| Op::Submit { workload, way, tags, panics }),
         if kind == Kind::Driven { 6 } else { 22 } => pick().prop_map(Op::Finish),
+        12 => pick().prop_map(Op::Suspend),
+        6 => pick().prop_map(Op::Wake),
+        2 => (pick(), any::<bool>()).prop_map(|(workload, on)| Op::SetNoWait(workload, on)),
         6 => pick().prop_map(Op::Cancel),
         2 => pick().prop_map(Op::TryReserve),
         3 => pick().prop_map(Op::Reserve),
@@ -236,6 +248,8 @@ fn way(kind: Kind) -> impl Strategy<Value = Way> {
         8 => options().prop_map(Way::Submit),
         4 => options().prop_map(Way::Execute),
         3 => options().prop_map(Way::Async),
+        2 => options().prop_map(Way::Try),
+        6 => options().prop_map(Way::Spawn),
         if kind == Kind::Stealing { 12 } else { 2 } => nested,
         2 => pick().prop_map(Way::Permit),
         2 => Just(Way::Scoped),

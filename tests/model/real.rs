@@ -1,7 +1,10 @@
 //! The real side: a pool, tasks that do as they are told, and their handles.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -34,6 +37,10 @@ pub struct Record {
     pub started: Vec<Id>,
     pub dropped: Vec<Id>,
     pub kept: Option<Job>,
+    /// From each future's latest poll.
+    pub wakers: BTreeMap<Id, Waker>,
+    /// The futures that are to be pending at the end of their current or next poll.
+    pub to_suspend: Vec<Id>,
 }
 
 impl Real {
@@ -159,15 +166,51 @@ impl Puppet {
     /// One run of a series, which keeps its puppet between runs.
     pub fn run_once(&self) -> bool {
         self.record.lock().started.push(self.id);
-        if !HURRY.get() {
-            self.commands.iter().for_each(|command| command());
+        self.obey();
+        self.end()
+    }
+
+    /// Returns whether it is to be suspended.
+    fn obey(&self) -> bool {
+        let is_suspended = || remove(&mut self.record.lock().to_suspend, self.id);
+        if HURRY.get() {
+            return is_suspended();
         }
+        self.commands.iter().any(|command| {
+            command();
+            is_suspended()
+        })
+    }
+
+    fn end(&self) -> bool {
         if self.panics {
             boom()
         } else {
             current::is_cancelled()
         }
     }
+}
+
+impl Future for Puppet {
+    type Output = bool;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
+        let mut record = self.record.lock();
+        record.wakers.insert(self.id, cx.waker().clone());
+        record.started.push(self.id);
+        drop(record);
+        if self.obey() {
+            Poll::Pending
+        } else {
+            Poll::Ready(self.end())
+        }
+    }
+}
+
+/// Returns whether it was there.
+pub fn remove(ids: &mut Vec<Id>, id: Id) -> bool {
+    let at = ids.iter().position(|other| *other == id);
+    at.map(|at| ids.remove(at)).is_some()
 }
 
 impl Drop for Puppet {

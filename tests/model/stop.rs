@@ -21,8 +21,8 @@ impl Machine<'_, '_> {
 
     /// Every task in the deque is handed back, except one whose submit had not returned.
     pub fn stop_while_filling(&mut self, from: Pick, count: usize) -> Option<()> {
-        if self.model.is_divided() {
-            // No task would go to a deque.
+        if self.model.is_divided() || self.model.lanes[0].no_wait {
+            // No task would go to a deque, or some would be refused.
             self.shutdown_now();
             return Some(());
         }

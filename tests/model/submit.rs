@@ -6,7 +6,7 @@ use crate::common::HOUR;
 use crate::lane::{Task, Waiter};
 use crate::machine::{Granted, Machine, Tracked};
 use crate::model::{Answer, Outcome, Submitter};
-use crate::op::{Kind, Options, Repeat, Tags, Time, Way, Weight};
+use crate::op::{Kind, Options, Policy, Repeat, Tags, Time, Way, Weight};
 use crate::real::{Handle, Puppet, hurrying};
 
 impl<'scope> Machine<'scope, '_> {
@@ -29,12 +29,17 @@ impl<'scope> Machine<'scope, '_> {
             local: false,
             arriving: false,
             signalled: false,
+            future: matches!(way, Way::Spawn(_)),
+            paused: false,
+            woken: false,
         };
         let (scoped, scope) = self.scope;
         let (answer, expected) = match way {
-            Way::Submit(options) | Way::Execute(options) | Way::Async(options) => {
-                self.submit_under_policy(task, way, options)?
-            }
+            Way::Submit(options)
+            | Way::Execute(options)
+            | Way::Async(options)
+            | Way::Try(options)
+            | Way::Spawn(options) => self.submit_under_policy(task, way, options)?,
             Way::Nested(_, options) => {
                 self.submit_under_policy(Task { lane: 0, ..task }, way, options)?
             }
@@ -46,7 +51,7 @@ impl<'scope> Machine<'scope, '_> {
                 (answer, self.model.use_permit(task))
             }
             // It would wait for a place, on this thread.
-            Way::Scoped if self.model.admission(scoped, None) == Answer::Full => return None,
+            Way::Scoped if self.model.admission(scoped, None, None) == Answer::Full => return None,
             Way::Scoped => {
                 let task = Task {
                     lane: scoped,
@@ -76,7 +81,10 @@ impl<'scope> Machine<'scope, '_> {
     ) -> Option<(Answer, Answer)> {
         task.periodic = repeat.is_some();
         let expected = self.model.schedule_admission(task.lane)?;
-        let is_full = self.model.admission(task.lane, task.tags.tenant) == Answer::Full;
+        let is_full = self
+            .model
+            .admission(task.lane, task.tags.tenant, task.priority)
+            == Answer::Full;
         // Only in the default workload can a step tell when a due task has left the line.
         let followed = self.real.clock.is_some() && (task.lane == 0 || !is_full);
         let time = if followed { time } else { Time::Far };
@@ -139,11 +147,23 @@ impl<'scope> Machine<'scope, '_> {
 
         // A near deadline is for a task that is sure to be queued and not to start.
         let stuck = driven || self.model.running().count() >= self.model.sizes.max;
-        if !stuck || self.model.admission(task.lane, task.tags.tenant) != Answer::Ok {
+        if !stuck
+            || self
+                .model
+                .admission(task.lane, task.tags.tenant, task.priority)
+                != Answer::Ok
+        {
             options.deadline = options.deadline.and(Some(Time::Far));
         }
         let mut model = self.model.clone();
-        let expected = model.submit(task, options.policy, submitter)?;
+        let expected = if let Way::Try(_) = way {
+            // It is refused as under `Abort`, but no policy is consulted.
+            let answer = model.submit(task, Some(Policy::Abort), submitter)?;
+            model.lanes[task.lane].counts.saturated -= u64::from(answer == Answer::Full);
+            answer
+        } else {
+            model.submit(task, options.policy, submitter)?
+        };
         if options.deadline == Some(Time::Near) && model.lanes[task.lane].withdraw(task.id) {
             model.end(task, Outcome::Expired);
         }
@@ -165,6 +185,8 @@ impl<'scope> Machine<'scope, '_> {
         } else {
             let submit = move || match (way, task.tags.apply(options.apply(&workload, policy))) {
                 (Way::Execute(_), builder) => builder.execute(|| _ = puppet.run()).map(|()| None),
+                (Way::Try(_), builder) => Ok(Some(builder.try_submit(|| puppet.run())?)),
+                (Way::Spawn(_), builder) => builder.spawn(puppet).map(Some),
                 (_, builder) => builder.submit(|| puppet.run()).map(Some),
             };
             let result = match parent {
