@@ -18,6 +18,7 @@ pub fn program(seed: u64) -> Program {
         program: Program::default(),
         graph: Graph::default(),
         handles: Vec::new(),
+        scheduled: Vec::new(),
         scopes: 0,
         budget: 0,
         fair: false,
@@ -36,6 +37,7 @@ struct Generator {
     graph: Graph,
     /// The tasks that nobody joins yet, oldest first, each with its scope if it has one.
     handles: Vec<(TaskId, Option<ScopeSite>)>,
+    scheduled: Vec<TaskId>,
     scopes: usize,
     /// How many more tasks the current client may have.
     budget: usize,
@@ -328,6 +330,7 @@ impl Generator {
         let (task, step) = if self.chance(15) {
             let workload = self.workload(site);
             let task = self.add_task(workload);
+            self.scheduled.push(task);
             (task, Step::Schedule(task, self.pick(&[0, 200, 1500])))
         } else {
             self.submit(site, 10, false)
@@ -380,10 +383,9 @@ impl Generator {
     }
 
     fn join(&mut self, site: Site, task: TaskId) -> Option<Step> {
-        // A pool cannot see what a suspended future awaits, and helps it only with tasks of its own.
         let may_await = self.program.tasks[site.task].is_future
             && site.scope.is_none()
-            && self.program.pools.len() == 1;
+            && self.is_awaitable(task);
         let step = match self.chance(20) {
             _ if may_await && self.chance(80) => Step::Await(task),
             true => Step::JoinTimed(task, self.pick(&[0, 100, 1000])),
@@ -392,6 +394,21 @@ impl Generator {
         self.graph
             .allow(&self.program, site.task, task)
             .then_some(step)
+    }
+
+    /// A pool cannot see what a suspended future awaits. It finds threads for its own queued tasks,
+    /// but none of them passes a limit, a heavier task or the line for the future's sake.
+    /// A driver runs them on the joiner's stack, where they may need what the joiner holds.
+    fn is_awaitable(&self, task: TaskId) -> bool {
+        let Task {
+            workload, tenant, ..
+        } = self.program.tasks[task];
+        let workload = &self.program.workloads[workload.unwrap()];
+        let has_limit = workload.limit.is_some()
+            || workload.exclusives
+            || workload.tenant_limit.is_some() && (tenant.is_some() || workload.keys > 0);
+        let has_spares = self.program.pools[0].scheduler != Scheduler::Driven;
+        self.program.pools.len() == 1 && has_spares && !has_limit && !self.scheduled.contains(&task)
     }
 
     /// Joins the parent, a recent task such as a child or a sibling, or any earlier one.
