@@ -143,7 +143,8 @@ impl Machine<'_, '_> {
                 self.wake(pick.of(polled)?.task);
             }
             Op::SetNoWait(pick, on) => {
-                let lane = pick.of(lanes).filter(|_| model.kind != Kind::Elastic)?;
+                let applies = model.kind != Kind::Elastic && !model.has_local_tasks();
+                let lane = pick.of(lanes).filter(|_| applies)?;
                 model.lanes[lane].no_wait = on;
                 let time = if on { Duration::ZERO } else { Duration::MAX };
                 real.workloads[lane]
@@ -325,7 +326,7 @@ impl Machine<'_, '_> {
         let mut model = self.model.clone();
         model.lanes[lane].fairness = fairness;
         // Tasks would move from the deques to the shared queue, in no promised order.
-        let moves_tasks = model.is_divided() && model.lanes[0].queue.iter().any(|task| task.local);
+        let moves_tasks = model.is_divided() && model.has_local_tasks();
         if !model.fair || moves_tasks {
             return None;
         }
@@ -343,6 +344,9 @@ impl Machine<'_, '_> {
         let model = &mut self.model;
         // A new thread may count a place on its way to the line as a task, and start one more.
         if model.kind == Kind::Elastic && !model.lanes[0].line.is_empty() {
+            return None;
+        }
+        if sizes.max < model.threads && model.has_local_tasks() && model.must_know_deques() {
             return None;
         }
         // A closed pool starts no thread in advance.

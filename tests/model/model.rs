@@ -129,6 +129,17 @@ impl Model {
         self.reserved_threads() > 0 || self.lanes.iter().any(|lane| lane.fairness.shares.is_some())
     }
 
+    /// A thread that retires moves its deque to the shared queue, where those tasks count for
+    /// `max_wait` and for the choice of a tenant to evict from. The model does not know whose deque
+    /// a task is in, so scripts that depend on it retire threads only while the deques are empty.
+    pub fn must_know_deques(&self) -> bool {
+        self.fair || self.lanes[0].no_wait
+    }
+
+    pub fn has_local_tasks(&self) -> bool {
+        self.lanes[0].queue.iter().any(|task| task.local)
+    }
+
     fn has_shared_thread(&self) -> bool {
         let claimed = |lane: &Lane| lane.running.len().max(lane.fairness.reserved);
         self.reserved_threads() == 0

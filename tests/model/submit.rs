@@ -144,6 +144,10 @@ impl<'scope> Machine<'scope, '_> {
             && task.weight == Weight::Units(1)
             && self.model.level(&task) == Priority::Normal;
         task.local = plain && parent.is_some() && self.model.kind == Kind::Stealing;
+        let will_retire = self.model.threads > self.model.sizes.max;
+        if task.local && will_retire && self.model.must_know_deques() {
+            return None;
+        }
 
         // A near deadline is for a task that is sure to be queued and not to start.
         let stuck = driven || self.model.running().count() >= self.model.sizes.max;
