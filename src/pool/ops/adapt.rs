@@ -57,7 +57,9 @@ impl Sampler {
         let (target, bounds, lapsed) = (state.get(), state.bounds(), state.take_lapsed());
         let goes_on = state.adapts() && is_active;
         let last = mem::replace(&mut self.last, goes_on.then_some(now));
-        let completed = last.map_or(0, |it| state.within(now.completed - it.completed));
+        let completed = last.map_or(0, |it| {
+            state.within(now.completed - it.completed, load.busy)
+        });
         if goes_on {
             pool.request(Chore::Sample, now.at.saturating_add(INTERVAL));
         } else {

@@ -96,9 +96,12 @@ impl Target {
 
     /// How many of `completed` tasks ran within the target. The others must not count as progress,
     /// or a stream of health checks would hide that every other task is stuck.
-    pub(in crate::pool) fn within(&mut self, completed: u64) -> u64 {
+    ///
+    /// A start may not end in a completion, as when it is one poll of a future. So no more are carried
+    /// over than there are tasks `running`.
+    pub(in crate::pool) fn within(&mut self, completed: u64, running: usize) -> u64 {
         let exempt = self.exempt.min(completed);
-        self.exempt -= exempt;
+        self.exempt = (self.exempt - exempt).min(running as u64);
         completed - exempt
     }
 
@@ -114,5 +117,20 @@ impl Target {
             self.threads = to;
         }
         applies
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[test]
+    fn the_polls_of_an_urgent_future_do_not_hide_later_progress() {
+        let mut target = Target::new(&Sizes::of(&Config::default()));
+        (0..1000).for_each(|_| target.count_exempt());
+        assert_eq!(target.within(0, 1), 0);
+        // Only the one that was still running can be among these.
+        assert_eq!(target.within(10, 1), 9);
     }
 }
