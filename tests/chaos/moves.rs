@@ -12,6 +12,7 @@ use crate::fairness::Tags;
 use crate::ledger::Fact;
 use crate::plan::{self, Ending, Kind, moment};
 use crate::player::{Pending, Player, note_cancel_won, told};
+use crate::round::Round;
 use crate::{batches, fairness, futures, running};
 
 /// It returns `None` if it found nothing to do, or was refused.
@@ -112,9 +113,14 @@ fn flood(player: &mut Player<'_>) -> Option<()> {
     execute_many(player, count)
 }
 
+/// Counts to `count`, but gives up soon after the round is over, since each task may wait in line.
+fn while_in_time(round: &Round, count: u16) -> impl Iterator<Item = u16> {
+    (0..count).take_while(|done| done % 64 < 63 || !round.is_over())
+}
+
 fn execute_many(player: &mut Player<'_>, count: u16) -> Option<()> {
     let workload = player.workload();
-    for _ in 0..count {
+    for _ in while_in_time(player.round, count) {
         let ticket = player.ticket()?;
         player.offer(ticket, |ticket| {
             workload.execute(move || ticket.run_detached())
@@ -133,7 +139,7 @@ fn burst(player: &mut Player<'_>) -> Option<()> {
     let (workload, count) = (player.workload(), player.rng.u16(1..most));
     let with_handles = if player.rng.u8(..4) == 0 { count } else { 1 };
     execute_many(player, count - with_handles);
-    let handles = Vec::from_iter((0..with_handles).filter_map(|_| {
+    let handles = Vec::from_iter(while_in_time(player.round, with_handles).filter_map(|_| {
         let ticket = player.ticket()?;
         player.offer(ticket, |ticket| workload.submit(ticket.task()))
     }));
