@@ -307,9 +307,11 @@ impl Workloads {
     /// For a caller that looks for a particular task.
     #[inline]
     pub(in crate::pool) fn admit_held_back(&mut self) {
-        let tasks = self.pending.held_back.as_mut().map(mem::take);
-        for (key, task) in tasks.into_iter().flatten() {
-            self.update(key, |workload, outbox| workload.admit(task, outbox));
+        // Admitting one can give a place to a due task, which is then held back in its turn.
+        while let Some(tasks) = self.pending.held_back.as_mut().filter(|it| !it.is_empty()) {
+            for (key, task) in mem::take(tasks) {
+                self.update(key, |workload, outbox| workload.admit(task, outbox));
+            }
         }
     }
 
