@@ -12,6 +12,7 @@ mod nesting;
 mod over_the_limit;
 mod stealing;
 mod streak;
+mod suspended;
 mod timers;
 mod two_pools;
 

@@ -10,8 +10,8 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
     let (own, load) = (workloads.get(key), workloads.load(key));
     let running = own.stats().active;
     if own.awaits_wake_up(task) && workloads.has_runnable() {
-        // The future may be waiting for any queued task.
-        return threads(workload, &state);
+        // The future may be waiting for any queued task, whatever that one's workload has reserved.
+        return threads_for(workload.pool(), &state, workloads.total().runnable > 0);
     }
     if !task.state().is_queued() && !options.is_in_line() {
         return Obstacle::None;
@@ -68,9 +68,13 @@ fn places(workload: &WorkloadRef, state: &State) -> Obstacle {
 }
 
 fn threads(workload: &WorkloadRef, state: &State) -> Obstacle {
-    let pool = workload.pool();
-    let may_use_idle =
-        !pool.setup.driven && state.scheduler.workloads().may_use_thread(workload.key());
+    let is_allowed = state.scheduler.workloads().may_use_thread(workload.key());
+    threads_for(workload.pool(), state, is_allowed)
+}
+
+/// `is_allowed` says whether the reservations let an idle thread take the task.
+fn threads_for(pool: &Pool, state: &State, is_allowed: bool) -> Obstacle {
+    let may_use_idle = is_allowed && !pool.setup.driven;
     match busy_threads(pool, state) {
         _ if may_use_idle && state.idle.count() > 0 => Obstacle::None,
         0 => Obstacle::None,
