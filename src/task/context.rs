@@ -14,7 +14,7 @@ use super::activity::{Activity, Recorder, Run};
 use super::cancellation::{Caller, Signal};
 use super::holdings::{Holdings, Resource};
 pub(crate) use super::holdings::{PoolId, WorkloadId};
-use super::{Footprint, Id, Runnable, Task, Weight};
+use super::{Footprint, Id, Runnable, Task, TaskInfo, Weight};
 use crate::sync::{Deadline, thread_local};
 use crate::unwind;
 
@@ -32,16 +32,19 @@ pub(crate) enum Role {
 struct Frame {
     pool: PoolId,
     caller: Caller,
-    /// The workload that counts the task as running, and what the task holds there.
-    running: Option<(usize, Footprint)>,
+    /// The workload that counts the task as running.
+    running: Option<usize>,
+    /// What the task holds there, if it has options.
+    footprint: Option<Footprint>,
 }
 
 impl Frame {
     fn held(&self) -> impl Iterator<Item = (Resource, Weight)> + use<> {
         let (task, pool) = (self.caller.task.as_deref(), self.pool);
         let token = task.and_then(Runnable::token);
-        let in_workload = self.running.into_iter().flat_map(move |(key, task)| {
-            let workload = WorkloadId { pool, key };
+        let footprint = self.footprint.unwrap_or_default();
+        let in_workload = self.running.into_iter().flat_map(move |key| {
+            let (workload, task) = (WorkloadId { pool, key }, footprint);
             [
                 Some((Resource::Workload(workload), task.weight)),
                 (task.tenant).map(|tag| (Resource::Tenant(workload, tag), Weight::ONE)),
@@ -284,6 +287,7 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
                 stop_by: None,
             },
             running: None,
+            footprint: None,
         });
         if let Some((recorder, _)) = &mut context.recorder {
             recorder.enter(context.frames.len(), Id::of(&**signal));
@@ -301,26 +305,34 @@ pub(crate) fn in_frame<R>(signal: &Arc<Signal>, heeds_stop: bool, f: impl FnOnce
     result
 }
 
-/// Begins a run of `task` in the top frame. `running` is what it holds in workload `key`, if it has a
-/// place there. `set_finished` must follow, and if it has a handle, `clear_task`.
+/// Begins a run of a task of workload `key` in the top frame. `set_finished` must follow, and if the
+/// task has a handle, `clear_task`.
 #[inline(always)]
-pub(crate) fn set_task(task: &Task, key: usize, running: Option<Footprint>, stop_by: Deadline) {
-    with(|context| {
+pub(crate) fn set_task(task: &Task, key: usize, has_place: bool, name: Option<&TaskInfo>) {
+    with(move |context| {
         if let Some(slot) = context
             .recorder
             .as_ref()
             .and_then(|it| it.0.slot(context.frames.len()))
         {
-            let name = task.options().details().and_then(|it| it.info.as_ref());
             slot.begin(key, task.source(), name);
         }
         let Some(frame) = context.frames.last_mut() else {
             return;
         };
-        frame.running = running.map(|footprint| (key, footprint));
-        frame.caller.stop_by = stop_by;
+        frame.running = has_place.then_some(key);
+        (frame.footprint, frame.caller.stop_by) = (None, None);
         if let Some(task) = task.shared() {
             frame.caller.task = Some(Arc::clone(task));
+        }
+    });
+}
+
+/// Follows `set_task`, for a task that has options.
+pub(crate) fn set_options(footprint: Footprint, stop_by: Deadline) {
+    with(|context| {
+        if let Some(frame) = context.frames.last_mut() {
+            (frame.footprint, frame.caller.stop_by) = (Some(footprint), stop_by);
         }
     });
 }

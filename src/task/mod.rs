@@ -90,6 +90,13 @@ impl Task {
         Self::Bare(Closure::new(f), extras)
     }
 
+    /// A future that is queued again after a poll.
+    pub(crate) fn requeued(future: Arc<dyn Runnable>) -> Self {
+        let mut task = Self::Shared(future);
+        task.restamp();
+        task
+    }
+
     /// Makes it a task that others can claim. If it is queued, `local` says whether in a deque.
     pub(crate) fn into_shared(self, local: Option<bool>) -> Arc<dyn Runnable> {
         match self {
@@ -240,7 +247,7 @@ impl Task {
     }
 
     #[must_use]
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim_queued(&self) -> bool {
         self.shared().is_none_or(|cell| cell.state().claim_queued())
     }

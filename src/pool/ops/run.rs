@@ -7,11 +7,11 @@ use super::lock::{Locked, lock};
 use super::settle::Effects;
 use super::watch::report_return;
 use crate::error::{SubmitError, TaskError};
-use crate::pool::Pool;
 use crate::pool::telemetry::Telemetry;
 use crate::pool::timer::Alarm;
 use crate::pool::workload::Key;
-use crate::sync::{Deadline, Instant};
+use crate::pool::{Pool, State};
+use crate::sync::{Deadline, Instant, MutexGuard};
 use crate::task::{
     Again, Footprint, Options, Origin, Outcome, Paused, RunContext, Runnable, Runner, Task,
     TaskHooks, TaskInfo, context, stack,
@@ -40,6 +40,22 @@ pub(super) trait Finish {
     /// `last` promises that no users' code follows.
     fn finish(&mut self, pool: &Arc<Pool>, ended: Ended, last: bool) -> Effects;
 
+    /// Takes the pool's lock at the end of a run.
+    fn lock<'a>(&mut self, pool: &'a Pool) -> MutexGuard<'a, State> {
+        pool.state.lock()
+    }
+
+    /// Queues a future that was woken during its poll and starts the next task, if that changes no
+    /// count. Otherwise it gives the future back.
+    fn take_turns(
+        &mut self,
+        _: &mut State,
+        _: Key,
+        future: Arc<dyn Runnable>,
+    ) -> Option<Arc<dyn Runnable>> {
+        Some(future)
+    }
+
     /// Releases the lock under which a run has been counted. No users' code follows.
     fn go_on(&mut self, pool: Locked<'_>) -> Effects {
         pool.unlock_deferring()
@@ -59,7 +75,8 @@ impl Finish for () {
 pub(super) struct Ended {
     pub(super) key: Key,
     mode: Mode,
-    footprint: Footprint,
+    /// `None` for a plain one, which then costs no copying.
+    footprint: Option<Footprint>,
     outcome: Outcome,
     stop_by: Deadline,
 }
@@ -68,7 +85,7 @@ impl Ended {
     /// Whether counting it comes down to one more task completed.
     #[inline(always)]
     pub(super) fn is_plain(&self) -> bool {
-        self.footprint.is_plain() && self.outcome == Outcome::Returned && self.stop_by.is_none()
+        self.footprint.is_none() && self.outcome == Outcome::Returned && self.stop_by.is_none()
     }
 
     pub(super) fn count(self, pool: &mut Locked<'_>) {
@@ -79,6 +96,7 @@ impl Ended {
             outcome,
             stop_by,
         } = self;
+        let footprint = footprint.unwrap_or(Footprint::PLAIN);
         if stop_by.is_some_and(|at| at <= Instant::now()) {
             pool.update(key, |workload, _| workload.counts_mut().overran += 1);
         }
@@ -117,45 +135,49 @@ pub(super) fn run(
     finisher: &mut impl Finish,
 ) -> bool {
     let Some(task) = slot else { return false };
-    let (footprint, outcome) = (*task.options().footprint(), Outcome::Returned);
-    let mut ended = Ended {
-        key,
-        mode,
-        footprint,
-        outcome,
-        stop_by: None,
-    };
-    let has_place = !matches!(mode, Mode::Outside(_));
-    let mut times = None;
-    if !task.is_plain() {
-        if let Some(error) = task.reason_to_skip() {
-            skip(pool, ended, slot, error);
-            return false;
-        }
-        if task.options().has_alarm() {
-            lock(pool).disarm(task.options());
-        }
-        if task.options().details().is_some() {
-            ended.stop_by = task.options().begin_run(task.has_paused());
-        }
-        times = task
-            .queued_at()
-            .filter(|_| has_place)
-            .map(|at| (at, Instant::now()));
-    }
-    let effects = Effects::default();
+    let details = task.options().details();
     let mut run = Run {
         pool,
         telemetry,
-        ended,
-        times,
-        effects,
+        ended: Ended {
+            key,
+            mode,
+            footprint: None,
+            outcome: Outcome::Returned,
+            stop_by: None,
+        },
+        times: None,
+        effects: Effects::default(),
         finisher,
     };
-    context::set_task(task, key, has_place.then_some(footprint), ended.stop_by);
+    let has_place = !matches!(mode, Mode::Outside(_));
+    if let Some(details) = details.filter(|it| !it.footprint.is_plain()) {
+        run.ended.footprint = Some(details.footprint);
+    }
+    if !task.is_plain() {
+        if let Some(error) = task.reason_to_skip() {
+            skip(pool, run.ended, slot, error);
+            return false;
+        }
+        let queued_at = task.queued_at().filter(|_| has_place);
+        run.times = queued_at.map(|at| (at, Instant::now()));
+    }
+    if let Some(details) = details {
+        if task.options().has_alarm() {
+            lock(pool).disarm(task.options());
+        }
+        run.ended.stop_by = task.options().begin_run(task.has_paused());
+        context::set_task(task, key, has_place, details.info.as_ref());
+        context::set_options(details.footprint, run.ended.stop_by);
+    } else {
+        context::set_task(task, key, has_place, None);
+    }
     let again = task.run(&mut run);
     let is_shared = task.shared().is_some();
     *slot = None;
+    let Run {
+        ended, finisher, ..
+    } = run;
     match again {
         Some(Again { task, .. }) if task.is_future() => pause(pool, ended, task, finisher),
         Some(again) => repeat(pool, ended, again),
@@ -170,17 +192,24 @@ pub(super) fn run(
 fn pause(shared: &Arc<Pool>, ended: Ended, task: Arc<dyn Runnable>, finisher: &mut impl Finish) {
     let run = context::current_run();
     context::clear_task();
-    let (mut pool, key) = (lock(shared), ended.key);
+    let key = ended.key;
     if let Mode::Outside(_) = ended.mode {
-        return abort(pool, key, Task::Shared(task), TaskError::Cancelled);
+        return abort(lock(shared), key, Task::Shared(task), TaskError::Cancelled);
     }
+    let mut state = finisher.lock(shared);
     // `shutdown_now` sets its signal under the lock, so it finds the future suspended or is seen here.
     // `running` takes the lock too, so a poll that it lists after a cancel is seen to be stopped.
     if run.is_some_and(|run| run.is_stopped()) || shared.signal.is_stopped() {
         _ = task.state().request_stop();
     }
-    pool.scheduler.collect_from(key);
     let (paused, nested) = (task.state().pause(), ended.mode == Mode::Nested);
+    let task = match paused {
+        Paused::Woken if ended.footprint.is_none() => finisher.take_turns(&mut state, key, task),
+        _ => Some(task),
+    };
+    let Some(task) = task else { return };
+    let mut pool = Locked::new(shared, state);
+    pool.scheduler.collect_from(key);
     pool.update(key, |it, outbox| it.pause(&task, nested, paused, outbox));
     if paused == Paused::Cancelled {
         return abort(pool, key, Task::Shared(task), TaskError::Cancelled);
@@ -237,7 +266,7 @@ pub(super) fn abandon(pool: &Arc<Pool>, Started { key, task, .. }: Started, why:
     let ended = Ended {
         key,
         mode: Mode::Nested,
-        footprint: *task.options().footprint(),
+        footprint: Some(*task.options().footprint()),
         outcome: Outcome::Cancelled,
         stop_by: None,
     };

@@ -10,14 +10,16 @@ use super::lock::{Locked, lock};
 use super::run::{Ended, Finish, Mode, run};
 use super::settle::Effects;
 use super::spawn::spawn;
-use crate::pool::Pool;
 use crate::pool::scheduler::{Deque, Status, Turn};
 use crate::pool::telemetry::Telemetry;
 use crate::pool::threads::SpawnTicket;
 use crate::pool::workload::{DEFAULT, Key};
-use crate::sync::{AtomicBool, Deadline, Instant, park_until, spin_until, thread_waker};
+use crate::pool::{Pool, State};
+use crate::sync::{
+    AtomicBool, Backoff, Deadline, Instant, MutexGuard, park_until, spin_until, thread_waker,
+};
 use crate::task::context::{self, Role};
-use crate::task::{Id, Task, stack};
+use crate::task::{Id, Runnable, Task, stack};
 use crate::unwind::{self, event};
 
 /// The longest spin.
@@ -73,6 +75,7 @@ struct Worker {
     /// When it first parked since its last task.
     idle_since: Option<Instant>,
     spins: bool,
+    backoff: Backoff,
 }
 
 fn work(pool: &Arc<Pool>, (): ()) {
@@ -247,12 +250,33 @@ impl Finish for Worker {
         if self.deque.is_some() && self.finish_in_deque(ended, last) {
             return Effects::default();
         }
-        let mut state = pool.state.lock();
+        let mut state = self.lock(pool);
         if last && ended.is_plain() && state.scheduler.advance_streak(ended.key, &mut self.slot) {
             self.start(ended.key);
             return Effects::default();
         }
         self.finish_locked(Locked::new(pool, state), ended, last)
+    }
+
+    #[inline(always)]
+    fn lock<'a>(&mut self, pool: &'a Pool) -> MutexGuard<'a, State> {
+        self.backoff.lock(&pool.state)
+    }
+
+    fn take_turns(
+        &mut self,
+        state: &mut State,
+        key: Key,
+        future: Arc<dyn Runnable>,
+    ) -> Option<Arc<dyn Runnable>> {
+        if state.roster.has_surplus() {
+            return Some(future);
+        }
+        let left = state.scheduler.take_turns(key, future, &mut self.slot);
+        if left.is_none() {
+            self.start(key);
+        }
+        left
     }
 
     #[inline(always)]

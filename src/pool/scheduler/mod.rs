@@ -23,7 +23,7 @@ use super::workload::{DEFAULT, Key, Outbox};
 use crate::config::WorkloadConfig;
 use crate::priority::Priority;
 use crate::sync::Deadline;
-use crate::task::Task;
+use crate::task::{Runnable, Task};
 use deque::Deques;
 use leases::Leases;
 use streak::Streak;
@@ -221,6 +221,27 @@ impl Scheduler {
     #[inline(always)]
     pub(super) fn advance_streak(&mut self, key: Key, into: &mut Option<Task>) -> bool {
         !self.leases.has_pending_besides(key) && self.streak.advance(key, into)
+    }
+
+    /// For a worker whose plain future has been marked as queued again. Puts the next task `into` an
+    /// empty slot and queues the future, if that changes no count. Otherwise it gives the future back.
+    pub(super) fn take_turns(
+        &mut self,
+        key: Key,
+        future: Arc<dyn Runnable>,
+        into: &mut Option<Task>,
+    ) -> Option<Arc<dyn Runnable>> {
+        if self.leases.has_pending() {
+            return Some(future);
+        }
+        // A streak begins with tasks to start, and these figures stand still while it lasts.
+        let is_alone =
+            self.workloads.is_uncontested(key) && self.deques.as_ref().is_none_or(Deques::is_empty);
+        if is_alone && future.state().claim_queued() {
+            *into = Some(Task::requeued(future));
+            return None;
+        }
+        self.streak.rotate(key, future, into)
     }
 
     /// It must be the first thing that is done under the lock.

@@ -4,15 +4,16 @@
 //! that ends one of its tasks and starts the next then changes nothing that anybody acts on. So the
 //! workload's queue is lent to a *streak*, which only pops and counts. That happens under the pool's
 //! lock, and whoever takes that lock for anything else ends the streak first. So nobody ever sees
-//! the counts out of date.
+//! the counts out of date. A future that yields only swaps with the next task, which changes no count.
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 
 use super::Workloads;
 use crate::pool::workload::Key;
 use crate::priority::Priority;
-use crate::task::Task;
+use crate::task::{Runnable, Task};
 
 #[derive(Default)]
 pub(super) struct Streak {
@@ -34,14 +35,36 @@ impl Streak {
     /// empty slot, or else does neither.
     #[inline(always)]
     pub(super) fn advance(&mut self, key: Key, into: &mut Option<Task>) -> bool {
-        let takes = |next: &Task| next.options().footprint().is_plain() && next.claim_queued();
-        let advances =
-            self.of.is_some_and(|of| of.0 == key) && self.tasks.front().is_some_and(takes);
-        if advances {
-            self.turnover += 1;
+        let advances = self.start_next(key, into);
+        self.turnover += usize::from(advances);
+        advances
+    }
+
+    /// For a worker whose plain future has been marked as queued again. Puts the next task `into` an
+    /// empty slot and the future at the back, or else gives the future back.
+    pub(super) fn rotate(
+        &mut self,
+        key: Key,
+        future: Arc<dyn Runnable>,
+        into: &mut Option<Task>,
+    ) -> Option<Arc<dyn Runnable>> {
+        if !self.start_next(key, into) {
+            return Some(future);
+        }
+        self.tasks.push_back(Task::requeued(future));
+        None
+    }
+
+    #[inline(always)]
+    fn start_next(&mut self, key: Key, into: &mut Option<Task>) -> bool {
+        let takes = |next: &Task| {
+            next.is_plain() || next.options().footprint().is_plain() && next.claim_queued()
+        };
+        let starts = self.of.is_some_and(|of| of.0 == key) && self.tasks.front().is_some_and(takes);
+        if starts {
             mem::forget(mem::replace(into, self.tasks.pop_front()));
         }
-        advances
+        starts
     }
 
     #[inline(always)]

@@ -270,6 +270,11 @@ impl Workloads {
         self.sum.runnable > 0
     }
 
+    /// Whether a running task of this workload would be the next to start, if it were queued again.
+    pub(super) fn is_uncontested(&self, key: Key) -> bool {
+        !self.has_runnable() && !self.is_divided && self.get(key).is_unobstructed()
+    }
+
     /// Claims such a task, and starts it with no worker of its own.
     pub(in crate::pool) fn start_nested(&mut self) -> Option<(Key, Task)> {
         let (key, level) = self.next_turn(Priority::Low)?;

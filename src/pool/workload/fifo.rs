@@ -98,6 +98,10 @@ impl Fifo {
         outbox: &mut Outbox<'_>,
     ) {
         mem::swap(&mut self.rest, tasks);
+        // A future may have moved to the back, and it has no deadline.
+        if self.rest.back().is_some_and(Task::has_paused) {
+            self.latest = Some(Instant::NEVER);
+        }
         self.count_out(popped, outbox);
     }
 

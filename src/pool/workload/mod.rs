@@ -670,7 +670,7 @@ impl WorkloadState {
                 self.places.add_suspended(1);
                 self.suspended.insert(Arc::clone(task));
             }
-            Paused::Woken => self.requeue(Arc::clone(task), outbox),
+            Paused::Woken => self.push(Task::requeued(Arc::clone(task)), outbox),
             Paused::Cancelled => {}
         }
     }
@@ -679,13 +679,12 @@ impl WorkloadState {
     pub(super) fn resume(&mut self, task: Arc<dyn Runnable>, outbox: &mut Outbox<'_>) {
         self.suspended.remove(&*task);
         self.places.add_suspended(-1);
-        self.requeue(task, outbox);
+        self.push(Task::requeued(task), outbox);
     }
 
-    fn requeue(&mut self, task: Arc<dyn Runnable>, outbox: &mut Outbox<'_>) {
-        let mut task = Task::Shared(task);
-        task.restamp();
-        self.push(task, outbox);
+    /// Whether a running task that was queued again would be first, and within the limit.
+    pub(super) fn is_unobstructed(&self) -> bool {
+        self.places.queued() == 0 && !self.limit.applies()
     }
 
     pub(super) fn suspended(&self) -> Vec<Arc<dyn Runnable>> {
