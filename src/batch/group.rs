@@ -479,7 +479,16 @@ impl<T> Group<T> {
     async fn await_next(&mut self) -> Next<T> {
         let next = poll_fn(|cx| {
             self.batch.changed().listen(&mut self.listener, cx.waker());
-            poll_next(&self.batch, &mut self.handles).map_or(Poll::Pending, Poll::Ready)
+            if let Some(next) = poll_next(&self.batch, &mut self.handles) {
+                return Poll::Ready(next);
+            }
+            // Any task's end brings another poll, so the oldest and the newest stand for them all.
+            let mut handles = self.handles.values();
+            let ends = [handles.next(), handles.next_back()];
+            ends.into_iter()
+                .flatten()
+                .for_each(TaskHandle::note_awaited);
+            Poll::Pending
         })
         .await;
         self.batch.changed().forget(&mut self.listener);

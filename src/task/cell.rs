@@ -9,6 +9,7 @@ use std::task::Waker;
 use super::hooks::{Ending, perform};
 use super::large::Holds;
 use super::state::State;
+use super::wait::Awaits;
 use super::{Options, Outcome, RunContext, Source, Token};
 use crate::error::TaskError;
 use crate::sync::{Deadline, Mutex};
@@ -22,6 +23,8 @@ pub(crate) trait Runnable: Send + Sync {
     fn token(&self) -> Option<&Arc<Token>>;
     fn source(&self) -> Source;
     fn is_future(&self) -> bool;
+    /// What it awaits, if it is a future between polls. It takes the cell's lock.
+    fn awaits(&self) -> Awaits;
     /// Runs it. A task that is to run again stays claimed, and is left to the caller to finish.
     fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)>;
     /// Drops the closure and resolves the handle.
@@ -46,6 +49,10 @@ pub(crate) trait Body: Send + Sized {
     const IS_FUTURE: bool = false;
     /// Runs it once. It must not unwind.
     fn step(self) -> Step<Self>;
+
+    fn awaits(&self) -> Awaits {
+        Awaits::default()
+    }
 }
 
 pub(crate) enum Step<B: Body> {
@@ -229,6 +236,13 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
 
     fn is_future(&self) -> bool {
         B::IS_FUTURE
+    }
+
+    fn awaits(&self) -> Awaits {
+        match B::IS_FUTURE.then(|| self.stage.lock()).as_deref() {
+            Some(Stage::Pending { body: Some(it), .. }) => it.awaits(),
+            _ => Awaits::default(),
+        }
     }
 
     fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)> {

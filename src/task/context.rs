@@ -14,6 +14,7 @@ use super::activity::{Activity, Recorder, Run};
 use super::cancellation::{Caller, Signal};
 use super::holdings::{Holdings, Resource};
 pub(crate) use super::holdings::{PoolId, WorkloadId};
+use super::wait::Awaits;
 use super::{Footprint, Id, Runnable, Task, TaskInfo, Weight};
 use crate::sync::{Deadline, thread_local};
 use crate::unwind;
@@ -79,6 +80,8 @@ struct Context {
     waking: Option<(WorkloadId, Vec<Waker>)>,
     /// How many of its waits for a place in a row have ended without one, to break a deadlock.
     overdrafts: usize,
+    /// What the innermost future that it is polling awaits.
+    awaits: Option<Awaits>,
     stack: Stack,
 }
 
@@ -152,6 +155,7 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
                     holds: Vec::new(),
                     waking: None,
                     overdrafts: 0,
+                    awaits: None,
                     stack: Stack { size: 0, extensions: 0 },
                 }))
             };
@@ -421,6 +425,20 @@ pub(crate) fn wake_in_line(workload: WorkloadId, waker: Waker) {
         next = with(|context| context.waking.as_mut()?.1.pop());
     }
     with(|context| context.waking = outer);
+}
+
+/// Runs `poll`, which must not unwind, and adds to `awaits` the tasks that it finds pending.
+#[inline]
+pub(super) fn polling<R>(awaits: Awaits, poll: impl FnOnce() -> R) -> (R, Awaits) {
+    let outer = with(|context| context.awaits.replace(awaits));
+    let result = poll();
+    let awaits = with(|context| mem::replace(&mut context.awaits, outer));
+    (result, awaits.unwrap_or_default())
+}
+
+/// Calls `f`, which must run no users' code, if this thread is polling a pool's future.
+pub(super) fn with_awaits(f: impl FnOnce(&mut Awaits)) {
+    with(|context| context.awaits.as_mut().map(f));
 }
 
 pub(super) fn overdrafts() -> usize {

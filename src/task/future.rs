@@ -14,12 +14,14 @@
 //! second, it sees a suspended task and queues it itself. That takes the pool's lock, which the thread
 //! holds as it pauses, so the task has been counted as suspended by then.
 
+use std::mem;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::cancellation::Caller;
+use super::wait::Awaits;
 use super::{Body, Host, Runnable, Source, Step, context};
 use crate::sync::{AtomicBool, thread_waker};
 use crate::unwind;
@@ -30,6 +32,7 @@ pub(crate) struct Polled<F> {
     resumer: Option<Arc<Resumer>>,
     /// It keeps the workload there for the waker, for as long as there is a future to wake.
     host: Arc<dyn Host>,
+    awaits: Awaits,
 }
 
 /// A waker owns neither its task nor its pool, so one that outlives them does nothing.
@@ -57,6 +60,7 @@ impl<F: Future> Polled<F> {
             future,
             resumer: None,
             host,
+            awaits: Awaits::default(),
         }
     }
 
@@ -118,8 +122,15 @@ impl<F: Future<Output: Send> + Send> Body for Polled<F> {
     const SOURCE: Source = Source::of::<F>();
     const IS_FUTURE: bool = true;
 
+    fn awaits(&self) -> Awaits {
+        self.awaits.clone()
+    }
+
     fn step(mut self) -> Step<Self> {
-        let result = match unwind::catch(|| self.poll()) {
+        let awaits = mem::take(&mut self.awaits);
+        let (polled, awaits) = context::polling(awaits, || unwind::catch(|| self.poll()));
+        self.awaits = awaits;
+        let result = match polled {
             Ok(Poll::Pending) => {
                 return Step::Again {
                     body: self,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::canceller::{self, Canceller};
 use super::wait::{Awaited, Runs, Wait};
-use super::{Host, Joinable, Options, Runnable, Task, once_cell};
+use super::{Host, Joinable, Options, Runnable, Task, context, once_cell};
 use crate::error::TaskError;
 use crate::sync::{Deadline, deadline_after, spin_until};
 
@@ -235,7 +235,18 @@ impl<T> TaskHandle<T> {
 
     /// Whether the task has ended. If not, `waker` is woken when it does.
     pub(crate) fn poll_end(&self, waker: &Waker) -> bool {
-        self.is_done() || self.cell.poll(waker)
+        let has_ended = self.is_done() || self.cell.poll(waker);
+        if !has_ended {
+            self.note_awaited();
+        }
+        has_ended
+    }
+
+    /// Tells the pool's future that this thread is polling, if any, that it awaits this task.
+    pub(crate) fn note_awaited(&self) {
+        context::with_awaits(|awaits| {
+            awaits.push(Arc::downgrade(&self.runnable()), Arc::downgrade(&self.host));
+        });
     }
 
     /// As `is_finished`, without a lock, and perhaps a moment later.

@@ -34,8 +34,10 @@ pub(crate) trait Host: Send + Sync {
     /// better left to others.
     fn help(&self, task: &Arc<dyn Runnable>, help: Help) -> Helped;
 
-    // These three run no users' code and change nothing.
+    // These four run no users' code and change nothing.
 
+    /// The suspended future that holds up a task: the task itself, or the one with its key's turn.
+    fn suspended_for(&self, task: &Arc<dyn Runnable>) -> Option<Arc<dyn Runnable>>;
     /// What keeps an unclaimed task from starting.
     fn obstacle_to_start(&self, task: &dyn Runnable) -> Obstacle;
     /// What keeps a place from coming free.

@@ -4,6 +4,7 @@
 mod common;
 
 mod admission;
+mod awaiting;
 mod ending;
 mod joining;
 mod polling;

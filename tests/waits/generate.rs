@@ -396,19 +396,10 @@ impl Generator {
             .then_some(step)
     }
 
-    /// A pool cannot see what a suspended future awaits. It finds threads for its own queued tasks,
-    /// but none of them passes a limit, a heavier task or the line for the future's sake.
-    /// A driver runs them on the joiner's stack, where they may need what the joiner holds.
+    /// A scheduled task needs a place when it is due, and suspended futures may hold them all.
+    /// A driver runs other tasks on a joiner's stack, where they may need what the joiner holds.
     fn is_awaitable(&self, task: TaskId) -> bool {
-        let Task {
-            workload, tenant, ..
-        } = self.program.tasks[task];
-        let workload = &self.program.workloads[workload.unwrap()];
-        let has_limit = workload.limit.is_some()
-            || workload.exclusives
-            || workload.tenant_limit.is_some() && (tenant.is_some() || workload.keys > 0);
-        let has_spares = self.program.pools[0].scheduler != Scheduler::Driven;
-        self.program.pools.len() == 1 && has_spares && !has_limit && !self.scheduled.contains(&task)
+        self.program.pools[0].scheduler != Scheduler::Driven && !self.scheduled.contains(&task)
     }
 
     /// Joins the parent, a recent task such as a child or a sibling, or any earlier one.

@@ -72,6 +72,10 @@ impl Host for WorkloadRef {
         help::help(self, task, help)
     }
 
+    fn suspended_for(&self, task: &Arc<dyn Runnable>) -> Option<Arc<dyn Runnable>> {
+        obstacle::suspended_for(self, task)
+    }
+
     fn obstacle_to_start(&self, task: &dyn Runnable) -> Obstacle {
         obstacle::obstacle_to_start(self, task)
     }

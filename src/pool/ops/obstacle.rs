@@ -1,8 +1,27 @@
 //! Saying what keeps a task from starting, a place from coming free, or a pool from becoming idle.
 
+use std::sync::Arc;
+
 use super::WorkloadRef;
 use crate::pool::{Pool, State};
 use crate::task::{Obstacle, Runnable};
+
+pub(super) fn suspended_for(
+    workload: &WorkloadRef,
+    task: &Arc<dyn Runnable>,
+) -> Option<Arc<dyn Runnable>> {
+    if task.state().is_suspended() {
+        return Some(Arc::clone(task));
+    }
+    let order = task.options().footprint().order?;
+    let state = workload.pool().state.lock();
+    state
+        .scheduler
+        .workloads()
+        .get(workload.key())
+        .suspended_with(order)
+        .cloned()
+}
 
 pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> Obstacle {
     let (state, key) = (workload.pool().state.lock(), workload.key());

@@ -697,6 +697,11 @@ impl WorkloadState {
         task.state().is_suspended() || order.is_some_and(|key| self.suspended.holds(key))
     }
 
+    /// The suspended future that has the turn of `key`.
+    pub(super) fn suspended_with(&self, key: Tag) -> Option<&Arc<dyn Runnable>> {
+        self.suspended.holder(key)
+    }
+
     /// A future that was aborted after a pause has been dropped.
     pub(super) fn pass_turn(&mut self, key: Tag) {
         if let Some(tagged) = self.queue.tagged_mut() {

@@ -10,7 +10,7 @@ use crate::task::{Id, Runnable, Tag, WordMap};
 pub(super) struct Suspended {
     tasks: WordMap<Id, Arc<dyn Runnable>>,
     tenants: Tally,
-    keys: WordMap<Tag, ()>,
+    keys: WordMap<Tag, Id>,
 }
 
 impl Suspended {
@@ -22,6 +22,10 @@ impl Suspended {
         self.keys.contains_key(&key)
     }
 
+    pub(super) fn holder(&self, key: Tag) -> Option<&Arc<dyn Runnable>> {
+        self.tasks.get(self.keys.get(&key)?)
+    }
+
     pub(super) fn all(&self) -> Vec<Arc<dyn Runnable>> {
         self.tasks.values().cloned().collect()
     }
@@ -29,7 +33,7 @@ impl Suspended {
     pub(super) fn insert(&mut self, task: Arc<dyn Runnable>) {
         self.tenants.add(Applicant::of(task.options()));
         if let Some(key) = task.options().footprint().order {
-            self.keys.insert(key, ());
+            self.keys.insert(key, Id::of(&*task));
         }
         self.tasks.insert(Id::of(&*task), task);
     }

@@ -2,14 +2,15 @@
 //!
 //! A thread enters the graph just before it parks, and looks for a deadlock as it does. It needs
 //! the graph's lock to leave, so those in the graph stay put while another examines them. This lock
-//! comes before any pool's.
+//! comes before any cell's or pool's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::awaits::{self, Examined};
 use super::deadlock::{self, Blocked, Cure, Need, Offer};
-use crate::sync::{Deadline, Instant, Mutex, global, park_until, thread};
+use crate::sync::{Deadline, Instant, Mutex, deadline_after, earlier, global, park_until, thread};
 use crate::task::context;
 use crate::task::holdings::{Holdings, Resource};
 use crate::task::{Host, Id, Obstacle, Runnable};
@@ -114,6 +115,7 @@ struct Graph {
     parked: BTreeMap<u64, Parked>,
     /// Nobody looks for deadlocks before then.
     next_look: Deadline,
+    looks: usize,
 }
 
 global!(static GRAPH: Mutex<Graph>);
@@ -134,7 +136,10 @@ pub(super) fn park(waiter: Waiter, until: Deadline) -> Option<Remedy> {
     let examined = graph.break_deadlock();
     drop(graph);
 
-    park_until(until);
+    // Another thread's workload is not to stay alive for as long as this one waits.
+    let has_workload = examined.iter().any(|(_, host)| host.is_some());
+    let let_go = has_workload.then(|| deadline_after(super::LONGEST_PAUSE));
+    park_until(earlier(until, let_go.flatten()));
 
     let parked = GRAPH.lock().parked.remove(&key);
     let parked = parked.expect("only its own thread removes a waiter");
@@ -144,20 +149,38 @@ pub(super) fn park(waiter: Waiter, until: Deadline) -> Option<Remedy> {
 }
 
 impl Graph {
-    /// Returns the tasks that it looked at, to be dropped with no lock held.
-    fn break_deadlock(&mut self) -> Vec<Option<Arc<dyn Runnable>>> {
-        let start = Instant::now();
+    fn break_deadlock(&mut self) -> Examined {
+        let (start, mut examined) = (Instant::now(), Examined::new());
         if self.next_look.is_some_and(|at| start < at) {
-            return Vec::new();
+            return examined;
         }
+        self.looks = self.looks.wrapping_add(1);
+        let follow = |parked: &Parked| awaits::follow(&parked.waiter, self.looks, &mut examined);
+        let followed: Vec<_> = self.parked.values().map(follow).collect();
+        // What futures await is a hint, so the waits as they are get a look if it leads to no cure.
+        if !(followed.iter().any(Option::is_some) && self.cure(&followed, start, &mut examined)) {
+            self.cure(&[], start, &mut examined);
+        }
+        self.next_look = start.checked_add(start.elapsed() * REST_FACTOR);
+        examined
+    }
+
+    /// Returns whether it gave a thread a remedy. `followed` is empty, or has for each thread the wait
+    /// that stands in for its own, if any. A future might go on without that, so then no task fails.
+    fn cure(&mut self, followed: &[Option<Waiter>], now: Instant, examined: &mut Examined) -> bool {
         let mut parked: Vec<&mut Parked> = self.parked.values_mut().collect();
-        let (blocked, tasks): (Vec<_>, Vec<_>) = parked.iter().map(|p| p.describe(start)).unzip();
-        if let Some((actor, cure)) = deadlock::find_cure(&blocked) {
+        let waiter =
+            |i: usize| (followed.get(i).and_then(Option::as_ref)).unwrap_or(&parked[i].waiter);
+        let describe = |i: usize| parked[i].describe(waiter(i), now);
+        let (blocked, tasks): (Vec<_>, Vec<_>) = (0..parked.len()).map(describe).unzip();
+        let cure = deadlock::find_cure(&blocked);
+        let cure = cure.filter(|&(_, cure)| cure != Cure::Fail || followed.is_empty());
+        if let Some((actor, cure)) = cure {
             let remedy = match cure {
                 Cure::Overdraw => Some(Remedy::Overdraw),
                 Cure::Fail => tasks[actor].clone().map(Remedy::Fail),
                 Cure::Start { awaited_by, aside } => tasks[awaited_by].clone().map(|task| {
-                    let waiter = &parked[awaited_by].waiter;
+                    let waiter = waiter(awaited_by);
                     let runs = if aside && waiter.runs != Runs::OnlyAside {
                         Runs::Aside
                     } else {
@@ -169,20 +192,20 @@ impl Graph {
             parked[actor].remedy = remedy;
             parked[actor].thread.unpark();
         }
-        self.next_look = start.checked_add(start.elapsed() * REST_FACTOR);
-        tasks
+        examined.extend(tasks.into_iter().flatten().map(|task| (task, None)));
+        cure.is_some()
     }
 }
 
 impl Parked {
-    /// Its part in the graph, and the unstarted task that it waits for.
-    fn describe(&self, now: Instant) -> (Blocked<'_>, Option<Arc<dyn Runnable>>) {
+    /// Its part in the graph as `waiter`, and the unstarted task that it waits for.
+    fn describe(&self, waiter: &Waiter, now: Instant) -> (Blocked<'_>, Option<Arc<dyn Runnable>>) {
         let Waiter {
             host,
             awaited,
             runs,
             deadline,
-        } = &self.waiter;
+        } = waiter;
         let unstarted = awaited.unstarted();
         let obstacle = match (awaited, &unstarted) {
             (_, Some(task)) => Some(host.obstacle_to_start(&**task)),

@@ -8,6 +8,7 @@
 //! that. So a waiter with something to offer asks again after a growing pause. This is the pool's
 //! only timed poll, and threads outside any pool never make it.
 
+mod awaits;
 mod deadlock;
 mod graph;
 
@@ -18,6 +19,7 @@ use std::time::Duration;
 use super::{Help, Helped, Host, Runnable, context};
 use crate::error::TaskError;
 use crate::sync::{Deadline, Instant, block_until, deadline_after, earlier, thread_waker};
+pub(crate) use awaits::Awaits;
 pub(crate) use graph::{Awaited, Members, Runs};
 use graph::{Remedy, Waiter};
 
