@@ -224,3 +224,19 @@ fn another_pools_thread_waits_for_the_place_of_a_suspended_future() {
     remote.release();
     outcome(submitter).unwrap().unwrap();
 }
+
+/// `run_pending` holds a woken future back for the next call, and it has its key's turn meanwhile.
+#[test]
+fn a_join_on_a_future_that_a_blocked_driver_holds_back_ends() {
+    let _watchdog = watchdog();
+    for is_behind in [false, true] {
+        let ((pool, driver), other) = (sized(1, 9).build_driven().unwrap(), fixed(1, 9));
+        let mut joined = pool.task().in_order(1).spawn(yield_now()).unwrap();
+        if is_behind {
+            joined = pool.task().in_order(1).submit(|| ()).unwrap();
+        }
+        let task = pool.submit(move || other.submit(|| joined.join()).unwrap().join());
+        driver.run_pending();
+        outcome(task.unwrap()).unwrap().unwrap().unwrap();
+    }
+}

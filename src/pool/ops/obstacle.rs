@@ -38,7 +38,7 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
     let mut first = options.footprint();
     // A key that the queue does not know has all its tasks in an inbox or held back.
     if let Some(order) = (first.order).filter(|&it| !options.is_in_line() && own.has_key(it)) {
-        match own.next_of(order) {
+        match (own.next_of(order)).or_else(|| workloads.held_back_with_turn(key, order)) {
             Some(next) => first = next.options().footprint(),
             None => return Obstacle::Turn(order),
         }

@@ -15,7 +15,7 @@ use crate::pool::telemetry::{Report, Telemetry};
 use crate::pool::workload::{Key, Load, Notice, Outbox, Pending, WorkloadState};
 use crate::priority::Priority;
 use crate::stats::Stats;
-use crate::task::Task;
+use crate::task::{Tag, Task};
 
 #[derive(Default)]
 pub(in crate::pool) struct Workloads {
@@ -307,6 +307,13 @@ impl Workloads {
 
     pub(super) fn holds_back(&self) -> bool {
         self.pending.held_back.is_some()
+    }
+
+    /// The woken future that has the turn of `order`, if it is held back.
+    pub(in crate::pool) fn held_back_with_turn(&self, key: Key, order: Tag) -> Option<&Task> {
+        let held_back = self.pending.held_back.iter().flatten();
+        (held_back.filter(|it| it.0 == key).map(|it| &it.1))
+            .find(|task| task.has_paused() && task.options().footprint().order == Some(order))
     }
 
     /// For a caller that looks for a particular task.
