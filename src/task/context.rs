@@ -386,11 +386,11 @@ pub(super) fn is_cancelled() -> bool {
 pub(super) fn suspend() -> Holdings {
     with(|context| {
         let mut holdings = mem::take(&mut context.holdings);
-        let new = context.frames[context.indexed..]
-            .iter()
-            .flat_map(Frame::held);
+        for (depth, frame) in context.frames.iter().enumerate().skip(context.indexed) {
+            frame.held().for_each(|held| holdings.add(held, depth));
+        }
         let threads = (context.pools()).map(|pool| (Resource::Threads(pool), Weight::ONE));
-        new.chain(threads).for_each(|held| holdings.add(held));
+        threads.for_each(|held| holdings.add(held, 0));
         context.indexed = context.frames.len();
         holdings
     })

@@ -25,17 +25,18 @@ pub(super) enum Resource {
     Threads(PoolId),
 }
 
-/// The weights with which a thread holds each resource, oldest first. Only a workload's matter.
+/// The weight and the frame's depth with which a thread holds each resource, oldest first. Only a
+/// workload's weights matter.
 #[derive(Default)]
-pub(super) struct Holdings(BTreeMap<Resource, Vec<Weight>>);
+pub(super) struct Holdings(BTreeMap<Resource, Vec<(Weight, usize)>>);
 
 impl Holdings {
     pub(super) const fn new() -> Self {
         Self(BTreeMap::new())
     }
 
-    pub(super) fn add(&mut self, (resource, weight): (Resource, Weight)) {
-        self.0.entry(resource).or_default().push(weight);
+    pub(super) fn add(&mut self, (resource, weight): (Resource, Weight), depth: usize) {
+        self.0.entry(resource).or_default().push((weight, depth));
     }
 
     /// Undoes the last `add` of `resource`. With nothing left, it owns no memory.
@@ -50,7 +51,7 @@ impl Holdings {
         }
     }
 
-    pub(super) fn of(&self, resource: Resource) -> &[Weight] {
+    pub(super) fn of(&self, resource: Resource) -> &[(Weight, usize)] {
         self.0.get(&resource).map_or(&[], Vec::as_slice)
     }
 

@@ -268,3 +268,34 @@ fn queued_joiners_of_futures_run_one_after_another() {
     gate.open();
     assert_eq!(join_all(joiners), Vec::from_iter(0..260));
 }
+
+/// One task joins `first`, or a future that awaits it. Another joins the task behind it in its key,
+/// and so runs it. The three fill the limit, but each chain to the child of `first` fits.
+#[test]
+fn two_chains_that_meet_are_not_counted_as_one() {
+    for is_awaited in [false, true] {
+        let (pool, gates) = (fixed(2, 9), [Gate::new(), Gate::new(), Gate::new()]);
+        let workload = limited(&pool, 3);
+        let joiners = [0, 1].map(|index| {
+            let (send, receive) = std::sync::mpsc::channel::<TaskHandle<u32>>();
+            let start = gates[index].task();
+            let joiner = workload.submit(move || (start(), receive.recv().unwrap().join()).1);
+            gates[index].await_arrivals(1);
+            (send, joiner.unwrap())
+        });
+        let (same, start) = (workload.clone(), gates[2].task());
+        let first = move || (start(), same.submit(|| 21).unwrap().join().unwrap()).1;
+        let mut first = workload.task().in_order(1).submit(first).unwrap();
+        let behind = workload.task().in_order(1).submit(|| 21).unwrap();
+        if is_awaited {
+            first = pool.spawn(async { first.await.unwrap() }).unwrap();
+        }
+        joiners[0].0.send(behind).unwrap();
+        joiners[1].0.send(first).unwrap();
+        gates[0].open();
+        gates[2].await_arrivals(1);
+        gates[1].open();
+        gates[2].open();
+        assert_eq!(joiners.map(|it| outcome(it.1).unwrap().unwrap()), [21; 2]);
+    }
+}

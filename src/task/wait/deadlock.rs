@@ -98,11 +98,18 @@ impl Blocked<'_> {
         })
     }
 
-    /// Whether it cannot go on before a task on the stack of `holder` ends.
-    fn depends_on(&self, holder: &Self) -> bool {
+    /// The depth of the lowest task on the stack of `holder` that it cannot go on without, if any.
+    fn depends_on(&self, holder: &Self) -> Option<usize> {
         let is_one_task = |need: &Need| matches!(need.0, Resource::Turn(..));
         let turn = self.needs().filter(is_one_task);
-        (self.started.into_iter().chain(turn)).any(|need| holder.holds(need.0))
+        let depth = |need: Need| Some(holder.holdings.of(need.0).first()?.1);
+        self.started.into_iter().chain(turn).filter_map(depth).min()
+    }
+
+    /// How much of a limit its tasks hold, from `depth` up.
+    fn weight_from(&self, depth: usize, limit: Resource) -> u128 {
+        let held = self.holdings.of(limit).iter().filter(|it| it.1 >= depth);
+        held.map(|it| units(it.0)).sum()
     }
 }
 
@@ -222,10 +229,9 @@ fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm
         ..
     }) = threads[waiter].obstacle
     {
-        let chain_fits = |tenant, weight, limit| {
-            let held = |&i: &usize| threads[i].holdings.of(threads[waiter].limit_of(tenant));
-            let held: Vec<Weight> = chain.iter().flat_map(held).copied().collect();
-            fits(weight, &held, limit)
+        let chain_fits = |tenant, weight, limit: Option<usize>| {
+            let held = heaviest_chain(threads, &chain, threads[waiter].limit_of(tenant));
+            held == 0 || held + units(weight) <= limit.unwrap_or(usize::MAX) as u128
         };
         let fits_tenant = |(tenant, limit)| chain_fits(Some(tenant), Weight::ONE, Some(limit));
         if !(chain_fits(tenant, weight, limit) && also.is_none_or(fits_tenant)) {
@@ -254,20 +260,42 @@ fn cure_for(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Option<(Harm
 /// `waiter`, and then the stuck threads that wait for a task on its stack, directly or not.
 fn dependents(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Vec<usize> {
     take_reachable(waiter, &mut stuck.to_vec(), |holder, i| {
-        threads[i].depends_on(&threads[holder])
+        threads[i].depends_on(&threads[holder]).is_some()
     })
 }
 
-/// Whether a task could run beside those that `held` these weights, and no others.
-fn fits(weight: Weight, held: &[Weight], limit: Option<usize>) -> bool {
-    let total = held
-        .iter()
-        .chain([&weight])
-        .try_fold(0_usize, |sum, weight| match weight {
-            Weight::Units(units) => Some(sum.saturating_add(*units)),
-            Weight::Exclusive => None,
-        });
-    held.is_empty() || total.is_some_and(|total| total <= limit.unwrap_or(usize::MAX))
+/// The most of `limit` that any one chain of waits holds, among a waiter's `dependents`. Chains meet
+/// where a task has two waiters, such as its joiner and the next of its key. They do not add up.
+fn heaviest_chain(threads: &[Blocked], dependents: &[usize], limit: Resource) -> u128 {
+    let threads: Vec<&Blocked> = dependents.iter().map(|&i| &threads[i]).collect();
+    let total = threads.iter().map(|it| it.weight_from(0, limit)).sum();
+    // For each thread, the most that is held between the top of its stack and the waiter's task.
+    let mut ahead = vec![0; threads.len()];
+    for _ in 0..threads.len() {
+        let before = ahead.clone();
+        for i in 1..threads.len() {
+            for holder in (0..threads.len()).filter(|&holder| holder != i) {
+                if let Some(depth) = threads[i].depends_on(threads[holder]) {
+                    let held = ahead[holder] + threads[holder].weight_from(depth, limit);
+                    // Waits in a cycle would count their tasks again in each round.
+                    ahead[i] = held.clamp(ahead[i], total);
+                }
+            }
+        }
+        if ahead == before {
+            break;
+        }
+    }
+    let chains = (threads.iter().zip(ahead)).map(|(it, ahead)| it.weight_from(0, limit) + ahead);
+    chains.max().unwrap_or(0).min(total)
+}
+
+/// An exclusive task outweighs every limit.
+fn units(weight: Weight) -> u128 {
+    match weight {
+        Weight::Units(units) => units as u128,
+        Weight::Exclusive => usize::MAX as u128 + 1,
+    }
 }
 
 #[cfg(test)]
@@ -296,9 +324,9 @@ mod tests {
             [const { [const { OnceLock::new() }; 4] }; 4];
         let holdings = HOLDINGS[home][task].get_or_init(|| {
             let mut holdings = Holdings::new();
-            holdings.add((Resource::Threads(id(home)), Weight::ONE));
-            holdings.add((Resource::Task(id(task)), Weight::ONE));
-            holdings.add((Resource::Workload(workload(home)), Weight::ONE));
+            holdings.add((Resource::Threads(id(home)), Weight::ONE), 0);
+            holdings.add((Resource::Task(id(task)), Weight::ONE), 0);
+            holdings.add((Resource::Workload(workload(home)), Weight::ONE), 0);
             holdings
         });
         Blocked {
