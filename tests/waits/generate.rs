@@ -19,6 +19,7 @@ pub fn program(seed: u64) -> Program {
         graph: Graph::default(),
         handles: Vec::new(),
         scheduled: Vec::new(),
+        awaits: Vec::new(),
         scopes: 0,
         budget: 0,
         fair: false,
@@ -38,6 +39,8 @@ struct Generator {
     /// The tasks that nobody joins yet, oldest first, each with its scope if it has one.
     handles: Vec<(TaskId, Option<ScopeSite>)>,
     scheduled: Vec<TaskId>,
+    /// The workload of the future, for each await.
+    awaits: Vec<Option<WorkloadId>>,
     scopes: usize,
     /// How many more tasks the current client may have.
     budget: usize,
@@ -385,9 +388,12 @@ impl Generator {
     fn join(&mut self, site: Site, task: TaskId) -> Option<Step> {
         let may_await = self.program.tasks[site.task].is_future
             && site.scope.is_none()
-            && self.is_awaitable(task);
+            && self.may_await(site.task, task);
         let step = match self.chance(20) {
-            _ if may_await && self.chance(80) => Step::Await(task),
+            _ if may_await && self.chance(80) => {
+                self.awaits.push(self.program.tasks[site.task].workload);
+                Step::Await(task)
+            }
             true => Step::JoinTimed(task, self.pick(&[0, 100, 1000])),
             false => Step::Join(task),
         };
@@ -398,8 +404,15 @@ impl Generator {
 
     /// A scheduled task needs a place when it is due, and suspended futures may hold them all.
     /// A driver runs other tasks on a joiner's stack, where they may need what the joiner holds.
-    fn is_awaitable(&self, task: TaskId) -> bool {
-        self.program.pools[0].scheduler != Scheduler::Driven && !self.scheduled.contains(&task)
+    /// Another pool's thread waits for a place, so futures that await must leave one free for it.
+    fn may_await(&self, future: TaskId, task: TaskId) -> bool {
+        let Task { workload, key, .. } = self.program.tasks[future];
+        let plan = &self.program.workloads[workload.unwrap()];
+        let awaits = self.awaits.iter().filter(|&&it| it == workload).count();
+        let leaves_a_place = key.is_none() && plan.max_wait.is_none() && awaits < plan.queue;
+        !self.scheduled.contains(&task)
+            && self.program.pools[0].scheduler != Scheduler::Driven
+            && (self.program.pools.len() == 1 || leaves_a_place)
     }
 
     /// Joins the parent, a recent task such as a child or a sibling, or any earlier one.
