@@ -29,7 +29,7 @@ use crate::unwind;
 pub(crate) struct Polled<F> {
     future: Pin<Box<F>>,
     /// Made at the first poll.
-    resumer: Option<Arc<Resumer>>,
+    waker: Option<Waker>,
     /// It keeps the workload there for the waker, for as long as there is a future to wake.
     host: Arc<dyn Host>,
     awaits: Awaits,
@@ -58,27 +58,27 @@ impl<F: Future> Polled<F> {
     pub(crate) fn new(future: Pin<Box<F>>, host: Arc<dyn Host>) -> Self {
         Self {
             future,
-            resumer: None,
+            waker: None,
             host,
             awaits: Awaits::default(),
         }
     }
 
     fn poll(&mut self) -> Poll<F::Output> {
-        if self.resumer.is_none() {
+        if self.waker.is_none() {
             let caller = context::caller().expect("a task runs in a frame");
             if !context::holds_place() {
                 return self.block_on(&caller);
             }
-            self.resumer = caller.task.as_ref().map(|task| {
-                Arc::new(Resumer {
+            self.waker = caller.task.as_ref().map(|task| {
+                Waker::from(Arc::new(Resumer {
                     task: Arc::downgrade(task),
                     host: Arc::downgrade(&self.host),
-                })
+                }))
             });
         }
-        let waker = Waker::from(self.resumer.clone().expect("a future has a cell"));
-        self.future.as_mut().poll(&mut Context::from_waker(&waker))
+        let waker = self.waker.as_ref().expect("a future has a cell");
+        self.future.as_mut().poll(&mut Context::from_waker(waker))
     }
 
     /// For `Job::run`, which has no queue to come back through. It is pending only if cancelled.

@@ -13,7 +13,7 @@ use crate::error::TaskError;
 use crate::sync::{Deadline, deadline_after, spin_until};
 
 /// How long a joiner polls before it parks: about what parking and being woken would cost.
-const SPIN: Duration = Duration::from_micros(8);
+const SPIN: Duration = Duration::from_micros(20);
 const SPIN_GAP: Duration = Duration::from_nanos(100);
 
 /// The result of a task, to [`join`](Self::join) or to `.await` on any runtime.

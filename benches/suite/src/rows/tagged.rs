@@ -10,8 +10,7 @@ use crate::row::Row;
 use crate::tally;
 
 const THREADS: usize = 2;
-/// Enough for each of the most tenants or keys to have two tasks queued.
-const BACKLOG: u64 = 200_000;
+const LEAST_BACKLOG: u64 = 20_000;
 
 type Tag = fn(TaskBuilder<'_>, u64) -> TaskBuilder<'_>;
 
@@ -27,7 +26,7 @@ pub fn rows() -> Vec<Row> {
                 backlog(tag, active)
             });
             rows.push(
-                row.beside("plain", || backlog(|task, _| task, 1))
+                row.beside("plain", move || backlog(|task, _| task, active))
                     .target(1.0 / 3.0),
             );
         }
@@ -50,11 +49,11 @@ pub fn rows() -> Vec<Row> {
     rows
 }
 
-/// Queues a backlog while the threads are held, so that all of `active` tags have tasks at once,
+/// Queues a backlog while the threads are held, so that each of `active` tags has at least two tasks,
 /// and then runs it.
 fn backlog(tag: Tag, active: u64) -> f64 {
     let pool = plain(THREADS);
-    cost(BACKLOG, |tasks| {
+    cost(LEAST_BACKLOG.max(2 * active), |tasks| {
         let release = pool.hold(THREADS);
         for n in 1..=tasks {
             tag(pool.task(), n % active)
