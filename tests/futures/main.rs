@@ -11,3 +11,4 @@ mod polling;
 mod remote;
 mod scheduling;
 mod storm;
+mod yielding;

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 
@@ -10,7 +10,9 @@ use loom::sync::atomic::AtomicBool;
 use loom::thread;
 use workyard::{TaskError, TaskHandle, ThreadPoolExecutor, current};
 
-use crate::harness::{Gate, asleep, check, finish, fixed, race, settle};
+use crate::harness::{
+    Gate, asleep, assert_terminates, block_on, check, finish, fixed, race, settle,
+};
 
 /// What a future waits for. Loom sees only the flag, which is `Relaxed`, so that nothing but the
 /// pool orders a wake-up before the poll that it causes.
@@ -234,4 +236,83 @@ fn a_runs_cancel_against_the_next_run_falling_asleep() {
         assert_eq!(second.unwrap().join().unwrap(), (false, true));
         finish(&pool);
     });
+}
+
+/// Spawns a future that wakes itself in its first three polls and is then suspended for good, and as
+/// many `others` that yield once. With two of those it swaps in a streak. The race begins in its first
+/// poll, and each poll calls `on_poll`.
+fn yielding(
+    others: usize,
+    mut on_poll: impl FnMut() + Send + 'static,
+) -> (ThreadPoolExecutor, TaskHandle<()>) {
+    let (pool, gate) = (asleep(fixed(1)), Gate::default());
+    let (wait, mut polls) = (gate.waiter(), 0);
+    let future = poll_fn(move |cx| {
+        polls += 1;
+        if polls == 1 {
+            wait();
+        }
+        on_poll();
+        if polls <= 3 {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    });
+    let handle = pool.spawn(future).unwrap();
+    for _ in 0..others {
+        let mut has_yielded = false;
+        let once = poll_fn(move |cx| {
+            if std::mem::replace(&mut has_yielded, true) {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        });
+        pool.spawn(once).unwrap();
+    }
+    settle();
+    race();
+    gate.open();
+    (pool, handle)
+}
+
+/// A task that was accepted before a poll ended runs before the next poll.
+#[test]
+fn a_leased_push_against_a_future_that_yields() {
+    for others in [0, 2] {
+        check(2, move || {
+            let flags = Arc::new([(); 2].map(|()| AtomicBool::new(false)));
+            let (seen, set, mut is_due) = (Arc::clone(&flags), Arc::clone(&flags), false);
+            let (pool, handle) = yielding(others, move || {
+                let [is_accepted, has_run] = &*seen;
+                assert!(!is_due || has_run.load(Relaxed), "it was overtaken");
+                is_due = is_accepted.load(Acquire);
+            });
+            let task = pool.submit(move || set[1].store(true, Relaxed)).unwrap();
+            flags[0].store(true, Release);
+            block_on(task, &Gate::default()).unwrap();
+            loom::stop_exploring();
+            handle.cancel();
+            assert_terminates(&pool);
+        });
+    }
+}
+
+/// The future never ends by itself, so a cancel that is missed shows as a deadlock.
+#[test]
+fn a_cancel_against_a_future_that_yields() {
+    for others in [0, 2] {
+        check(2, move || {
+            let owned = Arc::new(());
+            let held = Arc::clone(&owned);
+            let (pool, handle) = yielding(others, move || _ = Arc::strong_count(&held));
+            assert!(!handle.cancel());
+            assert!(matches!(handle.join(), Err(TaskError::Cancelled)));
+            assert_eq!(Arc::strong_count(&owned), 1, "the future is not dropped");
+            finish(&pool);
+            let stats = pool.stats();
+            let counts = (stats.completed, stats.cancelled, stats.suspended);
+            assert_eq!(counts, (others as u64, 1, 0));
+        });
+    }
 }
