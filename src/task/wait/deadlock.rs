@@ -269,18 +269,21 @@ fn dependents(threads: &[Blocked], stuck: &[usize], waiter: usize) -> Vec<usize>
 fn heaviest_chain(threads: &[Blocked], dependents: &[usize], limit: Resource) -> u128 {
     let threads: Vec<&Blocked> = dependents.iter().map(|&i| &threads[i]).collect();
     let total = threads.iter().map(|it| it.weight_from(0, limit)).sum();
+    // The waits are found once, since there may be as many rounds as threads.
+    let mut waits = Vec::new();
+    for (i, thread) in threads.iter().enumerate().skip(1) {
+        for (j, holder) in threads.iter().enumerate().filter(|&(j, _)| j != i) {
+            let depth = thread.depends_on(holder);
+            waits.extend(depth.map(|depth| (i, j, holder.weight_from(depth, limit))));
+        }
+    }
     // For each thread, the most that is held between the top of its stack and the waiter's task.
     let mut ahead = vec![0; threads.len()];
     for _ in 0..threads.len() {
         let before = ahead.clone();
-        for i in 1..threads.len() {
-            for holder in (0..threads.len()).filter(|&holder| holder != i) {
-                if let Some(depth) = threads[i].depends_on(threads[holder]) {
-                    let held = ahead[holder] + threads[holder].weight_from(depth, limit);
-                    // Waits in a cycle would count their tasks again in each round.
-                    ahead[i] = held.clamp(ahead[i], total);
-                }
-            }
+        for &(i, holder, held) in &waits {
+            // Waits in a cycle would count their tasks again in each round.
+            ahead[i] = u128::clamp(ahead[holder] + held, ahead[i], total);
         }
         if ahead == before {
             break;
@@ -391,5 +394,26 @@ mod tests {
             find_cure(&[joiner(0, 2, 0, full(1))]),
             Some((0, Cure::Fail))
         );
+    }
+
+    /// Each thread comes before the one that it waits for, so each round gets one link further.
+    #[test]
+    fn a_long_chain_is_weighed_whole_in_the_worst_order() {
+        const LENGTH: usize = 500;
+        let (tasks, limit) = ([0u8; LENGTH], Resource::Workload(workload(0)));
+        let task = |n: usize| Resource::Task(Id::of(&tasks[n]));
+        let holdings = Vec::from_iter((0..LENGTH).map(|n| {
+            let mut holdings = Holdings::new();
+            holdings.add((task(n), Weight::ONE), 0);
+            holdings.add((limit, Weight::ONE), 0);
+            holdings
+        }));
+        let threads = Vec::from_iter(holdings.iter().enumerate().map(|(n, holdings)| Blocked {
+            holdings,
+            started: n.checked_sub(1).map(|ahead| Need(task(ahead), 1)),
+            ..joiner(0, 2, 0, Obstacle::None)
+        }));
+        let order = Vec::from_iter([0].into_iter().chain((1..LENGTH).rev()));
+        assert_eq!(heaviest_chain(&threads, &order, limit), LENGTH as u128);
     }
 }
