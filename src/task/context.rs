@@ -86,6 +86,26 @@ struct Context {
 }
 
 impl Context {
+    const fn new() -> Self {
+        Self {
+            home: None,
+            deque: None,
+            driven: Vec::new(),
+            frames: Vec::new(),
+            recorder: None,
+            holdings: Holdings::new(),
+            indexed: 0,
+            holds: Vec::new(),
+            waking: None,
+            overdrafts: 0,
+            awaits: None,
+            stack: Stack {
+                size: 0,
+                extensions: 0,
+            },
+        }
+    }
+
     #[inline]
     fn unindex_top(&mut self) {
         if self.indexed > 0 && self.indexed == self.frames.len() {
@@ -143,23 +163,9 @@ pub(super) struct Stack {
 #[inline(always)]
 fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
     thread_local! {
-            static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
-                ManuallyDrop::new(RefCell::new(Context {
-                    home: None,
-                    deque: None,
-                    driven: Vec::new(),
-                    frames: Vec::new(),
-    recorder: None,
-                    holdings: Holdings::new(),
-                    indexed: 0,
-                    holds: Vec::new(),
-                    waking: None,
-                    overdrafts: 0,
-                    awaits: None,
-                    stack: Stack { size: 0, extensions: 0 },
-                }))
-            };
-        }
+        static CONTEXT: ManuallyDrop<RefCell<Context>> =
+            const { ManuallyDrop::new(RefCell::new(Context::new())) };
+    }
     let with = CONTEXT.try_with(|context| f(&mut context.borrow_mut()));
     with.expect("it has no destructor, so it is always there")
 }
