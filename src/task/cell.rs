@@ -255,6 +255,7 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
         let (step, ending) = perform(
             context,
             &self.options,
+            &mut self.options.take_trace(),
             || body.step(),
             |step| match step {
                 Step::Again { panic, .. } => (panic.as_ref(), Ending::Again),

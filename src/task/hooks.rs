@@ -33,17 +33,18 @@ pub(super) enum Ending {
 pub(super) fn perform<R>(
     context: &(impl RunContext + ?Sized),
     options: &Options,
+    trace: &mut Option<Trace>,
     work: impl FnOnce() -> R,
     ending: impl FnOnce(&R) -> (Option<&Panic>, Ending),
 ) -> (R, Ending) {
     let hooks = context.hooks();
     let mut entered = None;
-    if options.details().is_some() || hooks.before.is_some() || trace::is_on() {
+    if trace.is_some() || hooks.before.is_some() || trace::is_on() {
         open(
             hooks,
             options.info_or(context.info()),
             context.runner(),
-            options,
+            trace,
             &mut entered,
         );
     }
@@ -78,10 +79,10 @@ fn open(
     hooks: &TaskHooks,
     info: &TaskInfo,
     runner: Runner,
-    options: &Options,
+    trace: &mut Option<Trace>,
     entered: &mut Option<Entered>,
 ) {
-    *entered = Trace::enter(options.take_trace());
+    *entered = Trace::enter(trace.take());
     if let Some(hook) = &hooks.before {
         unwind::contain("before_task", || hook(&shown(info, runner, None)));
     }

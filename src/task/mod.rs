@@ -9,6 +9,7 @@ mod cell;
 mod closure;
 pub(crate) mod context;
 pub mod current;
+mod extras;
 mod footprint;
 mod future;
 mod handle;
@@ -33,6 +34,7 @@ pub(crate) use activity::{Activity, CLOCK_ERROR, Sighting};
 pub(crate) use cancellation::{Signal, Token};
 pub use canceller::Canceller;
 pub(crate) use cell::{Body, Cell, Joinable, Once, Runnable, Step, Watcher};
+pub(crate) use extras::Extras;
 pub(crate) use footprint::{Footprint, Tag, Weight, WordMap};
 pub(crate) use future::Polled;
 pub use handle::{TaskHandle, Timeout};
@@ -45,7 +47,7 @@ pub(crate) use large::{
 };
 pub(crate) use lateness::{Cadence, Lateness};
 pub use options::TaskInfo;
-pub(crate) use options::{AlarmKey, Extras, Options, Waiting};
+pub(crate) use options::{AlarmKey, Options, Waiting};
 pub use running::RunningTask;
 pub(crate) use source::Source;
 pub(crate) use state::{Paused, Waited};
@@ -129,8 +131,8 @@ impl Task {
     #[inline]
     pub(crate) fn deadline(&self) -> Deadline {
         match self {
-            Self::Bare(_, Extras::Deadline(at)) => Some(*at),
-            _ => self.options().deadline().filter(|_| !self.has_paused()),
+            Self::Bare(_, extras) => extras.deadline(),
+            Self::Shared(cell) => cell.options().deadline().filter(|_| !self.has_paused()),
         }
     }
 
@@ -167,18 +169,22 @@ impl Task {
     #[inline]
     pub(crate) fn queued_at(&self) -> Option<Instant> {
         match self {
-            Self::Bare(_, Extras::QueuedAt(at)) => Some(*at),
-            _ => *self.options().details()?.queued_at.lock(),
+            Self::Bare(_, extras) => extras.queued_at(),
+            Self::Shared(cell) => cell.options().queued_at(),
         }
     }
 
     /// Starts its time in the queue anew, after it has waited elsewhere.
     pub(crate) fn restamp(&mut self) {
-        if let Self::Bare(_, Extras::QueuedAt(at)) = self {
-            *at = Instant::now();
-        } else if let Some(details) = self.options().details() {
-            let mut at = details.queued_at.lock();
-            *at = at.map(|_| Instant::now());
+        if self.queued_at().is_none() {
+            return;
+        }
+        match self {
+            Self::Bare(_, extras) => extras.set_queued_at(Instant::now()),
+            Self::Shared(cell) => {
+                let details = cell.options().details();
+                details.inspect(|it| *it.queued_at.lock() = Some(Instant::now()));
+            }
         }
     }
 
@@ -215,7 +221,7 @@ impl Task {
     /// Whether it is a closure and nothing else.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
-        matches!(self, Self::Bare(_, Extras::Options(options)) if options.details().is_none())
+        matches!(self, Self::Bare(_, extras) if extras.is_empty())
     }
 
     /// Why a task that has just been claimed for running must not run after all.
@@ -265,7 +271,8 @@ impl Task {
         match self {
             Self::Bare(closure, extras) => {
                 let call = || unwind::catch(|| closure.call()).err();
-                let (panic, _) = perform(context, extras.options(), call, |panic| {
+                let mut trace = extras.take_trace();
+                let (panic, _) = perform(context, extras.options(), &mut trace, call, |panic| {
                     (panic.as_ref(), Ending::Unheard)
                 });
                 let outcome = Outcome::of_run(panic.as_ref());
@@ -284,10 +291,16 @@ impl Task {
 
     /// Ends a claimed task without running it. Its place must have gone back already, so that a
     /// destructor that submits finds it free.
-    pub(crate) fn abort(self, error: TaskError) {
+    pub(crate) fn abort(mut self, error: TaskError) {
         // A destructor may cancel the next task, and that one's the next.
         stack::with_room(|| {
-            self.options().release_trace();
+            let trace = match &mut self {
+                Self::Bare(_, extras) => extras.take_trace(),
+                Self::Shared(cell) => cell.options().take_trace(),
+            };
+            if let Some(trace) = trace {
+                unwind::contain("subscriber", || trace.release());
+            }
             match self {
                 Self::Bare(closure, _) => unwind::discard(closure),
                 Self::Shared(cell) => cell.abort(error),

@@ -1,6 +1,5 @@
 //! What a task carries besides its closure. A plain task carries one null pointer.
 
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use parking_lot::Mutex;
 use super::{Cadence, Footprint, Lateness, Runner, Trace, Weight};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant, deadline_after};
-use crate::unwind::{self, Panic};
+use crate::unwind::Panic;
 
 /// What hooks and rejection handlers may know about a task.
 ///
@@ -186,6 +185,8 @@ pub(crate) struct Details {
 pub(crate) struct Options(Option<Box<Details>>);
 
 impl Options {
+    pub(super) const NONE: Self = Self(None);
+
     #[inline]
     pub(crate) fn details(&self) -> Option<&Details> {
         self.0.as_deref()
@@ -236,6 +237,11 @@ impl Options {
     #[inline]
     pub(crate) fn deadline(&self) -> Deadline {
         self.details()?.deadline
+    }
+
+    #[inline]
+    pub(super) fn queued_at(&self) -> Option<Instant> {
+        *self.details()?.queued_at.lock()
     }
 
     /// Whether it may go to the submitting thread's own deque.
@@ -303,80 +309,8 @@ impl Options {
         self.details()?.alarm.lock().take()
     }
 
+    #[inline]
     pub(super) fn take_trace(&self) -> Option<Trace> {
         self.details()?.trace.lock().take()
-    }
-
-    pub(super) fn release_trace(&self) {
-        if let Some(trace) = self.take_trace() {
-            unwind::contain("subscriber", || trace.release());
-        }
-    }
-}
-
-/// A task's options, with room for one common word that would otherwise cost an allocation.
-pub(crate) enum Extras {
-    Options(Options),
-    QueuedAt(Instant),
-    Deadline(Instant),
-}
-
-impl Default for Extras {
-    #[inline]
-    fn default() -> Self {
-        Self::Options(Options::default())
-    }
-}
-
-impl Extras {
-    #[inline]
-    pub(crate) fn options(&self) -> &Options {
-        static NONE: Options = Options(None);
-        match self {
-            Self::Options(options) => options,
-            _ => &NONE,
-        }
-    }
-
-    pub(crate) fn edit(&mut self) -> &mut Details {
-        *self = Self::Options(mem::take(self).into_options());
-        match self {
-            Self::Options(options) => options.edit(),
-            _ => unreachable!("the word has just been moved into the options"),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn into_options(self) -> Options {
-        let mut options = Options::default();
-        match self {
-            Self::Options(all) => return all,
-            Self::QueuedAt(at) => options.edit().queued_at = Mutex::new(Some(at)),
-            Self::Deadline(at) => options.edit().deadline = Some(at),
-        }
-        options
-    }
-
-    #[inline]
-    pub(crate) fn set_trace(&mut self, trace: Option<Trace>) {
-        if trace.is_some() {
-            self.edit().trace = Mutex::new(trace);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn set_deadline(&mut self, at: Instant) {
-        match self {
-            Self::Options(Options(None)) => *self = Self::Deadline(at),
-            _ => self.edit().deadline = Some(at),
-        }
-    }
-
-    #[inline]
-    pub(crate) fn set_queued_at(&mut self, at: Instant) {
-        match self {
-            Self::Options(Options(None)) | Self::QueuedAt(_) => *self = Self::QueuedAt(at),
-            _ => self.edit().queued_at = Mutex::new(Some(at)),
-        }
     }
 }
