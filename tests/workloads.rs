@@ -572,6 +572,22 @@ fn a_bad_weight_is_refused_under_any_policy_and_costs_no_place() {
 }
 
 #[test]
+fn a_weight_stays_valid_if_the_limit_is_lowered_while_its_submitter_waits() {
+    let pool = fixed(1, 0);
+    let capped = limited(&pool, 3);
+    capped.reconfigure(|it| it.queue_capacity = 0).unwrap();
+    let only_place = capped.try_reserve().unwrap();
+    let heavy = capped.task().weight(3).rejection_policy(CallerRuns);
+    let mut waiter = Box::pin(heavy.submit_async(|| 42));
+    pending(&mut waiter);
+    capped
+        .reconfigure(|it| it.max_concurrency = Some(1))
+        .unwrap();
+    drop(only_place);
+    assert_eq!(outcome(ready(waiter).unwrap()).unwrap(), 42);
+}
+
+#[test]
 fn huge_weights_do_not_overflow() {
     let _watchdog = watchdog();
     let pool = fixed(3, 5);

@@ -314,6 +314,8 @@ impl Machine<'_, '_> {
                 pending.contains(&task.id),
                 "{task:?} was not ready on entry"
             );
+            // A task that starts no longer counts against its tenant's part of the queue.
+            self.model.serve_lines();
             match to_suspend == Some(task.id) {
                 true => self.model.suspend(task),
                 false => self.model.finish(task),

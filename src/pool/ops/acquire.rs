@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::WorkloadRef;
 use super::abort::{refusal, refuse};
-use super::enqueue::{Entry, check, enqueue};
+use super::enqueue::{Entry, check, check_again, enqueue};
 use super::lock::Locked;
 use crate::error::SubmitError;
 use crate::pool::timer::Alarm;
-use crate::pool::workload::{Applicant, Ticket};
+use crate::pool::workload::{Applicant, Key, Ticket};
 use crate::sync::{Deadline, Instant};
 use crate::task::context::{self, Role};
 use crate::task::wait::{Awaited, Runs, Wait};
@@ -88,7 +88,20 @@ impl Reservation {
     }
 
     /// Queues an unqueued task in this place.
-    pub(crate) fn submit(mut self, task: Task) -> Result<(), SubmitError> {
+    pub(crate) fn submit(self, task: Task) -> Result<(), SubmitError> {
+        self.fill(task, check)
+    }
+
+    /// The same for a task that was checked before it waited for this place.
+    pub(super) fn submit_after_wait(self, task: Task) -> Result<(), SubmitError> {
+        self.fill(task, |pool, _, task| check_again(pool, task))
+    }
+
+    fn fill(
+        mut self,
+        task: Task,
+        check: fn(&mut Locked<'_>, Key, &Task) -> Result<(), SubmitError>,
+    ) -> Result<(), SubmitError> {
         self.used = true;
         let (workload, key) = (&*self.workload, self.workload.key());
         let mut pool = workload.lock();

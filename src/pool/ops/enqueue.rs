@@ -54,6 +54,12 @@ pub(super) fn check(pool: &mut Locked<'_>, key: Key, task: &Task) -> Result<(), 
         }
         Weight::Exclusive => pool.update(key, |workload, _| workload.expect_exclusive()),
     }
+    check_again(pool, task)
+}
+
+/// The part of that which a wait in line can outdate. A weight that was valid stays so, as it does
+/// for a queued task, if the limit has been lowered since.
+pub(super) fn check_again(pool: &mut Locked<'_>, task: &Task) -> Result<(), SubmitError> {
     if !pool.lifecycle.is_open() {
         return Err(SubmitError::ShutDown);
     }

@@ -212,7 +212,7 @@ fn end_wait(workload: &WorkloadRef, mut task: Task, turn: Turn) -> Result<(), Su
     match turn {
         Some(Ok(place)) => {
             task.restamp();
-            place.submit(task)
+            place.submit_after_wait(task)
         }
         Some(Err(error)) => refuse(workload.lock(), workload, task, error),
         None if task.is_overdue() => {
