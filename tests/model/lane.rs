@@ -134,6 +134,12 @@ impl Lane {
         self.queue.iter().map(|task| task.tags.tenant).collect()
     }
 
+    /// Whether a waiter may get in during an operation that empties the backlog only for a moment: an
+    /// eviction before its newcomer is queued, or a cancelled future before its key's turn passes.
+    pub fn may_admit_midway(&self) -> bool {
+        self.no_wait && !self.line.is_empty()
+    }
+
     pub fn can_use_its_reservation(&self) -> bool {
         (self.tuning.limit).is_none_or(|limit| self.fairness.reserved <= limit)
     }

@@ -126,6 +126,9 @@ impl Machine<'_, '_> {
             }
             Op::Suspend(pick) => {
                 let task = *pick.of(model.running().filter(|task| task.future))?;
+                if task.signalled && model.lanes[task.lane].may_admit_midway() {
+                    return None;
+                }
                 model.suspend(task);
                 let (strings, record) = (
                     self.tasks[&task.id].strings.as_ref(),
@@ -156,6 +159,9 @@ impl Machine<'_, '_> {
                     .tasks
                     .values()
                     .filter_map(|t| Some((t.task, t.handle.as_ref()?))))?;
+                if task.future && model.lanes[task.lane].may_admit_midway() {
+                    return None;
+                }
                 assert_eq!(handle.cancel(), model.cancel(task), "cancel of {task:?}");
             }
             Op::TryReserve(pick) => {

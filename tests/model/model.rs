@@ -323,6 +323,7 @@ impl Model {
             }
             (DiscardOldest, _) => match lane.victims(&task)[..] {
                 [] => self.end(task, Outcome::Discarded),
+                _ if lane.may_admit_midway() => return None,
                 // A free thread may see the victim gone before the newcomer is there to go first.
                 [victim]
                     if free_threads > 0
