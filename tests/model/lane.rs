@@ -140,6 +140,13 @@ impl Lane {
         self.no_wait && !self.line.is_empty()
     }
 
+    /// Whether a waiter may get in while a driver holds back another tenant's due task, which counts
+    /// as a backlog only for its own tenant until it is queued.
+    pub fn may_admit_past_a_due_task(&self) -> bool {
+        let is_passed = |due: &Waiter| self.line.iter().any(|it| it.tenant() != due.tenant());
+        self.no_wait && (self.line.iter()).any(|it| matches!(it, Waiter::Due(_)) && is_passed(it))
+    }
+
     pub fn can_use_its_reservation(&self) -> bool {
         (self.tuning.limit).is_none_or(|limit| self.fairness.reserved <= limit)
     }

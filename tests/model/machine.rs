@@ -107,6 +107,12 @@ impl Machine<'_, '_> {
                 tags,
                 panics,
             } => self.submit(workload.of(lanes)?, way, tags, panics)?,
+            Op::Finish(_) | Op::Suspend(_)
+                if model.kind == Kind::Driven
+                    && model.lanes.iter().any(|it| it.may_admit_past_a_due_task()) =>
+            {
+                return None;
+            }
             Op::Finish(_) if model.kind == Kind::Driven => self.drive(None),
             Op::Finish(pick) => {
                 let task = *pick.of(model.running())?;
