@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde_json::Value;
 
 use super::{eventually, soon};
@@ -45,6 +45,17 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    /// Sends SIGSTOP, and waits until it has taken effect. Some threads run on until then.
+    pub fn suspend(&self) {
+        self.signal(Signal::STOP);
+        let changed = waitpid(Some(Pid::from_child(&self.0)), WaitOptions::UNTRACED);
+        assert!(changed.unwrap().unwrap().1.stopped());
+    }
+
+    pub fn resume(&self) {
+        self.signal(Signal::CONT);
     }
 
     /// Sends SIGTERM, and waits for it to exit.

@@ -1,11 +1,7 @@
 //! A broker that goes away, or takes the consumer away.
 
-use std::time::Duration;
-
 use async_nats::connection::State;
 use async_nats::jetstream::consumer::pull;
-use rustix::process::Signal;
-use tokio::time::sleep;
 use workyard_nats::Error;
 
 use crate::common::{eventually, holds};
@@ -49,14 +45,17 @@ async fn a_message_that_comes_after_its_pull_was_given_up_still_runs() {
     broker.publish(2).await;
     let _worker = run(broker.worker(), &pool, gate.handler()).await;
     assert_eq!(gate.next().await, (1, 1));
-    broker.server.process.signal(Signal::STOP);
+    eventually("the worker to wait for a place", async || {
+        (pool.stats().waiters == 1).then_some(())
+    })
+    .await;
+    broker.server.process.suspend();
     gate.open();
     // The worker takes the only place for its next pull, and frees it when it gives that up.
-    sleep(Duration::from_millis(200)).await;
     let place = crate::common::soon("the place", pool.reserve())
         .await
         .unwrap();
-    broker.server.process.signal(Signal::CONT);
+    broker.server.process.resume();
     holds(&broker.jobs, 1).await;
     assert_eq!(gate.rest(), []);
     drop(place);
