@@ -6,7 +6,7 @@
 //!
 //! Every pull expires, and a stopping worker waits for that. Unsubscribing would leave the pull on
 //! the server, and nats-server 2.9 moves the consumer back by one message if it picks such a pull
-//! for a redelivery.
+//! for a redelivery. It does the same with a pull that has only just expired.
 
 use std::iter::{from_fn, once};
 use std::pin::pin;
@@ -26,8 +26,9 @@ use crate::places::{Place, Places};
 
 /// How long a pull waits when the broker had a backlog, which other workers may have taken since.
 const BACKLOG_WAIT: Duration = Duration::from_millis(250);
-/// How long a pull waits when the broker had none.
-const IDLE_WAIT: Duration = Duration::from_secs(1);
+/// How long a pull waits when the broker had none. Such a pull begins as a message arrives, and so
+/// does the back-off of one that fails at once. A round time would have both end together.
+const IDLE_WAIT: Duration = Duration::from_millis(850);
 /// How long it waits instead if it holds the workload's last free place. A much shorter pull
 /// could expire before a busy server has looked at it.
 const LAST_PLACE_WAIT: Duration = Duration::from_millis(50);
@@ -232,5 +233,19 @@ impl Intake {
     fn parse(&self, message: async_nats::Message) -> Option<Message> {
         let context = self.jetstream.clone();
         Message::parse(jetstream::Message { message, context })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_idle_pull_expires_near_the_end_of_a_default_delay() {
+        let period = IDLE_WAIT.as_millis();
+        for seconds in [1, 2, 4, 8, 16, 32, 60] {
+            let phase = seconds * 1000 % period;
+            assert!((100..period - 100).contains(&phase), "{seconds} s");
+        }
     }
 }

@@ -7,7 +7,7 @@ use async_nats::jetstream::AckKind;
 use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::stream::Config;
 use futures_util::StreamExt;
-use workyard::RejectionPolicy;
+use workyard::{RejectionPolicy, ThreadPoolExecutor};
 use workyard_nats::Message;
 
 use crate::common::{eventually, holds, soon, stream_config};
@@ -16,6 +16,12 @@ use crate::fixture::*;
 #[derive(Debug, thiserror::Error)]
 #[error("cannot save")]
 struct CannotSave(#[source] std::io::Error);
+
+/// Its spare places make every pull outlast the back-off by far. nats-server 2.9 mishandles a
+/// redelivery that is due just as a pull expires.
+fn roomy_pool() -> ThreadPoolExecutor {
+    pool(1, 8)
+}
 
 #[tokio::test]
 async fn a_failure_is_retried_after_a_growing_delay() {
@@ -30,7 +36,7 @@ async fn a_failure_is_retried_after_a_growing_delay() {
             Ok(())
         }
     };
-    let _worker = run(broker.worker(), &pool(1, 1), handler).await;
+    let _worker = run(broker.worker(), &roomy_pool(), handler).await;
     holds(&broker.jobs, 0).await;
     holds(&broker.dead, 0).await;
     let starts = Vec::from_iter(starts.try_iter());
@@ -49,7 +55,7 @@ async fn a_message_that_always_fails_becomes_a_dead_letter_with_the_reason() {
         )
         .await;
     let fail = |_: &Message| Err(CannotSave(std::io::Error::other("disk full")).into());
-    let _worker = run(broker.worker().max_attempts(3), &pool(1, 1), fail).await;
+    let _worker = run(broker.worker().max_attempts(3), &roomy_pool(), fail).await;
     let letter = broker.only_dead_letter().await;
     assert_eq!(letter.payload, "body");
     for (name, value) in [
@@ -75,7 +81,7 @@ async fn a_message_that_always_panics_becomes_a_dead_letter_and_blocks_nothing()
             Ok(())
         }
     };
-    let _worker = run(broker.worker(), &pool(1, 0), handler).await;
+    let _worker = run(broker.worker().max_in_flight(1), &roomy_pool(), handler).await;
     let letter = broker.only_dead_letter().await;
     assert_eq!(
         header(&letter, "Workyard-Reason"),
@@ -95,7 +101,7 @@ async fn a_reason_stays_one_short_header() {
         )
         .into())
     };
-    let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), fail).await;
+    let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), fail).await;
     let letter = broker.only_dead_letter().await;
     let reason = header(&letter, "Workyard-Reason");
     assert!(
@@ -116,7 +122,7 @@ async fn a_dead_letter_that_is_too_large_goes_without_its_body() {
         };
         broker.jetstream.update_stream(limited).await.unwrap();
         broker.publish_one(&[], vec![7; size]).await;
-        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), |_| {
+        let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), |_| {
             Err("no".into())
         })
         .await;
@@ -131,7 +137,7 @@ async fn a_message_is_kept_until_its_dead_letter_is_stored() {
     let (broker, mut gate) = (Broker::start().await, Gate::opened());
     let record = gate.handler();
     let fail = move |message: &Message| record(message).and(Err("no".into()));
-    let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), fail).await;
+    let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), fail).await;
     broker.jetstream.delete_stream("DEAD").await.unwrap();
     broker.publish(1).await;
     assert_eq!([gate.next().await, gate.next().await], [(1, 1), (1, 2)]);
@@ -155,7 +161,12 @@ async fn only_a_message_far_past_its_attempts_is_given_up_without_running() {
             let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
             message.double_ack_with(AckKind::Nak(None)).await.unwrap();
         }
-        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), gate.handler()).await;
+        let _worker = run(
+            broker.worker().max_attempts(1),
+            &roomy_pool(),
+            gate.handler(),
+        )
+        .await;
         holds(&broker.jobs, 0).await;
         assert_eq!(gate.rest().len(), usize::from(runs));
         if !runs {
@@ -182,14 +193,14 @@ async fn options_that_panic_or_cannot_work_fail_only_their_message() {
                 b"heavy" => task.weight(0),
                 _ => task,
             });
-        let _worker = run(builder, &pool(1, 0), |_| Ok(())).await;
+        let _worker = run(builder, &roomy_pool(), |_| Ok(())).await;
         assert!(header(&broker.only_dead_letter().await, "Workyard-Reason").contains(reason));
     }
 }
 
 #[tokio::test]
 async fn a_task_that_expires_comes_back_and_is_no_failure() {
-    let (broker, pool, mut gate) = (Broker::start().await, pool(1, 2), Gate::closed());
+    let (broker, pool, mut gate) = (Broker::start().await, roomy_pool(), Gate::closed());
     let builder = broker
         .worker()
         .max_attempts(1)
@@ -222,6 +233,8 @@ async fn a_task_that_another_submitter_evicts_comes_back() {
         .rejection_policy(RejectionPolicy::DiscardOldest)
         .execute(|| ())
         .unwrap();
+    // As in `roomy_pool`.
+    pool.reconfigure(|it| it.queue_capacity = 8).unwrap();
     gate.open();
     assert_eq!(gate.next().await, (2, 2));
 }

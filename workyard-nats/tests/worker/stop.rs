@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_nats::jetstream::consumer::pull;
 use workyard::ThreadPoolExecutor;
 
-use crate::common::holds;
+use crate::common::{eventually, holds};
 use crate::fixture::*;
 
 /// A worker that runs message 1, has 2 and 3 queued, and has room to pull more.
@@ -16,11 +16,18 @@ async fn busy(broker: &Broker) -> (ThreadPoolExecutor, Gate, Running) {
     let worker = run(broker.worker().max_attempts(1), &pool, gate.handler()).await;
     assert_eq!(gate.next().await, (1, 1));
     has_queued(&pool, 2).await;
+    broker.has_a_waiting_pull().await;
     (pool, gate, worker)
 }
 
 /// What a new worker gets, until the stream holds `left` messages.
 async fn taken_over(broker: &Broker, left: u64) -> Vec<(u64, u64)> {
+    // The old worker gives messages back as its last pull expires. A pull that began with that one
+    // would expire just as they are due, which nats-server 2.9 mishandles.
+    eventually("the old worker's last pull to end", async || {
+        (broker.consumer().await.num_waiting == 0).then_some(())
+    })
+    .await;
     let mut gate = Gate::opened();
     let worker = run(broker.worker(), &pool(1, 8), gate.handler()).await;
     holds(&broker.jobs, left).await;
