@@ -1,5 +1,8 @@
 //! Threads that are reserved for one workload.
 
+use std::sync::Mutex;
+use std::task::Waker;
+
 use workyard::{ConfigError, Growth, Priority, ThreadPoolExecutor, Workload};
 
 use crate::common::*;
@@ -51,6 +54,72 @@ fn a_reserved_thread_is_there_when_all_others_are_stuck_even_in_urgent_work() {
         assert_eq!(stuck.arrivals(), 2);
         stuck.open();
     });
+}
+
+/// A waker that waits at the gate.
+fn held_at(gate: &Gate) -> Waker {
+    let gate = gate.clone();
+    waker(move || gate.wait())
+}
+
+#[test]
+fn a_worker_that_is_held_up_after_its_task_does_not_cost_the_reserved_thread() {
+    let _watchdog = watchdog();
+    for in_destructor in [false, true] {
+        let pool = fixed(2, 100);
+        pool.prestart_core_threads().unwrap();
+        let (health, running, after) = (reserving(&pool, "health", 1), Gate::new(), Gate::new());
+        let (task, guard) = (running.task(), in_destructor.then(|| on_drop(after.task())));
+        let mut future = (pool.spawn(async move {
+            let _guard = guard;
+            task();
+            if in_destructor {
+                std::future::pending().await
+            }
+        }))
+        .unwrap();
+        running.await_arrivals(1);
+        if in_destructor {
+            future.cancel();
+        } else {
+            assert!(poll_with(&mut future, &held_at(&after)).is_pending());
+        }
+        let stuck = flood(&pool, 0);
+        running.open();
+        after.await_arrivals(1);
+        outcome(health.submit(|| ()).unwrap()).unwrap();
+        assert_eq!(stuck.arrivals(), 0);
+        after.open();
+        stuck.await_arrivals(1);
+        stuck.open();
+        finish(&pool);
+    }
+}
+
+#[test]
+fn a_waker_may_join_a_task_for_which_only_a_reserved_thread_is_idle() {
+    let _watchdog = watchdog();
+    for is_future in [false, true] {
+        let pool = fixed(2, 100);
+        pool.prestart_core_threads().unwrap();
+        let (_health, running, joined) = (reserving(&pool, "health", 1), Gate::new(), Gate::new());
+        let mut first = pool.submit(running.task()).unwrap();
+        running.await_arrivals(1);
+        let second = pool.submit(|| ()).unwrap();
+        let awaited = Mutex::new(Some(match is_future {
+            true => pool.spawn(async { second.await.unwrap() }).unwrap(),
+            false => second,
+        }));
+        let report = joined.clone();
+        let joins = waker(move || {
+            awaited.lock().unwrap().take().unwrap().join().unwrap();
+            report.open();
+        });
+        assert!(poll_with(&mut first, &joins).is_pending());
+        running.open();
+        joined.wait();
+        finish(&pool);
+    }
 }
 
 #[test]

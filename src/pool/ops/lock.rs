@@ -71,7 +71,7 @@ impl<'a> Locked<'a> {
     /// How many of a workload's queued tasks wait only for a thread to wake or to start.
     fn leaving(&self, key: Key) -> usize {
         let (workloads, threads) = (self.scheduler.workloads(), self.roster.threads());
-        if self.pool.setup.driven || !workloads.may_use_thread(key) {
+        if self.pool.setup.driven || !workloads.may_use_thread_soon(key) {
             return 0;
         }
         let (total, own) = (workloads.total(), workloads.load(key).runnable);

@@ -30,7 +30,7 @@ pub(super) fn obstacle_to_start(workload: &WorkloadRef, task: &dyn Runnable) -> 
     let running = own.stats().active;
     if own.awaits_wake_up(task) && workloads.has_runnable() {
         // The future may be waiting for any queued task, whatever that one's workload has reserved.
-        return threads_for(workload.pool(), &state, workloads.total().runnable > 0);
+        return threads_for(workload.pool(), &state, workloads.has_startable());
     }
     if !task.state().is_queued() && !options.is_in_line() {
         return Obstacle::None;
@@ -61,11 +61,11 @@ pub(super) fn obstacle_to_place(workload: &WorkloadRef) -> Obstacle {
 
 pub(super) fn obstacle_to_idle(pool: &Pool) -> Obstacle {
     let state = pool.state.lock();
-    let (total, busy) = (
-        state.scheduler.workloads().total(),
+    let (has_startable, busy) = (
+        state.scheduler.workloads().has_startable(),
         busy_threads(pool, &state),
     );
-    match busy == 0 || total.runnable > 0 && !pool.setup.driven && state.idle.count() > 0 {
+    match busy == 0 || has_startable && !pool.setup.driven && state.idle.count() > 0 {
         true => Obstacle::None,
         false => Obstacle::Threads { busy },
     }

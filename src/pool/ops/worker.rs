@@ -63,6 +63,8 @@ impl Step {
 #[derive(Default)]
 struct Worker {
     status: Status,
+    /// Its last step gave it a task.
+    is_engaged: bool,
     /// What it chose as its last task finished.
     next: Option<Step>,
     slot: Option<Task>,
@@ -121,6 +123,9 @@ impl Worker {
     #[inline(never)]
     fn step(&mut self, pool: &mut Locked<'_>) -> Step {
         pool.roster.check_in();
+        if mem::take(&mut self.is_engaged) {
+            pool.scheduler.workloads_mut().disengage();
+        }
         let was = self.status;
         if was != Status::Working {
             if let Some(step) = self.sleep_on(pool) {
@@ -138,6 +143,8 @@ impl Worker {
         let Some(key) = found else {
             return self.rest(pool, was);
         };
+        pool.scheduler.workloads_mut().engage();
+        self.is_engaged = true;
         let telemetry = pool.workload(key).telemetry();
         if self.telemetry.0 != Some(Id::of(&**telemetry)) {
             self.telemetry = (Some(Id::of(&**telemetry)), Some(Arc::clone(telemetry)));
@@ -236,8 +243,10 @@ impl Worker {
 #[cold]
 fn is_needed_urgently(pool: &mut Locked<'_>) -> bool {
     pool.scheduler.collect();
+    let workloads = pool.scheduler.workloads();
     let stays = pool.roster.threads() <= pool.roster.sizes().max
-        && pool.scheduler.workloads().total().urgent > 0;
+        && workloads.total().urgent > 0
+        && workloads.has_startable();
     if stays {
         pool.roster.target_mut().count_exempt();
     }

@@ -3,6 +3,9 @@
 //! No particular thread is reserved. A workload's running tasks count against its reservation first,
 //! and those beyond it never number more than the shared threads. So a workload that is below its
 //! reservation always finds a thread that is free or can start.
+//!
+//! A worker whose task has ended may still have a waker or a destructor to run, and those can block.
+//! So it stays *engaged* until it comes back for a task, and no idle thread starts one in its stead.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +18,7 @@ pub(super) struct Reservations {
     /// The workloads that want one of their threads.
     claimants: BTreeSet<Key>,
     max_threads: usize,
+    engaged: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,22 +75,47 @@ impl Reservations {
         self.claimants.first().copied()
     }
 
-    /// How many shared threads have no task, given the `sum` of all loads.
-    pub(super) fn shared_room(&self, sum: &Load) -> usize {
-        (self.max_threads + self.sum.used).saturating_sub(self.sum.threads + sum.busy)
+    /// A worker has taken a task.
+    #[inline]
+    pub(super) fn engage(&mut self) {
+        self.engaged += 1;
     }
 
-    /// Whether a free thread may run a task of this workload.
-    pub(super) fn allow(&self, key: Key, sum: &Load) -> bool {
-        let has_own = self.each.get(&key).is_some_and(|it| it.used < it.threads);
-        self.is_empty() || has_own || self.shared_room(sum) > 0
+    /// An engaged worker has come back.
+    #[inline]
+    pub(super) fn disengage(&mut self) {
+        self.engaged -= 1;
+    }
+
+    /// How many shared threads are left while so many threads are `taken`.
+    fn shared_room(&self, taken: usize) -> usize {
+        (self.max_threads + self.sum.used).saturating_sub(self.sum.threads + taken)
+    }
+
+    /// Whether an idle thread may run a task of a workload that has no reserved one left.
+    pub(super) fn allow_any(&self) -> bool {
+        self.is_empty() || self.shared_room(self.engaged) > 0
+    }
+
+    /// Whether an idle thread may run a task of this workload.
+    pub(super) fn allow(&self, key: Key) -> bool {
+        self.has_own(key) || self.allow_any()
+    }
+
+    /// The same, once the workers that are between tasks have come back. `sum` is that of all loads.
+    pub(super) fn will_allow(&self, key: Key, sum: &Load) -> bool {
+        self.is_empty() || self.has_own(key) || self.shared_room(sum.busy) > 0
+    }
+
+    fn has_own(&self, key: Key) -> bool {
+        self.each.get(&key).is_some_and(|it| it.used < it.threads)
     }
 
     /// What the `sum` of all loads asks of the threads: nothing for tasks that find the shared ones
     /// taken, and a thread at once for each that has a reserved one.
     pub(super) fn apply_to(&self, sum: &Load) -> Load {
         let wanted = self.sum.wanted;
-        let runnable = sum.runnable.min(wanted + self.shared_room(sum));
+        let runnable = sum.runnable.min(wanted + self.shared_room(sum.busy));
         Load {
             runnable,
             urgent: runnable.min(sum.urgent + wanted),
@@ -110,7 +139,12 @@ mod tests {
         let mut reservations = Reservations::default();
         reservations.set_max_threads(4);
         reservations.update(1, 1, &load(0, 0));
-        assert!(reservations.allow(0, &load(2, 9)) && !reservations.allow(0, &load(3, 9)));
+        (0..2).for_each(|_| reservations.engage());
+        assert!(reservations.allow(0));
+        reservations.engage();
+        assert!(!reservations.allow(0) && reservations.allow(1));
+        assert!(reservations.will_allow(0, &load(2, 9)));
+        assert!(!reservations.will_allow(0, &load(3, 9)));
         assert_eq!(reservations.apply_to(&load(3, 9)).runnable, 0);
 
         reservations.update(1, 1, &load(0, 5));
@@ -120,6 +154,8 @@ mod tests {
 
         reservations.update(1, 1, &load(1, 4));
         assert_eq!(reservations.claimant(), None);
-        assert!(reservations.allow(1, &load(3, 4)) && !reservations.allow(1, &load(4, 4)));
+        assert!(reservations.allow(1));
+        reservations.engage();
+        assert!(!reservations.allow(1));
     }
 }

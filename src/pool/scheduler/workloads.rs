@@ -114,9 +114,31 @@ impl Workloads {
         self.is_divided
     }
 
-    /// Whether the reservations let a free thread run a task of this workload.
+    /// Whether the reservations let an idle thread run a task of this workload.
     pub(in crate::pool) fn may_use_thread(&self, key: Key) -> bool {
-        self.reservations.allow(key, &self.sum)
+        self.reservations.allow(key)
+    }
+
+    /// The same, once the workers that are between tasks have come back.
+    pub(in crate::pool) fn may_use_thread_soon(&self, key: Key) -> bool {
+        self.reservations.will_allow(key, &self.sum)
+    }
+
+    /// Whether an idle thread could start some task now.
+    pub(in crate::pool) fn has_startable(&self) -> bool {
+        self.reservations.claimant().is_some()
+            || self.has_runnable() && self.reservations.allow_any()
+    }
+
+    /// A worker has taken a task. It counts against the reservations until it is `disengage`d.
+    #[inline]
+    pub(in crate::pool) fn engage(&mut self) {
+        self.reservations.engage();
+    }
+
+    #[inline]
+    pub(in crate::pool) fn disengage(&mut self) {
+        self.reservations.disengage();
     }
 
     /// Each workload that reserves threads, and how many.

@@ -139,6 +139,23 @@ fn a_lowered_reservation_against_a_worker_going_to_sleep() {
     });
 }
 
+/// The first task's end wakes its joiner, so its worker is engaged for a while with no task. The other
+/// may go to sleep beside the second task meanwhile.
+#[test]
+fn an_engaged_worker_coming_back_against_one_going_to_sleep() {
+    check(2, || {
+        let pool = started(fixed(2));
+        let health = pool.workload("health").reserved_threads(1).build().unwrap();
+        race();
+        let (first, second) = (pool.submit(|| ()).unwrap(), pool.submit(|| ()).unwrap());
+        let check = health.submit(|| ()).unwrap();
+        for task in [first, second, check] {
+            task.join().unwrap();
+        }
+        finish(&pool);
+    });
+}
+
 /// The worker goes to sleep beside a queued task that it may not take.
 #[test]
 fn a_reserved_push_against_a_worker_going_to_sleep() {
