@@ -96,6 +96,31 @@ fn a_worker_that_is_held_up_after_its_task_does_not_cost_the_reserved_thread() {
     }
 }
 
+/// Has a worker end a task of `workload`, and then wait in a waker until the gate is opened.
+fn hold_after_task(workload: &Workload) -> Gate {
+    let (running, after) = (Gate::new(), Gate::new());
+    let mut task = workload.submit(running.task()).unwrap();
+    assert!(poll_with(&mut task, &held_at(&after)).is_pending());
+    running.open();
+    after.await_arrivals(1);
+    after
+}
+
+#[test]
+fn a_reserved_thread_starts_while_the_only_worker_is_held_up_after_its_task() {
+    let _watchdog = watchdog();
+    for growth in [Growth::QueueFirst, Growth::ThreadsFirst, Growth::Adaptive] {
+        let pool = elastic(1, 2, 100).growth(growth).build().unwrap();
+        let health = reserving(&pool, "health", 1);
+        let after = hold_after_task(&pool);
+        // The gate gives way after `PATIENCE`, and the worker would then run it.
+        let checked = health.submit(|| ()).unwrap().join_timeout(PATIENCE / 2);
+        after.open();
+        assert!(checked.is_ok(), "it did not start under {growth:?}");
+        finish(&pool);
+    }
+}
+
 #[test]
 fn a_waker_may_join_a_task_for_which_only_a_reserved_thread_is_idle() {
     let _watchdog = watchdog();

@@ -81,7 +81,9 @@ fn ensure_threads(pool: &Arc<Pool>, state: &mut State, effects: &mut Effects) {
                         roster, scheduler, ..
                     }: &State| {
         let (threads, target) = (roster.threads(), roster.target().get());
-        (roster.sizes()).should_spawn(threads, target, scheduler.workloads().total(), None)
+        let (sizes, workloads) = (roster.sizes(), scheduler.workloads());
+        sizes.should_spawn(threads, target, workloads.total(), None)
+            || threads < sizes.max && workloads.lacks_reserved_thread(threads)
     };
     while is_short(state) && !pool.setup.driven {
         if let Some(at) = state.roster.next_retry() {

@@ -87,6 +87,11 @@ impl Reservations {
         self.engaged -= 1;
     }
 
+    /// Whether too few of `threads` are not engaged for the tasks that have a reserved one.
+    pub(super) fn want_more_than(&self, threads: usize) -> bool {
+        self.sum.wanted > threads.saturating_sub(self.engaged)
+    }
+
     /// How many shared threads are left while so many threads are `taken`.
     fn shared_room(&self, taken: usize) -> usize {
         (self.max_threads + self.sum.used).saturating_sub(self.sum.threads + taken)

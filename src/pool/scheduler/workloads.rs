@@ -130,6 +130,11 @@ impl Workloads {
             || self.has_runnable() && self.reservations.allow_any()
     }
 
+    /// Whether a task that has a reserved thread would wait for an engaged one, in a pool of `threads`.
+    pub(in crate::pool) fn lacks_reserved_thread(&self, threads: usize) -> bool {
+        self.reservations.want_more_than(threads)
+    }
+
     /// A worker has taken a task. It counts against the reservations until it is `disengage`d.
     #[inline]
     pub(in crate::pool) fn engage(&mut self) {
