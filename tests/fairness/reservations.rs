@@ -122,6 +122,18 @@ fn a_reserved_thread_starts_while_the_only_worker_is_held_up_after_its_task() {
 }
 
 #[test]
+fn a_worker_that_is_held_up_after_a_reserved_task_does_not_cost_a_shared_thread() {
+    let _watchdog = watchdog();
+    let pool = fixed(2, 100);
+    pool.prestart_core_threads().unwrap();
+    let health = reserving(&pool, "health", 1);
+    let after = hold_after_task(&health);
+    let ran = pool.submit(|| ()).unwrap().join_timeout(PATIENCE / 2);
+    after.open();
+    assert!(ran.is_ok());
+}
+
+#[test]
 fn a_waker_may_join_a_task_for_which_only_a_reserved_thread_is_idle() {
     let _watchdog = watchdog();
     for is_future in [false, true] {

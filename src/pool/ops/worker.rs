@@ -63,8 +63,8 @@ impl Step {
 #[derive(Default)]
 struct Worker {
     status: Status,
-    /// Its last step gave it a task.
-    is_engaged: bool,
+    /// The workload whose task its last step gave it.
+    engaged_by: Option<Key>,
     /// What it chose as its last task finished.
     next: Option<Step>,
     slot: Option<Task>,
@@ -123,8 +123,8 @@ impl Worker {
     #[inline(never)]
     fn step(&mut self, pool: &mut Locked<'_>) -> Step {
         pool.roster.check_in();
-        if mem::take(&mut self.is_engaged) {
-            pool.scheduler.workloads_mut().disengage();
+        if let Some(key) = self.engaged_by.take() {
+            pool.scheduler.workloads_mut().disengage(key);
         }
         let was = self.status;
         if was != Status::Working {
@@ -143,8 +143,8 @@ impl Worker {
         let Some(key) = found else {
             return self.rest(pool, was);
         };
-        pool.scheduler.workloads_mut().engage();
-        self.is_engaged = true;
+        pool.scheduler.workloads_mut().engage(key);
+        self.engaged_by = Some(key);
         let telemetry = pool.workload(key).telemetry();
         if self.telemetry.0 != Some(Id::of(&**telemetry)) {
             self.telemetry = (Some(Id::of(&**telemetry)), Some(Arc::clone(telemetry)));

@@ -137,13 +137,13 @@ impl Workloads {
 
     /// A worker has taken a task. It counts against the reservations until it is `disengage`d.
     #[inline]
-    pub(in crate::pool) fn engage(&mut self) {
-        self.reservations.engage();
+    pub(in crate::pool) fn engage(&mut self, key: Key) {
+        self.reservations.engage(key);
     }
 
     #[inline]
-    pub(in crate::pool) fn disengage(&mut self) {
-        self.reservations.disengage();
+    pub(in crate::pool) fn disengage(&mut self, key: Key) {
+        self.reservations.disengage(key);
     }
 
     /// Each workload that reserves threads, and how many.
