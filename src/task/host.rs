@@ -78,8 +78,17 @@ pub(crate) struct Help {
     pub(crate) only_aside: bool,
     /// The waiter has waited long enough to give up on the pool's threads.
     pub(crate) impatient: bool,
-    /// Whatever the queue's order and the limits, because that is the way out of a deadlock.
-    pub(crate) forced: bool,
+    pub(crate) force: Force,
+}
+
+/// What a waiter may disregard, because that is the way out of a deadlock.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Force {
+    None,
+    /// The queue's order. A limit still holds, since it may have filled after the deadlock was found.
+    Order,
+    /// That, and a limit that only blocked tasks hold.
+    Limit,
 }
 
 /// What came of an offer to start a task.

@@ -39,7 +39,7 @@ pub(crate) use footprint::{Footprint, Tag, Weight, WordMap};
 pub(crate) use future::Polled;
 pub use handle::{TaskHandle, Timeout};
 pub(crate) use hooks::TaskHooks;
-pub(crate) use host::{Help, Helped, Host, Obstacle, Outcome, RunContext, Runner};
+pub(crate) use host::{Force, Help, Helped, Host, Obstacle, Outcome, RunContext, Runner};
 pub use job::Job;
 pub(crate) use job::Origin;
 pub(crate) use large::{

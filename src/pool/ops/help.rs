@@ -9,7 +9,7 @@ use super::spare::{Fallback, run_on_spare};
 use crate::pool::Pool;
 use crate::sync::Instant;
 use crate::task::context::{self, Role};
-use crate::task::{Help, Helped, Runnable, Task};
+use crate::task::{Force, Help, Helped, Runnable, Task};
 
 /// With this many spare threads busy, a waiter runs a task on its own stack after all.
 const MOST_SPARES: usize = 256;
@@ -28,7 +28,7 @@ pub(super) fn help(workload: &WorkloadRef, task: &Arc<dyn Runnable>, help: Help)
     if pool.workload(key).awaits_wake_up(&**task) {
         // The search for deadlocks is to see every queued task.
         pool.scheduler.collect();
-        if help.forced && !help.only_aside {
+        if help.force != Force::None && !help.only_aside {
             start_any(pool);
         }
         return Helped::Later;
@@ -73,18 +73,18 @@ fn offer(
     if help.only_aside && !may_spawn {
         return Helped::Later;
     }
-    if !help.forced {
+    let limit = pool.workload(key).limit_against(options.footprint());
+    if limit.is_some() && help.force != Force::Limit {
+        return Helped::Later;
+    }
+    if help.force == Force::None {
         // A limit that lets nothing start holds the task back behind a heavier one.
         let workloads = pool.scheduler.workloads();
         let would_be_taken =
             state.is_queued() && workloads.load(key).runnable > 0 && workloads.may_use_thread(key);
         let is_spare = context::role_in(shared.id()) == Some(Role::Spare);
         let has_spare = is_spare || spares < pool.roster.sizes().max;
-        if pool
-            .workload(key)
-            .limit_against(options.footprint())
-            .is_some()
-            || (would_be_taken || state.is_local()) && has_free_thread(&mut pool)
+        if (would_be_taken || state.is_local()) && has_free_thread(&mut pool)
             || help.aside && may_spawn && !has_spare
         {
             return Helped::Later;
@@ -181,4 +181,37 @@ fn has_free_thread(pool: &mut Locked<'_>) -> bool {
         || between_tasks
             && context::is_busy_in(pool.pool().id())
             && pool.roster.expects_check_in(Instant::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::ThreadPoolExecutor;
+
+    #[test]
+    fn a_cure_that_was_not_for_a_limit_keeps_one_that_has_filled_since() {
+        const PATIENCE: Duration = Duration::from_secs(60);
+        let pool = ThreadPoolExecutor::builder().build().unwrap();
+        let workload = pool.workload("api").max_concurrency_per_tenant(1);
+        let workload = workload.build().unwrap();
+        let ((started, running), (_release, gate)) = (mpsc::channel(), mpsc::channel::<()>());
+        let holder = move || _ = (started.send(()), gate.recv());
+        workload.task().tenant("a").execute(holder).unwrap();
+        running.recv_timeout(PATIENCE).unwrap();
+        let queued = workload.task().tenant("a").submit(|| ()).unwrap();
+        let offer = |force| {
+            let offer = Help {
+                aside: false,
+                only_aside: false,
+                impatient: false,
+                force,
+            };
+            help(workload.inner(), &queued.runnable(), offer)
+        };
+        assert!(offer(Force::Order) == Helped::Later && !queued.is_finished());
+        assert!(offer(Force::Limit) == Helped::Gone && queued.is_finished());
+    }
 }

@@ -13,7 +13,7 @@ use super::deadlock::{self, Blocked, Cure, Need, Offer};
 use crate::sync::{Deadline, Instant, Mutex, deadline_after, earlier, global, park_until, thread};
 use crate::task::context;
 use crate::task::holdings::{Holdings, Resource};
-use crate::task::{Host, Id, Obstacle, Runnable};
+use crate::task::{Force, Host, Id, Obstacle, Runnable};
 
 /// A wait that will time out this soon is not worth breaking a deadlock for.
 const SOON: Duration = Duration::from_secs(1);
@@ -94,7 +94,7 @@ pub(super) struct Waiter {
 
 /// What a waiter is to do to break a deadlock.
 pub(super) enum Remedy {
-    Start(Arc<dyn Host>, Arc<dyn Runnable>, Runs),
+    Start(Arc<dyn Host>, Arc<dyn Runnable>, Runs, Force),
     /// Queue its task without a place.
     Overdraw,
     /// End this task, which it waits for and which can never start.
@@ -186,7 +186,11 @@ impl Graph {
                     } else {
                         waiter.awaited.narrow(waiter.runs)
                     };
-                    Remedy::Start(Arc::clone(&waiter.host), task, runs)
+                    let force = match blocked[awaited_by].obstacle {
+                        Some(Obstacle::Limit { .. }) => Force::Limit,
+                        _ => Force::Order,
+                    };
+                    Remedy::Start(Arc::clone(&waiter.host), task, runs, force)
                 }),
             };
             parked[actor].remedy = remedy;

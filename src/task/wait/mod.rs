@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Help, Helped, Host, Runnable, context};
+use super::{Force, Help, Helped, Host, Runnable, context};
 use crate::error::TaskError;
 use crate::sync::{Deadline, Instant, block_until, deadline_after, earlier, thread_waker};
 pub(crate) use awaits::Awaits;
@@ -81,7 +81,9 @@ impl<'a> Wait<'a> {
                     context::set_overdrafts(context::overdrafts().saturating_add(1));
                     return None;
                 }
-                Some(Remedy::Start(host, task, runs)) => _ = self.offer(&*host, &task, runs, true),
+                Some(Remedy::Start(host, task, runs, force)) => {
+                    _ = self.offer(&*host, &task, runs, force)
+                }
                 Some(Remedy::Fail(task)) => _ = self.host.cancel(task, TaskError::Deadlocked),
                 None if self.deadline.is_some_and(|at| at <= Instant::now()) => {
                     return None;
@@ -104,15 +106,15 @@ impl<'a> Wait<'a> {
         let runs = self.awaited.narrow(self.runs);
         let task = self.awaited.unstarted();
         task.filter(|_| runs == Runs::Inline || !has_spare())
-            .is_some_and(|task| self.offer(&**self.host, &task, runs, false))
+            .is_some_and(|task| self.offer(&**self.host, &task, runs, Force::None))
     }
 
-    fn offer(&self, host: &dyn Host, task: &Arc<dyn Runnable>, runs: Runs, forced: bool) -> bool {
+    fn offer(&self, host: &dyn Host, task: &Arc<dyn Runnable>, runs: Runs, force: Force) -> bool {
         let help = Help {
             aside: runs != Runs::Inline,
             only_aside: runs == Runs::OnlyAside,
             impatient: self.waited >= PATIENCE,
-            forced,
+            force,
         };
         let helped = host.help(task, help);
         if let (Helped::Aside, Awaited::Batch(batch)) = (helped, &self.awaited) {
