@@ -23,6 +23,13 @@ fn roomy_pool() -> ThreadPoolExecutor {
     pool(1, 8)
 }
 
+/// Spare places would otherwise hide one that a failed message has kept.
+async fn leaves_no_place_held(worker: Running, pool: &ThreadPoolExecutor) {
+    worker.stop().await;
+    let stats = pool.stats();
+    assert_eq!((stats.permits, stats.queued, stats.active), (0, 0, 0));
+}
+
 #[tokio::test]
 async fn a_failure_is_retried_after_a_growing_delay() {
     let broker = Broker::start().await;
@@ -81,13 +88,15 @@ async fn a_message_that_always_panics_becomes_a_dead_letter_and_blocks_nothing()
             Ok(())
         }
     };
-    let _worker = run(broker.worker().max_in_flight(1), &roomy_pool(), handler).await;
+    let pool = roomy_pool();
+    let worker = run(broker.worker().max_in_flight(1), &pool, handler).await;
     let letter = broker.only_dead_letter().await;
     assert_eq!(
         header(&letter, "Workyard-Reason"),
         "the task panicked: boom"
     );
     assert_eq!(header(&letter, "Workyard-Deliveries"), "5");
+    leaves_no_place_held(worker, &pool).await;
 }
 
 #[tokio::test]
@@ -101,7 +110,7 @@ async fn a_reason_stays_one_short_header() {
         )
         .into())
     };
-    let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), fail).await;
+    let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), fail).await;
     let letter = broker.only_dead_letter().await;
     let reason = header(&letter, "Workyard-Reason");
     assert!(
@@ -122,7 +131,7 @@ async fn a_dead_letter_that_is_too_large_goes_without_its_body() {
         };
         broker.jetstream.update_stream(limited).await.unwrap();
         broker.publish_one(&[], vec![7; size]).await;
-        let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), |_| {
+        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), |_| {
             Err("no".into())
         })
         .await;
@@ -161,12 +170,7 @@ async fn only_a_message_far_past_its_attempts_is_given_up_without_running() {
             let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
             message.double_ack_with(AckKind::Nak(None)).await.unwrap();
         }
-        let _worker = run(
-            broker.worker().max_attempts(1),
-            &roomy_pool(),
-            gate.handler(),
-        )
-        .await;
+        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), gate.handler()).await;
         holds(&broker.jobs, 0).await;
         assert_eq!(gate.rest().len(), usize::from(runs));
         if !runs {
@@ -193,8 +197,10 @@ async fn options_that_panic_or_cannot_work_fail_only_their_message() {
                 b"heavy" => task.weight(0),
                 _ => task,
             });
-        let _worker = run(builder, &roomy_pool(), |_| Ok(())).await;
+        let pool = roomy_pool();
+        let worker = run(builder.max_in_flight(1), &pool, |_| Ok(())).await;
         assert!(header(&broker.only_dead_letter().await, "Workyard-Reason").contains(reason));
+        leaves_no_place_held(worker, &pool).await;
     }
 }
 
