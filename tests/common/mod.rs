@@ -10,6 +10,7 @@ mod futures;
 mod linux;
 mod pools;
 mod probes;
+mod process;
 mod threads;
 mod waiting;
 
@@ -19,5 +20,6 @@ pub use futures::*;
 pub use linux::*;
 pub use pools::*;
 pub use probes::*;
+pub use process::*;
 pub use threads::*;
 pub use waiting::*;

@@ -42,6 +42,16 @@ impl Drop for Watchdog {
     }
 }
 
+/// Runs `body` on a thread of its own, and fails if it has not returned in time.
+#[track_caller]
+pub fn ends<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> T {
+    let (send, result) = mpsc::channel();
+    thread::spawn(move || send.send(body()));
+    result
+        .recv_timeout(PATIENCE)
+        .expect("it neither hangs nor panics")
+}
+
 /// Waits until `holds` is true, and panics with `what` after [`PATIENCE`].
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

@@ -14,6 +14,7 @@ mod settings;
 mod allocations;
 mod flat;
 mod futures;
+mod global_subscriber;
 mod heap;
 mod released;
 mod stuck;

@@ -1,8 +1,7 @@
 //! The pool's own nesting never overflows a stack, however long a chain is.
 
-use std::process::Command;
 use std::sync::mpsc::{self, Sender};
-use std::{env, thread};
+use std::thread;
 
 use workyard::{RejectionPolicy, SubmitError, ThreadPoolExecutor, Workload};
 
@@ -16,23 +15,14 @@ const STACK: usize = 2 << 20;
 /// 80% of the depth that [`submit_next`] reaches on [`STACK`] in a debug build of 0.1.0, on x86-64.
 const DEPTH_THAT_FITS: usize = 196;
 
-/// Runs the calling test again in a child process, and `body` there, so that an abort fails only
-/// this test. `body` gets a plain thread with a stack of [`STACK`].
+/// Runs `body` in a child process, so that an abort fails only this test, on a plain thread with a
+/// stack of [`STACK`].
 fn in_child_process(body: impl FnOnce() + Send + 'static) {
-    const CHILD: &str = "WORKYARD_TEST_CHILD";
-    if env::var_os(CHILD).is_some() {
+    in_own_process(|| {
         let _watchdog = watchdog();
         let thread = thread::Builder::new().stack_size(STACK).spawn(body);
-        return thread.unwrap().join().unwrap();
-    }
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", thread::current().name().unwrap(), "--nocapture"])
-        .env(CHILD, "1")
-        .output()
-        .unwrap();
-    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    let passed = output.status.success() && out.contains("1 passed");
-    assert!(passed, "{}\n{out}\n{err}", output.status);
+        thread.unwrap().join().unwrap();
+    });
 }
 
 fn one_thread(capacity: usize, policy: RejectionPolicy) -> ThreadPoolExecutor {

@@ -20,13 +20,18 @@ mod common;
 #[path = "../model/settings.rs"]
 mod settings;
 
+mod bystanders;
 mod check;
 mod depth;
 mod generate;
 mod graph;
+mod hedging;
 mod interpret;
+mod nesting;
+mod over_the_limit;
 mod pools;
 mod program;
+mod two_pools;
 
 use std::sync::OnceLock;
 

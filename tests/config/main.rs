@@ -1,0 +1,7 @@
+//! A pool's settings, in code and in files.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod serde;
+mod settings;

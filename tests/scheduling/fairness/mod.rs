@@ -1,0 +1,8 @@
+//! Tenants, order keys, shares and reserved threads.
+
+mod order_keys;
+mod reservations;
+mod setups;
+mod shares;
+mod tenants;
+mod timesheet;
