@@ -21,6 +21,8 @@ pub struct Task {
     pub scoped: bool,
     /// It is a series, which is scheduled again after a run.
     pub periodic: bool,
+    /// A task of its own workload submitted it, and has its handle.
+    pub joinable_child: bool,
     /// It belongs in a thread's own deque.
     pub local: bool,
     /// It was queued during this step by the pool itself, so a thread may have looked before.
@@ -34,7 +36,23 @@ pub struct Task {
     pub woken: bool,
 }
 
+/// What admission knows of a task. It knows nothing of a permit's.
+#[derive(Clone, Copy, Default)]
+pub struct Newcomer {
+    pub tags: Tags,
+    pub priority: Option<Priority>,
+    pub joinable_child: bool,
+}
+
 impl Task {
+    pub fn newcomer(&self) -> Newcomer {
+        Newcomer {
+            tags: self.tags,
+            priority: self.priority,
+            joinable_child: self.joinable_child,
+        }
+    }
+
     /// It is never evicted, and `shutdown_now` cancels it instead of handing it back.
     pub fn is_pinned(&self) -> bool {
         self.scoped || self.periodic || self.paused
@@ -53,17 +71,10 @@ pub enum Waiter {
 }
 
 impl Waiter {
-    pub fn tenant(&self) -> Option<u8> {
+    pub fn newcomer(&self) -> Newcomer {
         match self {
-            Self::Reserve(_) => None,
-            Self::Async(task) | Self::Due(task) => task.tags.tenant,
-        }
-    }
-
-    pub fn priority(&self) -> Option<Priority> {
-        match self {
-            Self::Reserve(_) => None,
-            Self::Async(task) | Self::Due(task) => task.priority,
+            Self::Reserve(_) => Newcomer::default(),
+            Self::Async(task) | Self::Due(task) => task.newcomer(),
         }
     }
 
@@ -116,13 +127,24 @@ impl Lane {
     }
 
     pub fn free_places(&self, max_threads: usize) -> usize {
+        let (places, held) = self.places(max_threads);
+        places.saturating_sub(held)
+    }
+
+    pub fn places_beyond_the_bound(&self, max_threads: usize) -> usize {
+        let (places, held) = self.places(max_threads);
+        held.saturating_sub(places)
+    }
+
+    /// How many places there are, and how many are held.
+    fn places(&self, max_threads: usize) -> (usize, usize) {
         let width = self
             .tuning
             .limit
             .map_or(max_threads, |limit| limit.min(max_threads));
         let held =
             self.running.len().min(width) + self.queue.len() + self.suspended.len() + self.permits;
-        (self.tuning.capacity + width).saturating_sub(held)
+        (self.tuning.capacity + width, held)
     }
 
     /// Its tasks in the shared queue, oldest first.
@@ -134,19 +156,6 @@ impl Lane {
         self.queue.iter().map(|task| task.tags.tenant).collect()
     }
 
-    /// Whether a waiter may get in during an operation that empties the backlog only for a moment: an
-    /// eviction before its newcomer is queued, or a cancelled future before its key's turn passes.
-    pub fn may_admit_midway(&self) -> bool {
-        self.no_wait && !self.line.is_empty()
-    }
-
-    /// Whether a waiter may get in while a driver holds back another tenant's due task, which counts
-    /// as a backlog only for its own tenant until it is queued.
-    pub fn may_admit_past_a_due_task(&self) -> bool {
-        let is_passed = |due: &Waiter| self.line.iter().any(|it| it.tenant() != due.tenant());
-        self.no_wait && (self.line.iter()).any(|it| matches!(it, Waiter::Due(_)) && is_passed(it))
-    }
-
     pub fn can_use_its_reservation(&self) -> bool {
         (self.tuning.limit).is_none_or(|limit| self.fairness.reserved <= limit)
     }
@@ -156,6 +165,14 @@ impl Lane {
         self.has_exclusives
             || task.future
             || self.tuning.limit.is_some()
+            || task.tags.key.is_some()
+            || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
+    }
+
+    /// Whether a running task holds a key, or a part of a limit that others may be waiting for.
+    pub fn is_holder(&self, task: &Task) -> bool {
+        self.tuning.limit.is_some()
+            || task.weight == Weight::Exclusive
             || task.tags.key.is_some()
             || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
     }
@@ -172,20 +189,44 @@ impl Lane {
         task.paused || !ahead.any(|other| other.shares_a_key_with(task))
     }
 
-    /// Whether a newcomer would have tasks ahead of it: any of a higher priority that could start, or
-    /// its tenant's of its own. Those that wait for their key or in a deque do not count.
-    pub fn has_backlog_for(&self, tenant: Option<u8>, level: Priority) -> bool {
-        self.queue.iter().filter(|task| !task.local).any(|task| {
-            self.level(task) > level && self.is_ready(task)
-                || (self.level(task), task.tags.tenant) == (level, tenant) && self.has_turn(task)
-        })
+    /// Whether a newcomer would have a task ahead of it that has not started. Those in a deque do not
+    /// count, and the `granted` waiters, which have a place and have not used it yet, do.
+    pub fn has_backlog_for(&self, newcomer: Newcomer, granted: &[Newcomer]) -> bool {
+        let queued = || self.queue.iter().filter(|task| !task.local);
+        // No script is long enough for one run to use up its allowance of 32 such children.
+        if newcomer.joinable_child && granted.is_empty() && queued().all(|it| it.joinable_child) {
+            return false;
+        }
+        let Tags { tenant, key } = newcomer.tags;
+        let level = |it: &Newcomer| it.priority.unwrap_or(self.tuning.priority);
+        let for_a_thread = (queued()
+            .filter(|task| self.is_ready(task))
+            .map(Task::newcomer))
+        .chain(granted.iter().copied())
+        .any(|other| level(&other) >= level(&newcomer));
+        let accepted = queued().chain(&self.running).chain(&self.suspended);
+        let for_the_key = key.is_some() && accepted.filter(|it| it.tags.key == key).count() >= 2;
+        let for_the_tenant =
+            self.is_at_its_limit(tenant) && self.queued_by(tenant).any(|it| self.has_turn(it));
+        for_a_thread || for_the_key || for_the_tenant
     }
 
     /// Whether a queued task has its key's turn, and its tenant is below its limit.
     fn is_ready(&self, task: &Task) -> bool {
-        let own = (self.running.iter()).filter(|other| other.tags.tenant == task.tags.tenant);
-        let limit = task.tags.tenant.and(self.fairness.tenant_limit);
-        self.has_turn(task) && limit.is_none_or(|limit| own.count() < limit)
+        self.has_turn(task) && !self.is_at_its_limit(task.tags.tenant)
+    }
+
+    fn is_at_its_limit(&self, tenant: Option<u8>) -> bool {
+        let own = self.running.iter().filter(|it| it.tags.tenant == tenant);
+        (tenant.and(self.fairness.tenant_limit)).is_some_and(|limit| own.count() >= limit)
+    }
+
+    /// Whether the children of `parent` find room in their tenant's limit once it lends them its part.
+    pub fn has_room_for_children_of(&self, parent: &Task) -> bool {
+        let tenant = parent.tags.tenant;
+        let others =
+            (self.running.iter()).filter(|it| it.tags.tenant == tenant && it.id != parent.id);
+        (tenant.and(self.fairness.tenant_limit)).is_none_or(|limit| others.count() < limit)
     }
 
     pub fn level(&self, task: &Task) -> Priority {

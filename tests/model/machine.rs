@@ -107,12 +107,6 @@ impl Machine<'_, '_> {
                 tags,
                 panics,
             } => self.submit(workload.of(lanes)?, way, tags, panics)?,
-            Op::Finish(_) | Op::Suspend(_)
-                if model.kind == Kind::Driven
-                    && model.lanes.iter().any(|it| it.may_admit_past_a_due_task()) =>
-            {
-                return None;
-            }
             Op::Finish(_) if model.kind == Kind::Driven => self.drive(None),
             Op::Finish(pick) => {
                 let task = *pick.of(model.running())?;
@@ -132,9 +126,6 @@ impl Machine<'_, '_> {
             }
             Op::Suspend(pick) => {
                 let task = *pick.of(model.running().filter(|task| task.future))?;
-                if task.signalled && model.lanes[task.lane].may_admit_midway() {
-                    return None;
-                }
                 model.suspend(task);
                 let (strings, record) = (
                     self.tasks[&task.id].strings.as_ref(),
@@ -152,8 +143,7 @@ impl Machine<'_, '_> {
                 self.wake(pick.of(polled)?.task);
             }
             Op::SetNoWait(pick, on) => {
-                let applies = model.kind != Kind::Elastic && !model.has_local_tasks();
-                let lane = pick.of(lanes).filter(|_| applies)?;
+                let lane = pick.of(lanes).filter(|_| model.kind != Kind::Elastic)?;
                 model.lanes[lane].no_wait = on;
                 let time = if on { Duration::ZERO } else { Duration::MAX };
                 real.workloads[lane]
@@ -165,9 +155,6 @@ impl Machine<'_, '_> {
                     .tasks
                     .values()
                     .filter_map(|t| Some((t.task, t.handle.as_ref()?))))?;
-                if task.future && model.lanes[task.lane].may_admit_midway() {
-                    return None;
-                }
                 assert_eq!(handle.cancel(), model.cancel(task), "cancel of {task:?}");
             }
             Op::TryReserve(pick) => {
@@ -339,9 +326,7 @@ impl Machine<'_, '_> {
     fn set_fairness(&mut self, lane: usize, fairness: Fairness) -> Option<()> {
         let mut model = self.model.clone();
         model.lanes[lane].fairness = fairness;
-        // Tasks would move from the deques to the shared queue, in no promised order.
-        let moves_tasks = model.is_divided() && model.has_local_tasks();
-        if !model.fair || moves_tasks {
+        if !model.fair {
             return None;
         }
         let is_valid = model.reserved_threads() < model.sizes.max
@@ -358,9 +343,6 @@ impl Machine<'_, '_> {
         let model = &mut self.model;
         // A new thread may count a place on its way to the line as a task, and start one more.
         if model.kind == Kind::Elastic && !model.lanes[0].line.is_empty() {
-            return None;
-        }
-        if sizes.max < model.threads && model.has_local_tasks() && model.must_know_deques() {
             return None;
         }
         // A closed pool starts no thread in advance.
@@ -398,7 +380,9 @@ impl Machine<'_, '_> {
         let results = match model.kind {
             Kind::Driven => (!model.closed).then(batch)?,
             _ => {
-                let caller = from.of(model.running().filter(|task| !task.signalled))?;
+                let may_call =
+                    |task: &&Task| !task.signalled && default.has_room_for_children_of(task);
+                let caller = from.of(model.running().filter(may_call))?;
                 self.tasks[&caller.id].strings.as_ref().unwrap().call(batch)
             }
         };

@@ -7,8 +7,11 @@ use std::mem;
 
 use workyard::{Growth, Priority};
 
-use crate::lane::{Id, Lane, Task, Waiter};
+use crate::lane::{Id, Lane, Newcomer, Task, Waiter};
 use crate::op::{Kind, Policy, Setup, Sizes, Tuning, Weight};
+
+/// How many places beyond the bound a holder's rejected tasks may take.
+const OVERDRAFT: usize = 64;
 
 /// What a call said.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,8 @@ pub enum Outcome {
 pub enum Submitter {
     Thread,
     PoolThread,
+    /// A pool's thread whose task holds a key or a part of a limit.
+    Holder,
     Future,
 }
 
@@ -129,17 +134,6 @@ impl Model {
         self.reserved_threads() > 0 || self.lanes.iter().any(|lane| lane.fairness.shares.is_some())
     }
 
-    /// A thread that retires moves its deque to the shared queue, where those tasks count for
-    /// `max_wait` and for the choice of a tenant to evict from. The model does not know whose deque
-    /// a task is in, so scripts that depend on it retire threads only while the deques are empty.
-    pub fn must_know_deques(&self) -> bool {
-        self.fair || self.lanes[0].no_wait
-    }
-
-    pub fn has_local_tasks(&self) -> bool {
-        self.lanes[0].queue.iter().any(|task| task.local)
-    }
-
     fn has_shared_thread(&self) -> bool {
         let claimed = |lane: &Lane| lane.running.len().max(lane.fairness.reserved);
         self.reserved_threads() == 0
@@ -216,19 +210,13 @@ impl Model {
     // The way in.
 
     /// What a newcomer that does not wait is told. Nobody in line could have had the place.
-    pub fn admission(
-        &self,
-        index: usize,
-        tenant: Option<u8>,
-        priority: Option<Priority>,
-    ) -> Answer {
-        let lane = &self.lanes[index];
-        let level = |priority: Option<Priority>| priority.unwrap_or(lane.tuning.priority);
+    pub fn admission(&self, index: usize, newcomer: Newcomer) -> Answer {
+        let (lane, tenant) = (&self.lanes[index], newcomer.tags.tenant);
         // A waiter that has been granted a place counts as queued.
-        let granted = (self.woken.iter())
-            .filter(|(own, waiter, _)| *own == index && waiter.tenant() == tenant);
-        let is_late = lane.has_backlog_for(tenant, level(priority))
-            || (granted.clone()).any(|(_, waiter, _)| level(waiter.priority()) >= level(priority));
+        let granted = self.woken.iter().filter(|(own, ..)| *own == index);
+        let granted = Vec::from_iter(granted.map(|(_, waiter, _)| waiter.newcomer()));
+        let is_late = lane.has_backlog_for(newcomer, &granted);
+        let granted = granted.iter().filter(|it| it.tags.tenant == tenant);
         let suspended = lane
             .suspended
             .iter()
@@ -263,7 +251,7 @@ impl Model {
             return Some(self.refuse(task, Answer::InvalidWeight));
         }
         self.lanes[task.lane].has_exclusives |= task.weight == Weight::Exclusive;
-        match self.admission(task.lane, task.tags.tenant, task.priority) {
+        match self.admission(task.lane, task.newcomer()) {
             Answer::Ok => self.enqueue(task),
             Answer::Full => return self.meet_policy(task, policy, submitter),
             closed => return Some(self.refuse(task, closed)),
@@ -304,7 +292,13 @@ impl Model {
                     rejected: true,
                 });
             }
-            (Abort | BlockNoTime, _) | (CallerRuns | BlockForever, PoolThread) => {
+            (CallerRuns | BlockNoTime | BlockForever, Holder) if !limited => {
+                if lane.places_beyond_the_bound(self.sizes.max) >= OVERDRAFT {
+                    return None;
+                }
+                self.enqueue(task);
+            }
+            (Abort | BlockNoTime, _) | (CallerRuns | BlockForever, PoolThread | Holder) => {
                 return Some(self.refuse(task, Answer::Full));
             }
             (CallerRuns | BlockForever, Thread) => return None,
@@ -323,7 +317,6 @@ impl Model {
             }
             (DiscardOldest, _) => match lane.victims(&task)[..] {
                 [] => self.end(task, Outcome::Discarded),
-                _ if lane.may_admit_midway() => return None,
                 // A free thread may see the victim gone before the newcomer is there to go first.
                 [victim]
                     if free_threads > 0
@@ -367,7 +360,10 @@ impl Model {
 
     /// With a `waiter`, it joins the line instead of being refused.
     pub fn reserve(&mut self, lane: usize, waiter: Option<Id>) -> Answer {
-        let (answer, lane) = (self.admission(lane, None, None), &mut self.lanes[lane]);
+        let (answer, lane) = (
+            self.admission(lane, Newcomer::default()),
+            &mut self.lanes[lane],
+        );
         match (answer, waiter) {
             (Answer::Ok, _) => lane.permits += 1,
             (Answer::Full, None) => lane.counts.rejected += 1,
@@ -405,9 +401,8 @@ impl Model {
     pub fn serve_lines(&mut self) {
         for index in 0..self.lanes.len() {
             loop {
-                let has_place = |waiter: &Waiter| {
-                    self.admission(index, waiter.tenant(), waiter.priority()) == Answer::Ok
-                };
+                let has_place =
+                    |waiter: &Waiter| self.admission(index, waiter.newcomer()) == Answer::Ok;
                 let first = self.lanes[index].line.iter().position(has_place);
                 match first.and_then(|at| self.lanes[index].line.remove(at)) {
                     None => break,

@@ -26,9 +26,10 @@ impl Machine<'_, '_> {
             self.shutdown_now();
             return Some(());
         }
-        // With room for every filler and no free thread, none is refused as `Full` and none starts.
+        // With room for every filler, even within the half that their tenant may take, and with no free
+        // thread, none is refused as `Full` and none starts.
         self.step(Op::Resize(Sizes {
-            capacity: 2 * MOST_FILLERS,
+            capacity: 3 * MOST_FILLERS,
             ..self.model.sizes
         }))?;
         while self.model.free_threads() > 0 {

@@ -3,7 +3,7 @@
 use workyard::{Priority, SubmitError};
 
 use crate::common::HOUR;
-use crate::lane::{Task, Waiter};
+use crate::lane::{Newcomer, Task, Waiter};
 use crate::machine::{Granted, Machine, Tracked};
 use crate::model::{Answer, Outcome, Submitter};
 use crate::op::{Kind, Options, Policy, Repeat, Tags, Time, Way, Weight};
@@ -26,6 +26,7 @@ impl<'scope> Machine<'scope, '_> {
             panics,
             scoped: false,
             periodic: false,
+            joinable_child: false,
             local: false,
             arriving: false,
             signalled: false,
@@ -51,7 +52,9 @@ impl<'scope> Machine<'scope, '_> {
                 (answer, self.model.use_permit(task))
             }
             // It would wait for a place, on this thread.
-            Way::Scoped if self.model.admission(scoped, None, None) == Answer::Full => return None,
+            Way::Scoped if self.model.admission(scoped, Newcomer::default()) == Answer::Full => {
+                return None;
+            }
             Way::Scoped => {
                 let task = Task {
                     lane: scoped,
@@ -81,10 +84,7 @@ impl<'scope> Machine<'scope, '_> {
     ) -> Option<(Answer, Answer)> {
         task.periodic = repeat.is_some();
         let expected = self.model.schedule_admission(task.lane)?;
-        let is_full = self
-            .model
-            .admission(task.lane, task.tags.tenant, task.priority)
-            == Answer::Full;
+        let is_full = self.model.admission(task.lane, task.newcomer()) == Answer::Full;
         // Only in the default workload can a step tell when a due task has left the line.
         let followed = self.real.clock.is_some() && (task.lane == 0 || !is_full);
         let time = if followed { time } else { Time::Far };
@@ -124,13 +124,21 @@ impl<'scope> Machine<'scope, '_> {
         let driven = self.model.kind == Kind::Driven;
         let (submitter, parent) = match way {
             Way::Async(_) => (Submitter::Future, None),
-            Way::Nested(pick, _) => (
-                Submitter::PoolThread,
-                Some(pick.of(self.model.running())?.id),
-            ),
+            Way::Nested(pick, _) => match *pick.of(self.model.running())? {
+                parent if self.model.lanes[parent.lane].is_holder(&parent) => {
+                    (Submitter::Holder, Some(parent))
+                }
+                parent => (Submitter::PoolThread, Some(parent)),
+            },
             _ if driven => (Submitter::PoolThread, None),
             _ => (Submitter::Thread, None),
         };
+        // The pool is told only the tags that the task names, and must find the parent's tenant.
+        let named = task.tags;
+        if let Some(parent) = parent {
+            task.tags.tenant = named.tenant.or(parent.tags.tenant);
+            task.joinable_child = parent.lane == task.lane;
+        }
         // An exclusive task is a limit, under which the number of threads is not promised exactly.
         options
             .weight
@@ -144,19 +152,10 @@ impl<'scope> Machine<'scope, '_> {
             && task.weight == Weight::Units(1)
             && self.model.level(&task) == Priority::Normal;
         task.local = plain && parent.is_some() && self.model.kind == Kind::Stealing;
-        let will_retire = self.model.threads > self.model.sizes.max;
-        if task.local && will_retire && self.model.must_know_deques() {
-            return None;
-        }
 
         // A near deadline is for a task that is sure to be queued and not to start.
         let stuck = driven || self.model.running().count() >= self.model.sizes.max;
-        if !stuck
-            || self
-                .model
-                .admission(task.lane, task.tags.tenant, task.priority)
-                != Answer::Ok
-        {
+        if !stuck || self.model.admission(task.lane, task.newcomer()) != Answer::Ok {
             options.deadline = options.deadline.and(Some(Time::Far));
         }
         let mut model = self.model.clone();
@@ -178,7 +177,7 @@ impl<'scope> Machine<'scope, '_> {
         let puppet = self.track(task);
         let answer = if let Way::Async(_) = way {
             let future = async move {
-                (task.tags.apply(options.apply(&workload, policy)))
+                (named.apply(options.apply(&workload, policy)))
                     .submit_async(|| puppet.run())
                     .await
             };
@@ -187,14 +186,18 @@ impl<'scope> Machine<'scope, '_> {
                 Box::pin(async { future.await.map(Granted::Handle) }),
             )
         } else {
-            let submit = move || match (way, task.tags.apply(options.apply(&workload, policy))) {
+            let submit = move || match (way, named.apply(options.apply(&workload, policy))) {
                 (Way::Execute(_), builder) => builder.execute(|| _ = puppet.run()).map(|()| None),
                 (Way::Try(_), builder) => Ok(Some(builder.try_submit(|| puppet.run())?)),
                 (Way::Spawn(_), builder) => builder.spawn(puppet).map(Some),
                 (_, builder) => builder.submit(|| puppet.run()).map(Some),
             };
             let result = match parent {
-                Some(parent) => self.tasks[&parent].strings.as_ref().unwrap().call(submit),
+                Some(parent) => self.tasks[&parent.id]
+                    .strings
+                    .as_ref()
+                    .unwrap()
+                    .call(submit),
                 None => hurrying(submit),
             };
             self.keep(task, result.map(|handle| handle.map(Handle::Owned)))
