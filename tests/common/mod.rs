@@ -13,6 +13,7 @@ mod probes;
 mod process;
 mod threads;
 mod waiting;
+mod ways;
 
 pub(crate) use asserts::*;
 pub use futures::*;
@@ -23,3 +24,4 @@ pub use probes::*;
 pub use process::*;
 pub use threads::*;
 pub use waiting::*;
+pub use ways::*;

@@ -723,3 +723,25 @@ fn a_waker_that_parks_does_not_use_up_a_workers_wake_up() {
     eventually("the waker's task runs", || ran.get() == 1);
     finish(&pool);
 }
+
+/// A slow machine makes fewer tries, never more.
+#[test]
+fn while_threads_cannot_start_the_pool_tries_one_at_a_time_and_not_each_that_it_lacks() {
+    let (tries, mended) = (Counter::new(), Counter::new());
+    let (count, is_mended) = (tries.clone(), mended.clone());
+    let builder = sized(200, 200).spawner(move |thread, body| match count.bump() {
+        1.. if is_mended.get() == 0 => Err(Spawns::ERROR.into()),
+        _ => thread.spawn(body),
+    });
+    let pool = builder.build().unwrap();
+    let (gate, tasks) = (occupy(&pool, 1), queue(&pool, 199));
+    let (start, before) = (std::time::Instant::now(), tries.get());
+    eventually("the pool tries again", || tries.get() >= before + 3);
+    std::thread::sleep(ms(100));
+    let made = tries.get() - before;
+    let allowed = 10 + start.elapsed().as_millis() as usize / 25;
+    assert!(made <= allowed, "{made} tries in {:?}", start.elapsed());
+    mended.bump();
+    join_all(tasks);
+    gate.open();
+}

@@ -87,12 +87,14 @@ fn only_tasks_of_the_same_or_a_higher_priority_are_ahead() {
 }
 
 #[test]
-fn another_tenants_or_workloads_tasks_are_not_ahead() {
-    let (pool, _driver) = driven(Duration::ZERO);
-    pool.execute(|| ()).unwrap();
+fn every_tenants_tasks_are_ahead_but_not_another_workloads() {
+    let (pool, driver) = driven(Duration::ZERO);
     let accepts = |tenant: &str| pool.task().tenant(tenant).execute(|| ()).is_ok();
-    assert_eq!(["a", "a", "b"].map(accepts), [true, false, true]);
+    assert_eq!(["a", "a", "b"].map(accepts), [true, false, false]);
     assert_is!(pool.execute(|| ()), Err(SubmitError::Full));
+    driver.run_pending();
+    pool.execute(|| ()).unwrap();
+    assert!(!accepts("a"));
     let named = pool.workload("named").build().unwrap();
     assert_eq!(
         [(); 2].map(|()| named.execute(|| ()).is_ok()),
@@ -101,22 +103,66 @@ fn another_tenants_or_workloads_tasks_are_not_ahead() {
 }
 
 #[test]
-fn tasks_that_wait_for_an_order_key_or_lie_in_a_deque_are_not_ahead() {
-    let pool = sized(1, 100)
-        .max_wait(Duration::ZERO)
-        .work_stealing(true)
-        .build()
-        .unwrap();
+fn a_task_that_waits_for_its_tenants_limit_is_ahead_only_of_that_tenant() {
+    let pool = sized(3, 100).max_wait(Duration::ZERO).build().unwrap();
+    let api = pool.workload("api").max_concurrency_per_tenant(1);
+    let (api, gate) = (api.build().unwrap(), Gate::new());
+    let accepts = |tenant: &str| api.task().tenant(tenant).execute(gate.task()).is_ok();
+    assert!(accepts("a"));
+    gate.await_arrivals(1);
+    assert_eq!(["a", "a", "b"].map(accepts), [true, false, true]);
+    gate.open();
+}
+
+#[test]
+fn tasks_in_a_deque_are_not_ahead() {
+    let builder = sized(1, 100).max_wait(Duration::ZERO);
+    let pool = builder.work_stealing(true).build().unwrap();
     inside(&pool, |pool| {
         (0..10).for_each(|_| pool.execute(|| ()).unwrap())
     });
-    pool.wait_idle();
+    assert_eq!(finish(&pool).completed, 11);
+}
+
+#[test]
+fn a_task_that_waits_for_an_order_key_is_ahead_only_in_that_key() {
+    let pool = sized(2, 100).max_wait(Duration::ZERO).build().unwrap();
     let turn = Gate::new();
-    pool.task().in_order("doc").execute(turn.task()).unwrap();
+    let accepts = |key: &str| pool.task().in_order(key).execute(turn.task()).is_ok();
+    assert!(accepts("doc"));
     turn.await_arrivals(1);
-    (0..10).for_each(|_| pool.task().in_order("doc").execute(|| ()).unwrap());
+    assert_eq!(["doc", "doc", "other"].map(accepts), [true, false, true]);
     turn.open();
-    assert_eq!(finish(&pool).completed, 22);
+    assert_eq!(finish(&pool).completed, 3);
+}
+
+#[test]
+fn a_lone_recursive_job_is_not_refused_for_its_own_children() {
+    for threads in [1, 4] {
+        let pool = sized(threads, 1000)
+            .max_wait(Duration::ZERO)
+            .build()
+            .unwrap();
+        assert_eq!(inside(&pool, |pool| fibonacci(pool, 12)), 144);
+        assert_eq!(finish(&pool).rejected, 0);
+    }
+}
+
+#[test]
+fn children_are_refused_if_they_are_too_many_have_no_handle_or_meet_other_work() {
+    let pool = sized(1, 1000).max_wait(Duration::ZERO).build().unwrap();
+    let accepted = |submit: fn(&ThreadPoolExecutor) -> bool| {
+        let count = inside(&pool, move |pool| (0..100).filter(|_| submit(pool)).count());
+        pool.wait_idle();
+        count
+    };
+    // The first has nothing ahead of it, and so may or may not count among the 32.
+    assert_is!(accepted(|pool| pool.submit(|| ()).is_ok()), 32..=33);
+    assert_eq!(accepted(|pool| pool.execute(|| ()).is_ok()), 1);
+    assert_eq!(
+        accepted(|pool| (pool.execute(|| ()), pool.submit(|| ())).1.is_ok()),
+        0
+    );
 }
 
 #[test]

@@ -429,3 +429,17 @@ fn a_retired_threads_task_does_not_hide_the_deadlines_behind_it() {
     stuck.open();
     assert_eq!((finish(&pool).expired, ran.get()), (1, 1));
 }
+
+#[test]
+fn tasks_stay_in_their_deque_when_shares_are_set() {
+    let (pool, log) = (stealing(1, 20), Log::new());
+    let tasks = [0, 1, 2].map(|n| log.task(n));
+    let _divided = inside(&pool, |pool| {
+        tasks
+            .into_iter()
+            .for_each(|task| pool.execute(task).unwrap());
+        pool.workload("divided").shares(100).build().unwrap()
+    });
+    finish(&pool);
+    assert_eq!(log.entries(), [2, 1, 0]);
+}

@@ -782,7 +782,7 @@ fn a_joiner_does_not_reorder_a_serial_lane() {
 }
 
 #[test]
-fn a_joiner_goes_out_of_turn_in_a_serial_lane_if_no_other_thread_is_left() {
+fn a_joiner_keeps_a_serial_lanes_order_even_if_no_other_thread_is_left() {
     let _watchdog = watchdog();
     let (pool, log) = (fixed(1, 5), Log::new());
     let (lane, inner) = (limited(&pool, 1), log.clone());
@@ -791,7 +791,7 @@ fn a_joiner_goes_out_of_turn_in_a_serial_lane_if_no_other_thread_is_left() {
         second.join().unwrap();
     });
     finish(&pool);
-    assert_eq!(log.entries(), [2, 1]);
+    assert_eq!(log.entries(), [1, 2]);
 }
 
 #[test]
@@ -857,4 +857,48 @@ fn a_dropped_workload_is_freed_after_its_last_task() {
     gate.open();
     eventually("both tasks run", || runs.get() == 2);
     eventually("the workload is freed", || drops.get() == 1);
+}
+
+#[test]
+fn a_heavy_task_keeps_its_turn_when_a_heavy_one_of_another_priority_is_cancelled() {
+    for tenants in [
+        [None; 3],
+        [Some("a"), Some("b"), Some("c")],
+        [Some("a"), Some("a"), Some("b")],
+    ] {
+        for (cancelled_at, waiting_at) in
+            [(High, Normal), (High, Low), (Normal, Low), (Low, Normal)]
+        {
+            println!("{tenants:?}, {cancelled_at:?} is cancelled and {waiting_at:?} waits");
+            let (capped, log) = (limited(&fixed(3, 20), 3), Log::new());
+            let task = |index: usize, priority| {
+                let task = capped.task().priority(priority);
+                tenants[index]
+                    .into_iter()
+                    .fold(task, |task, it| task.tenant(it))
+            };
+            // The heavy task's tenant is using time, so fairness alone would favour the light one's.
+            let gate = Gate::new();
+            task(0, Normal).execute(gate.task()).unwrap();
+            gate.await_arrivals(1);
+            let heavy = task(0, waiting_at).weight(3).submit(log.task("heavy"));
+            let cancelled = task(1, cancelled_at).weight(3).submit(|| ()).unwrap();
+            let light = task(2, waiting_at).submit(log.task("light"));
+            assert!(cancelled.cancel());
+            steadily("the light one waits", || log.entries().is_empty());
+            gate.open();
+            join_all([heavy.unwrap(), light.unwrap()]);
+            assert_eq!(log.entries(), ["heavy", "light"]);
+        }
+    }
+}
+
+#[test]
+fn a_name_that_is_taken_is_the_error_even_if_the_twin_would_reserve_too_many_threads() {
+    let pool = fixed(2, 1);
+    let build = |reserved| pool.workload("health").reserved_threads(reserved).build();
+    let _first = build(1).unwrap();
+    let [plain, reserving] = [0, 1].map(|reserved| build(reserved).unwrap_err());
+    assert_ne!(reserving.field(), "reserved_threads");
+    assert_eq!(reserving.to_string(), plain.to_string());
 }

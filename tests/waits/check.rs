@@ -21,6 +21,7 @@ pub fn run(program: &Program) -> Result<usize, String> {
         Err(RecvTimeoutError::Disconnected) => (),
     }
     let ran = count_runs(&run)?;
+    run.release_permits();
     find_all_places(&run)?;
     for (id, pool) in run.pools.executors.iter().enumerate() {
         pool.shutdown();
@@ -61,6 +62,7 @@ fn count_runs(run: &Run) -> Result<usize, String> {
     for (id, (task, record)) in run.program.tasks.iter().zip(&*run.records()).enumerate() {
         let allowed = match record.accepted {
             _ if task.workload.is_none() => continue,
+            _ if task.is_doomed => 0..=0,
             Some(true) if task.cancellable => 0..=1,
             Some(true) => 1..=1,
             Some(false) | None => 0..=0,
@@ -78,9 +80,8 @@ fn count_runs(run: &Run) -> Result<usize, String> {
 /// Each workload must come back to exactly the places that it started with.
 fn find_all_places(run: &Run) -> Result<(), String> {
     let start = Instant::now();
-    for (id, plan) in run.program.workloads.iter().enumerate() {
-        let (workload, threads) = (&run.pools.workloads[id], run.program.pools[plan.pool].max);
-        let places = plan.queue + plan.limit.unwrap_or(threads).min(threads);
+    for (id, workload) in run.pools.workloads.iter().enumerate() {
+        let places = run.program.places(id);
         loop {
             let permits = std::iter::from_fn(|| workload.try_reserve().ok());
             let free = Vec::from_iter(permits.take(places + 1)).len();

@@ -1,12 +1,12 @@
 //! Makes a random program that a correct pool must finish.
 //!
-//! Every wait goes through the [`Graph`]. A join, an await and a batch are waits. So is a submit under
-//! any policy but `Abort`, because the task may run in its caller. So is a turn in an order key.
+//! Every wait goes through the [`Graph`]. A join, an await and a batch are waits. So is a submit whose
+//! task may run in its caller. A wait in line for a place is not: the pool must end that by itself.
 
 use fastrand::Rng;
 use workyard::Priority;
 
-use crate::graph::Graph;
+use crate::graph::{Graph, Manner};
 use crate::program::*;
 
 const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
@@ -18,8 +18,7 @@ pub fn program(seed: u64) -> Program {
         program: Program::default(),
         graph: Graph::default(),
         handles: Vec::new(),
-        scheduled: Vec::new(),
-        awaits: Vec::new(),
+        permits: Vec::new(),
         scopes: 0,
         budget: 0,
         fair: false,
@@ -38,9 +37,8 @@ struct Generator {
     graph: Graph,
     /// The tasks that nobody joins yet, oldest first, each with its scope if it has one.
     handles: Vec<(TaskId, Option<ScopeSite>)>,
-    scheduled: Vec<TaskId>,
-    /// The workload of the future, for each await.
-    awaits: Vec<Option<WorkloadId>>,
+    /// The workload of each permit that may be held.
+    permits: Vec<WorkloadId>,
     scopes: usize,
     /// How many more tasks the current client may have.
     budget: usize,
@@ -92,8 +90,11 @@ impl Generator {
             // Only the first pool may be driven.
             let scheduler =
                 self.pick(&[Driven, Shared, Shared, Shared, Stealing, Stealing][pool..]);
+            let adaptive = self.chance(25);
             let max = if scheduler == Driven {
                 1
+            } else if adaptive {
+                self.pick(&[1, 2, 3, 4, 8, 16])
             } else {
                 self.pick(&[1, 1, 2, 2, 3, 4])
             };
@@ -105,14 +106,14 @@ impl Generator {
             ];
             let plan = Pool {
                 scheduler,
-                core: if self.chance(70) {
+                core: if self.chance(if adaptive { 20 } else { 70 }) {
                     max
                 } else {
                     self.rng.usize(..=max)
                 },
                 max,
                 threads_first: self.chance(30),
-                adaptive: self.chance(25),
+                adaptive,
                 prestart: self.chance(50),
                 brief_threads: self.chance(15),
                 slow_hooks: hooks.into_iter().filter(|_| self.chance(12)).collect(),
@@ -147,7 +148,7 @@ impl Generator {
             } else {
                 Priority::Normal
             },
-            policy: Policy::Abort,
+            policy: self.policy(),
             keys: if fair { self.pick(&[0, 1, 2, 4]) } else { 0 },
             tenants: if fair { self.pick(&[0, 1, 2, 3]) } else { 0 },
             tenant_limit: (fair && self.chance(60)).then(|| self.pick(&[1, 1, 2, 3])),
@@ -159,28 +160,20 @@ impl Generator {
             },
             max_wait: self.chance(25).then(|| self.pick(&[0, 0, 100, 2000])),
         };
-        let id = self.program.workloads.len();
         self.program.workloads.push(workload);
-        self.program.workloads[id].policy = self.policy(id, false);
     }
 
-    /// A wait in line with no time limit is a wait for whichever tasks hold the places. So only a
-    /// thread that nothing waits for may be `patient`.
-    fn policy(&mut self, workload: WorkloadId, patient: bool) -> Policy {
+    fn policy(&mut self) -> Policy {
         use Policy::{Abort, BlockBriefly, BlockForever, CallerRuns, RunJob};
-        let Workload {
-            pool,
-            limit,
-            exclusives,
-            ..
-        } = self.program.workloads[workload];
-        let driven = self.program.pools[pool].scheduler == Scheduler::Driven;
-        let caller_runs_may_wait = limit.is_some() || exclusives || driven;
-        match self.pick(&[Abort, CallerRuns, CallerRuns, BlockBriefly, RunJob]) {
-            BlockBriefly | Abort if patient => BlockForever,
-            CallerRuns if caller_runs_may_wait && !patient => BlockBriefly,
-            policy => policy,
-        }
+        self.pick(&[
+            Abort,
+            CallerRuns,
+            CallerRuns,
+            BlockBriefly,
+            BlockForever,
+            BlockForever,
+            RunJob,
+        ])
     }
 
     fn add_clients(&mut self) {
@@ -224,7 +217,9 @@ impl Generator {
             let may_grow = self.budget > 0 && site.depth < MAX_DEPTH;
             match self.rng.u32(if may_grow { 0..100 } else { 0..30 }) {
                 0..20 => steps.extend(self.join_any(site)),
-                20..30 => steps.push(self.sleep()),
+                20..26 => steps.push(self.sleep()),
+                26..29 => steps.extend(self.hold_permit(site)),
+                29 => self.doomed_child(site, &mut steps),
                 _ if site.scope.is_some() && self.chance(50) => steps.extend(self.scoped(site)),
                 30..58 => self.child(site, &mut steps),
                 58..64 => steps.push(self.bystander(site)),
@@ -248,20 +243,37 @@ impl Generator {
         own.filter(|_| self.chance(50)).unwrap_or(any)
     }
 
-    fn add_task(&mut self, workload: WorkloadId) -> TaskId {
+    /// One place always stays out of the permits' hands. A pool cannot tell that a permit will never
+    /// be used, so a plain thread that waited for the last place would rightly wait for ever.
+    fn hold_permit(&mut self, site: Site) -> Option<Step> {
+        let workload = self.workload(site);
+        let held = self.permits.iter().filter(|&&it| it == workload).count();
+        (held + 1 < self.program.places(workload)).then(|| {
+            self.permits.push(workload);
+            Step::HoldPermit(workload)
+        })
+    }
+
+    fn add_task(&mut self, site: Site, workload: WorkloadId, plan: Task) -> TaskId {
         self.budget = self.budget.saturating_sub(1);
-        let workload = Some(workload);
         self.program.tasks.push(Task {
-            workload,
-            ..Task::default()
+            workload: Some(workload),
+            submitter: Some(site.task),
+            ..plan
         });
         self.program.tasks.len() - 1
     }
 
-    /// A task of one of `owner`'s batches, unless the wait for it would not fit a limit.
-    fn add_member(&mut self, owner: TaskId, workload: WorkloadId) -> Option<TaskId> {
-        let task = self.add_task(workload);
-        if !self.graph.allow(&self.program, owner, task) {
+    /// A task of one of `owner`'s batches, unless `owner` may not wait for it.
+    fn add_member(
+        &mut self,
+        site: Site,
+        owner: TaskId,
+        workload: WorkloadId,
+        plan: Task,
+    ) -> Option<TaskId> {
+        let task = self.add_task(site, workload, plan);
+        if !self.graph.allow(&self.program, owner, task, Manner::Blocks) {
             self.program.tasks.pop();
             return None;
         }
@@ -269,20 +281,17 @@ impl Generator {
         Some(task)
     }
 
-    /// Perhaps gives the newest task a tenant and an order key.
-    fn tag(&mut self, site: Site, task: TaskId, workload: WorkloadId) {
+    /// A task that perhaps has a tenant and an order key.
+    fn tagged(&mut self, workload: WorkloadId) -> Task {
         let Workload { keys, tenants, .. } = self.program.workloads[workload];
-        let tenant = self.rng.choice(0..tenants).filter(|_| self.chance(70));
-        let key = self.rng.choice(0..keys).filter(|_| self.chance(60));
-        let plan = &mut self.program.tasks[task];
-        (plan.submitter, plan.tenant, plan.key) = (Some(site.task), tenant, key);
-        if key.is_some() && !self.graph.allow_key(&self.program, task) {
-            self.program.tasks[task].key = None;
+        Task {
+            tenant: self.rng.choice(0..tenants).filter(|_| self.chance(60)),
+            key: self.rng.choice(0..keys).filter(|_| self.chance(60)),
+            ..Task::default()
         }
     }
 
     fn fill(&mut self, site: Site) {
-        self.program.tasks[site.task].submitter = site.parent;
         let count = self.rng.usize(..=4);
         self.program.tasks[site.task].steps = self.steps(site, count);
     }
@@ -291,36 +300,37 @@ impl Generator {
     fn submit(&mut self, site: Site, heavy: u32, detached: bool) -> (TaskId, Step) {
         let id = self.workload(site);
         let workload = self.program.workloads[id].clone();
-        let task = self.add_task(id);
-        if self.chance(heavy) {
-            self.program.tasks[task].weight = match workload.limit {
+        let plan = Task {
+            weight: match workload.limit {
+                _ if !self.chance(heavy) => Weight::One,
                 _ if workload.exclusives && self.chance(70) => Weight::Exclusive,
                 Some(limit @ 2..) => Weight::Heavy(self.rng.usize(2..=limit)),
                 _ => Weight::One,
-            };
-        }
-        self.tag(site, task, id);
-        let patient = site.parent.is_none() && self.program.driver != Some(site.task);
-        let mut options = Options {
-            policy: self.chance(50).then(|| self.policy(id, patient)),
+            },
             priority: self.chance(15).then(|| self.pick(&PRIORITIES)),
+            is_future: self.chance(self.futures),
+            ..self.tagged(id)
+        };
+        let task = self.add_task(site, id, plan);
+        if self.graph.has_cycle_through(&self.program, task) {
+            self.program.tasks[task].key = None;
+        }
+        let mut options = Options {
+            policy: self.chance(50).then(|| self.policy()),
             prefer_fairness: self.chance(15),
+            with_permit: self.chance(8),
             detached,
         };
-        let Task { key, tenant, .. } = self.program.tasks[task];
-        let is_future = self.chance(self.futures);
-        self.program.tasks[task].is_future = is_future;
+        let policy = options.policy.unwrap_or(workload.policy);
         // `Job::run` blocks on a future, and the pool does not see that wait.
-        if is_future && options.policy.unwrap_or(workload.policy) == Policy::RunJob {
-            options.policy = Some(Policy::Abort);
-        }
-        let is_limited = is_future || key.is_some() || tenant.and(workload.tenant_limit).is_some();
-        if is_limited && !patient && options.policy.unwrap_or(workload.policy) == Policy::CallerRuns
+        let is_unseen = self.program.tasks[task].is_future && policy == Policy::RunJob;
+        if options.with_permit
+            || is_unseen
+            || self.may_run_in_caller(site.task, task, policy)
+                && !self
+                    .graph
+                    .allow(&self.program, site.task, task, Manner::Blocks)
         {
-            options.policy = Some(Policy::BlockBriefly);
-        }
-        let may_run_here = options.policy.unwrap_or(workload.policy) != Policy::Abort;
-        if may_run_here && !self.graph.allow(&self.program, site.task, task) {
             options.policy = Some(Policy::Abort);
         }
         self.program.tasks[task].may_run_as_job =
@@ -328,12 +338,60 @@ impl Generator {
         (task, Step::Submit(task, options))
     }
 
+    fn may_run_in_caller(&self, caller: TaskId, task: TaskId, policy: Policy) -> bool {
+        match policy {
+            Policy::Abort => false,
+            Policy::RunJob => true,
+            Policy::CallerRuns | Policy::BlockBriefly | Policy::BlockForever => {
+                let is_holder =
+                    self.is_limited(caller) && !self.program.tasks[caller].may_run_as_job;
+                !(is_holder || self.is_limited(task) || self.program.tasks[task].is_future)
+            }
+        }
+    }
+
+    /// Whether the task needs a key, or a part of its workload's limit.
+    fn is_limited(&self, task: TaskId) -> bool {
+        let Task { key, weight, .. } = self.program.tasks[task];
+        let limit = self.program.workload_of(task).and_then(|it| it.limit);
+        key.is_some() || weight == Weight::Exclusive || limit.is_some()
+    }
+
+    /// The program's own fault: a join on a child that needs what its parent holds, and may not share.
+    fn doomed_child(&mut self, site: Site, steps: &mut Vec<Step>) {
+        let Task {
+            workload,
+            key,
+            weight,
+            may_run_as_job,
+            ..
+        } = self.program.tasks[site.task];
+        let keeps_out =
+            key.is_some() || weight == Weight::Exclusive || self.program.is_in_lane(site.task);
+        if let Some(workload) = workload.filter(|_| keeps_out && !may_run_as_job) {
+            let plan = Task {
+                key,
+                is_doomed: true,
+                ..Task::default()
+            };
+            let task = self.add_task(site, workload, plan);
+            let options = Options {
+                policy: Some(Policy::Abort),
+                ..Options::default()
+            };
+            steps.extend([Step::Submit(task, options), Step::Join(task)]);
+        }
+    }
+
     /// A child, now or after a delay, which its parent often joins at once.
     fn child(&mut self, site: Site, steps: &mut Vec<Step>) {
         let (task, step) = if self.chance(15) {
             let workload = self.workload(site);
-            let task = self.add_task(workload);
-            self.scheduled.push(task);
+            let plan = Task {
+                is_scheduled: true,
+                ..Task::default()
+            };
+            let task = self.add_task(site, workload, plan);
             (task, Step::Schedule(task, self.pick(&[0, 200, 1500])))
         } else {
             self.submit(site, 10, false)
@@ -386,33 +444,18 @@ impl Generator {
     }
 
     fn join(&mut self, site: Site, task: TaskId) -> Option<Step> {
-        let may_await = self.program.tasks[site.task].is_future
-            && site.scope.is_none()
-            && self.may_await(site.task, task);
-        let step = match self.chance(20) {
-            _ if may_await && self.chance(80) => {
-                self.awaits.push(self.program.tasks[site.task].workload);
-                Step::Await(task)
-            }
-            true => Step::JoinTimed(task, self.pick(&[0, 100, 1000])),
-            false => Step::Join(task),
+        let may_await = self.program.tasks[site.task].is_future && site.scope.is_none();
+        let (step, manner) = match self.chance(20) {
+            _ if may_await && self.chance(80) => (Step::Await(task), Manner::Suspends),
+            true => (
+                Step::JoinTimed(task, self.pick(&[0, 100, 1000])),
+                Manner::Blocks,
+            ),
+            false => (Step::Join(task), Manner::Blocks),
         };
         self.graph
-            .allow(&self.program, site.task, task)
+            .allow(&self.program, site.task, task, manner)
             .then_some(step)
-    }
-
-    /// A scheduled task needs a place when it is due, and suspended futures may hold them all.
-    /// A driver runs other tasks on a joiner's stack, where they may need what the joiner holds.
-    /// Another pool's thread waits for a place, so futures that await must leave one free for it.
-    fn may_await(&self, future: TaskId, task: TaskId) -> bool {
-        let Task { workload, key, .. } = self.program.tasks[future];
-        let plan = &self.program.workloads[workload.unwrap()];
-        let awaits = self.awaits.iter().filter(|&&it| it == workload).count();
-        let leaves_a_place = key.is_none() && plan.max_wait.is_none() && awaits < plan.queue;
-        !self.scheduled.contains(&task)
-            && self.program.pools[0].scheduler != Scheduler::Driven
-            && (self.program.pools.len() == 1 || leaves_a_place)
     }
 
     /// Joins the parent, a recent task such as a child or a sibling, or any earlier one.
@@ -459,7 +502,8 @@ impl Generator {
     /// The scope's owner waits for the new task. A member that submits it does not.
     fn scoped(&mut self, site: Site) -> Option<Step> {
         let scope = site.scope?;
-        let task = self.add_member(scope.owner, scope.workload)?;
+        let plan = self.tagged(scope.workload);
+        let task = self.add_member(site, scope.owner, scope.workload, plan)?;
         self.handles.push((task, site.scope));
         self.fill(Site {
             scope: site.scope,
@@ -468,17 +512,46 @@ impl Generator {
         Some(Step::SubmitScoped(task))
     }
 
+    /// A timed batch promises to return in time, so it runs no task on its own thread. On a driver's
+    /// thread no pool could therefore end one that needs a driven task, except by its time limit.
+    fn time_limit(&mut self, site: Site) -> Option<u64> {
+        let program = &self.program;
+        let is_driven = |it: &Workload| program.pools[it.pool].scheduler == Scheduler::Driven;
+        let may_be_on_driver = program.lineage(site.task).any(|task| {
+            program.driver == Some(task) || program.workload_of(task).is_some_and(is_driven)
+        });
+        (may_be_on_driver || self.chance(40)).then(|| self.pick(&[0, 300, 3000]))
+    }
+
     fn batch(&mut self, site: Site) -> Step {
-        use Batch::{Group, InvokeAll, InvokeAny, Map, MapUnordered, TryInvokeAll};
-        let kind = self.pick(&[InvokeAll, TryInvokeAll, InvokeAny, Map, MapUnordered, Group]);
+        use Batch::*;
+        let time = self.time_limit(site);
+        let kind = self.pick(&[
+            InvokeAll,
+            TryInvokeAll,
+            InvokeAny,
+            Map,
+            MapUnordered,
+            Group,
+            InvokeAllTimeout(time),
+            InvokeAnyTimeout(time),
+        ]);
         let workload = self.workload(site);
+        let plan = Task {
+            may_run_as_job: kind == Group
+                && self.program.workloads[workload].policy == Policy::RunJob,
+            ..self.tagged(workload)
+        };
         let size = self.pick(&[1, 2, 2, 3, 4, 10]);
-        let members =
-            Vec::from_iter((0..size).filter_map(|_| self.add_member(site.task, workload)));
-        let some_fail = matches!(kind, TryInvokeAll | InvokeAny) && self.chance(40);
+        let members = Vec::from_iter(
+            (0..size).filter_map(|_| self.add_member(site, site.task, workload, plan.clone())),
+        );
+        let wants_one = matches!(kind, InvokeAny | InvokeAnyTimeout(_));
+        let some_fail = (wants_one || kind == TryInvokeAll) && self.chance(40);
+        let may_time_out = matches!(kind, InvokeAllTimeout(Some(_)));
         for &task in &members {
             self.program.tasks[task].fails = some_fail && self.chance(50);
-            self.program.tasks[task].cancellable |= some_fail || kind == InvokeAny;
+            self.program.tasks[task].cancellable |= some_fail || wants_one || may_time_out;
             self.fill(site.child(task));
         }
         Step::Batch(kind, workload, members)

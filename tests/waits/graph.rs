@@ -1,7 +1,11 @@
-//! Which task may wait for which. No wait lies on a cycle, and each path fits every limit.
+//! Which task may wait for which. No wait lies on a cycle, and each chain of waits fits every limit.
 //!
-//! A task with an order key also waits for its turn. Where the program leaves the order of two such
-//! tasks open, each is taken to be behind the other. A cycle of turns alone cannot come true.
+//! A task also waits for its turn in an order key or a serial lane, and for a running task beside
+//! which it may not run. Where the program leaves the order of two tasks open, each is taken to be
+//! behind the other. A cycle of such turns alone cannot come true.
+//!
+//! A cycle of waits and turns is the program's fault, since it ends only if a lane, a key or an
+//! exclusive task is breached. A wait for a place or for another limit is not, so it is no edge.
 
 use crate::program::{Program, Task, TaskId, Weight};
 
@@ -10,47 +14,85 @@ const UNLIMITED: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Graph {
-    /// Pairs of a running task and a task that it waits for.
-    waits: Vec<(TaskId, TaskId)>,
-    /// Pairs of a queued task and a task of its key that may be ahead of it.
-    turns: Vec<(TaskId, TaskId)>,
+    waits: Vec<Wait>,
+}
+
+#[derive(Clone, Copy)]
+struct Wait {
+    waiter: TaskId,
+    awaited: TaskId,
+    manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// The waiter keeps its thread, and its part of every limit.
+    Blocks,
+    /// The waiter is a future, and keeps only its place and its key.
+    Suspends,
+}
+
+/// What one task may need of another.
+#[derive(Clone, Copy)]
+enum Event {
+    /// It starts, or is polled again.
+    Start(TaskId),
+    /// It gives its thread back, once it has one.
+    Return(TaskId),
+    End(TaskId),
+}
+
+impl Event {
+    fn index(self) -> usize {
+        match self {
+            Self::Start(task) => 3 * task,
+            Self::Return(task) => 3 * task + 1,
+            Self::End(task) => 3 * task + 2,
+        }
+    }
+}
+
+impl Wait {
+    fn edge(&self) -> (Event, Event) {
+        let held_up = match self.manner {
+            Manner::Blocks => Event::Return(self.waiter),
+            Manner::Suspends => Event::End(self.waiter),
+        };
+        (held_up, Event::End(self.awaited))
+    }
 }
 
 impl Graph {
     /// Records the wait, unless it would close a cycle or make a chain outweigh a limit.
     #[must_use]
-    pub fn allow(&mut self, program: &Program, waiter: TaskId, awaited: TaskId) -> bool {
-        self.waits.push((waiter, awaited));
-        let allowed = self.is_sound_at(program, waiter);
+    pub fn allow(
+        &mut self,
+        program: &Program,
+        waiter: TaskId,
+        awaited: TaskId,
+        manner: Manner,
+    ) -> bool {
+        self.waits.push(Wait {
+            waiter,
+            awaited,
+            manner,
+        });
+        let allowed = self.fits(program) && !self.has_cycle_through(program, awaited);
         if !allowed {
             self.waits.pop();
         }
         allowed
     }
 
-    /// The same for the order key of the newest task.
-    #[must_use]
-    pub fn allow_key(&mut self, program: &Program, task: TaskId) -> bool {
-        let before = self.turns.len();
-        for other in (0..task).filter(|&other| program.share_a_key(other, task)) {
-            self.turns.push((task, other));
-            if !program.is_accepted_before(other, task) {
-                self.turns.push((other, task));
-            }
-        }
-        let allowed = self.is_sound_at(program, task);
-        if !allowed {
-            self.turns.truncate(before);
-        }
-        allowed
-    }
-
-    /// Every edge that is new since the last check must touch `task`.
-    fn is_sound_at(&self, program: &Program, task: TaskId) -> bool {
-        let edges = self.waits.iter().chain(&self.turns).copied();
-        let ahead = reachable(program, task, edges.clone());
-        let behind = reachable(program, task, edges.map(|(from, to)| (to, from)));
-        !(self.waits.iter()).any(|&(from, to)| ahead[from] && behind[to]) && self.fits(program)
+    /// Whether the end of `task` and some wait each need the other.
+    pub fn has_cycle_through(&self, program: &Program, task: TaskId) -> bool {
+        let mut edges = turns(program);
+        edges.extend(self.waits.iter().map(Wait::edge));
+        let ahead = reachable(program, Event::End(task), edges.iter().copied());
+        let reversed = edges.iter().map(|&(from, to)| (to, from));
+        let behind = reachable(program, Event::End(task), reversed);
+        (self.waits.iter().map(Wait::edge))
+            .any(|(from, to)| ahead[from.index()] && behind[to.index()])
     }
 
     fn fits(&self, program: &Program) -> bool {
@@ -62,49 +104,85 @@ impl Graph {
                 Weight::Heavy(weight) => weight,
                 Weight::Exclusive => limit,
             };
+            // A tenant that a task only inherits never makes a chain too heavy.
             let tenant_fits = |tenant, limit| {
-                let is_own = |task: &Task| task.workload == Some(id) && task.tenant == Some(tenant);
-                self.heaviest_chain(program, |task| is_own(task).into()) <= limit
+                let names = |task: &Task| task.workload == Some(id) && task.tenant == Some(tenant);
+                let lends = |wait: &Wait| {
+                    let child = &program.tasks[wait.awaited];
+                    (child.submitter, child.workload) == (Some(wait.waiter), Some(id))
+                        && child.tenant.is_none_or(|named| named == tenant)
+                };
+                self.heaviest_chain(program, |task| names(task).into(), lends) <= limit
             };
-            self.heaviest_chain(program, weight) <= limit
+            self.heaviest_chain(program, weight, |_| false) <= limit
                 && (workload.tenant_limit)
                     .is_none_or(|limit| (0..workload.tenants).all(|it| tenant_fits(it, limit)))
         })
     }
 
-    /// A task that waits for its turn is not running, so it adds nothing to the chain ahead of it.
-    fn heaviest_chain(&self, program: &Program, weight: impl Fn(&Task) -> usize) -> usize {
+    /// Turns are no part of a chain. If a stranger is ahead in a key, its weight is the pool's concern.
+    fn heaviest_chain(
+        &self,
+        program: &Program,
+        weight: impl Fn(&Task) -> usize,
+        lends: impl Fn(&Wait) -> bool,
+    ) -> usize {
         let weights = Vec::from_iter(program.tasks.iter().map(weight));
-        let waits = (self.waits.iter().rev()).map(|&(from, to)| (from, to, weights[from]));
-        let edges = waits.chain(self.turns.iter().map(|&(from, to)| (from, to, 0)));
         // The weight of the heaviest chain that starts at each task.
         let mut chains = weights.clone();
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for (waiter, awaited, held) in edges.clone() {
-                if held + chains[awaited] > chains[waiter] {
-                    (chains[waiter], changed) = (held + chains[awaited], true);
+        // No chain has more waits than there are, unless the newest wait has closed a cycle.
+        for _ in 0..self.waits.len() {
+            let mut changed = false;
+            for wait in self.waits.iter().rev() {
+                let keeps = wait.manner == Manner::Blocks && !lends(wait);
+                let chain = chains[wait.awaited] + if keeps { weights[wait.waiter] } else { 0 };
+                if chain > chains[wait.waiter] {
+                    (chains[wait.waiter], changed) = (chain, true);
                 }
+            }
+            if !changed {
+                break;
             }
         }
         chains.into_iter().max().unwrap_or(0)
     }
 }
 
-/// For each task, whether it is `start` or the edges lead to it from there.
+/// Pairs of an event and one that it may need first, whatever the tasks' steps are.
+fn turns(program: &Program) -> Vec<(Event, Event)> {
+    use Event::{End, Return, Start};
+    let mut edges = Vec::new();
+    for (task, plan) in program.tasks.iter().enumerate() {
+        edges.extend([(End(task), Start(task)), (End(task), Return(task))]);
+        for other in program.neighbours(task) {
+            if program.share_a_key(task, other) && !program.is_accepted_before(task, other) {
+                edges.push((Start(task), End(other)));
+            }
+            // A future goes to the back of its lane for each poll.
+            let is_ahead = !plan.is_future && program.is_ahead_in_lane(task, other);
+            if program.exclude_each_other(task, other) && !is_ahead {
+                edges.push((Start(task), Return(other)));
+                if program.is_in_lane(task) {
+                    edges.push((Start(task), Start(other)));
+                }
+            }
+        }
+    }
+    edges
+}
+
+/// For each event, whether it is `start` or the edges lead to it from there.
 fn reachable(
     program: &Program,
-    start: TaskId,
-    edges: impl Iterator<Item = (TaskId, TaskId)> + Clone,
+    start: Event,
+    edges: impl Iterator<Item = (Event, Event)>,
 ) -> Vec<bool> {
-    let mut reached = vec![false; program.tasks.len()];
-    reached[start] = true;
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for (from, to) in edges.clone() {
-            if reached[from] && !reached[to] {
-                (reached[to], changed) = (true, true);
-            }
+    let mut next = vec![Vec::new(); 3 * program.tasks.len()];
+    edges.for_each(|(from, to)| next[from.index()].push(to.index()));
+    let (mut reached, mut pending) = (vec![false; next.len()], vec![start.index()]);
+    while let Some(event) = pending.pop() {
+        if !std::mem::replace(&mut reached[event], true) {
+            pending.extend(&next[event]);
         }
     }
     reached

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
@@ -11,9 +12,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use workyard::{
-    BatchError, Scope, ScopedHandle, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload,
+    AllFailed, BatchError, Permit, Scope, ScopedHandle, SubmitError, TaskBuilder, TaskError,
+    TaskHandle, Workload,
 };
 
+use crate::common::{HOUR, on_drop};
 use crate::pools::{self, Pools};
 use crate::program::{Batch, Options, Program, Step, TaskId, Weight};
 
@@ -26,6 +29,8 @@ pub struct Record {
     pub accepted: Option<bool>,
     pub starts: usize,
     pub ends: usize,
+    /// It is running, or is being polled.
+    pub has_thread: bool,
     /// The thread that runs it and the step that it began last, for the report of a hang.
     pub position: Option<(thread::ThreadId, Step)>,
 }
@@ -36,6 +41,7 @@ pub struct Run {
     pub pools: Pools,
     records: Mutex<Vec<Record>>,
     handles: Handles<TaskHandle<Value>>,
+    permits: Mutex<Vec<Permit>>,
 }
 
 impl Run {
@@ -46,7 +52,12 @@ impl Run {
             pools,
             records,
             handles: Handles::new(),
+            permits: Mutex::default(),
         }
+    }
+
+    pub fn release_permits(&self) {
+        self.permits.lock().unwrap().clear();
     }
 
     pub fn records(&self) -> MutexGuard<'_, Vec<Record>> {
@@ -108,6 +119,7 @@ impl Interpreter {
         self.run.records()[task].starts += 1;
         // A panic would otherwise go unseen in a task that nobody joins.
         let steps = AssertUnwindSafe(|| {
+            let _thread = self.take_thread(task);
             self.check_turn(task);
             self.steps(task, &plan.steps, scoped);
         });
@@ -116,7 +128,7 @@ impl Interpreter {
 
     async fn future(self, task: TaskId) -> Value {
         self.run.records()[task].starts += 1;
-        let steps = AssertUnwindSafe(async {
+        let mut steps = pin!(async {
             self.check_turn(task);
             for step in &self.run.program.tasks[task].steps {
                 self.mark(task, step);
@@ -131,7 +143,11 @@ impl Interpreter {
                 }
             }
         });
-        self.end(task, steps.catch_unwind().await)
+        let polls = poll_fn(|cx| {
+            let _thread = self.take_thread(task);
+            steps.as_mut().poll(cx)
+        });
+        self.end(task, AssertUnwindSafe(polls).catch_unwind().await)
     }
 
     fn mark(&self, task: TaskId, step: &Step) {
@@ -149,25 +165,43 @@ impl Interpreter {
         self.value(task)
     }
 
-    /// No other task of its key is running, and none that is sure to be ahead is still to run.
-    fn check_turn(&self, task: TaskId) {
+    /// Finds another task of its workload whose record is at odds with this one's run.
+    fn find_clash(
+        &self,
+        task: TaskId,
+        clashes: impl Fn(TaskId, &Record) -> bool,
+    ) -> Option<TaskId> {
         let (program, records) = (&self.run.program, self.run.records());
-        let in_order = |task: TaskId| !program.tasks[task].may_run_as_job;
-        let overtaken = records.iter().enumerate().position(|(other, record)| {
-            let is_ahead =
-                || record.accepted == Some(true) && program.is_accepted_before(other, task);
-            other != task
-                && program.share_a_key(other, task)
-                && in_order(other)
-                && record.ends == 0
-                && (record.starts > 0 || is_ahead())
+        let keeps_order = |task: TaskId| !program.tasks[task].may_run_as_job;
+        (program.neighbours(task)).find(|&other| {
+            keeps_order(task) && keeps_order(other) && clashes(other, &records[other])
+        })
+    }
+
+    /// Requires that a serial lane or an exclusive task is not entered twice, until the guard drops.
+    fn take_thread(&self, task: TaskId) -> impl Sized {
+        self.run.records()[task].has_thread = true;
+        let guard = on_drop(move || self.run.records()[task].has_thread = false);
+        let beside = self.find_clash(task, |other, record| {
+            record.has_thread && self.run.program.exclude_each_other(task, other)
         });
-        drop(records);
-        assert_eq!(
-            overtaken.filter(|_| in_order(task)),
-            None,
-            "it started out of turn"
-        );
+        assert_eq!(beside, None, "it runs beside a task that excludes it");
+        guard
+    }
+
+    /// No other task has its key, and none that is sure to be behind it has started.
+    fn check_turn(&self, task: TaskId) {
+        let program = &self.run.program;
+        let holder = self.find_clash(task, |other, record| {
+            program.share_a_key(task, other) && record.starts > record.ends
+        });
+        assert_eq!(holder, None, "another task has its key");
+        let overtaker = self.find_clash(task, |other, record| {
+            let is_ahead_in_key =
+                program.share_a_key(task, other) && program.is_accepted_before(task, other);
+            record.starts > 0 && (is_ahead_in_key || program.is_ahead_in_lane(task, other))
+        });
+        assert_eq!(overtaker, None, "a task behind it started first");
     }
 
     fn value(&self, task: TaskId) -> Value {
@@ -195,6 +229,10 @@ impl Interpreter {
                 Step::Sleep(0) => thread::yield_now(),
                 Step::Sleep(time) => thread::sleep(Duration::from_micros(time)),
                 Step::Submit(task, options) => self.submit(task, options),
+                Step::HoldPermit(workload) => {
+                    let permit = workloads[workload].try_reserve();
+                    self.run.permits.lock().unwrap().extend(permit);
+                }
                 Step::Schedule(task, delay) => {
                     let delay = Duration::from_micros(delay);
                     let handle = self.workload_of(task).schedule(delay, self.closure(task));
@@ -228,8 +266,15 @@ impl Interpreter {
         }
     }
 
-    fn builder(&self, task: TaskId) -> TaskBuilder<'_> {
-        let (plan, mut builder) = (&self.run.program.tasks[task], self.workload_of(task).task());
+    fn with_options<'a, In>(
+        &self,
+        task: TaskId,
+        mut builder: TaskBuilder<'a, In>,
+    ) -> TaskBuilder<'a, In> {
+        let plan = &self.run.program.tasks[task];
+        if let Some(priority) = plan.priority {
+            builder = builder.priority(priority);
+        }
         if let Some(tenant) = plan.tenant {
             builder = builder.tenant(tenant);
         }
@@ -244,12 +289,15 @@ impl Interpreter {
     }
 
     fn submit(&self, task: TaskId, options: Options) {
-        let mut builder = self.builder(task);
+        let workload = self.workload_of(task);
+        let builder = match options.with_permit.then(|| workload.try_reserve()) {
+            Some(Ok(permit)) => permit.task(),
+            Some(Err(error)) => return self.note(task, Err(error)),
+            None => workload.task(),
+        };
+        let mut builder = self.with_options(task, builder);
         if let Some(policy) = options.policy {
             builder = builder.rejection_policy(pools::policy(policy));
-        }
-        if let Some(priority) = options.priority {
-            builder = builder.priority(priority);
         }
         if options.prefer_fairness {
             builder = builder.prefer_fairness();
@@ -270,7 +318,8 @@ impl Interpreter {
 
     fn submit_scoped(&self, task: TaskId, scoped: &Scoped<'_, '_>) {
         let (this, inner) = (self.clone(), scoped.clone());
-        let handle = scoped.scope.submit(move || this.task(task, Some(&inner)));
+        let builder = self.with_options(task, scoped.scope.task());
+        let handle = builder.submit(move || this.task(task, Some(&inner)));
         scoped
             .handles
             .put(task, handle.expect("a scope waits for places"));
@@ -278,48 +327,65 @@ impl Interpreter {
     }
 
     fn batch(&self, me: TaskId, kind: Batch, workload: &Workload, members: &[TaskId]) {
+        let batch = match members.first() {
+            Some(&task) => self.with_options(task, workload.task()),
+            None => workload.task(),
+        };
         let closures = members.iter().map(|&task| self.closure(task));
         let this = self.clone();
         let apply = move |task| this.task(task, None);
+        let may_time_out = matches!(
+            kind,
+            Batch::InvokeAllTimeout(Some(_)) | Batch::InvokeAnyTimeout(Some(_))
+        );
+        let limit = |time: Option<u64>| time.map_or(HOUR, Duration::from_micros);
         let in_order = |results: Vec<_>| {
             assert_eq!(results.len(), members.len());
-            members
-                .iter()
-                .zip(results)
-                .for_each(|(&task, result)| self.check(task, result));
+            for (&task, result) in members.iter().zip(results) {
+                if !(may_time_out && matches!(result, Err(TaskError::TimedOut))) {
+                    self.check(task, result);
+                }
+            }
         };
         let cancellable = self.run.program.tasks[me].cancellable;
         let is_expected = |error: &BatchError<TaskId>| match error {
             BatchError::Failed(task) => members.contains(task),
             BatchError::Task(TaskError::Cancelled) => cancellable,
+            BatchError::Task(TaskError::TimedOut) => may_time_out,
             _ => false,
+        };
+        let any = |result: Result<TaskId, AllFailed<TaskId>>| match result {
+            Ok(winner) => assert!(members.contains(&winner)),
+            Err(all) => {
+                assert!(all.errors().iter().all(is_expected), "{all:?}");
+                let is_cut_short = cancellable || may_time_out;
+                assert!(
+                    is_cut_short || all.errors().len() == members.len(),
+                    "{all:?}"
+                );
+            }
         };
         if kind != Batch::Group {
             members.iter().for_each(|&task| self.note(task, Ok(())));
         }
         match kind {
-            Batch::InvokeAll => in_order(workload.invoke_all(closures)),
-            Batch::Map => in_order(workload.map(members.to_vec(), apply).collect()),
+            Batch::InvokeAll => in_order(batch.invoke_all(closures)),
+            Batch::InvokeAllTimeout(time) => {
+                in_order(batch.invoke_all_timeout(closures, limit(time)))
+            }
+            Batch::Map => in_order(batch.map(members.to_vec(), apply).collect()),
             Batch::MapUnordered => {
-                let results = workload.map_unordered(members.to_vec(), apply);
+                let results = batch.map_unordered(members.to_vec(), apply);
                 self.check_unordered(members, results.collect());
             }
-            Batch::TryInvokeAll => match workload.try_invoke_all(closures) {
+            Batch::TryInvokeAll => match batch.try_invoke_all(closures) {
                 Ok(values) => assert_eq!(values, members),
                 Err(error) => assert!(is_expected(&error), "{error:?}"),
             },
-            Batch::InvokeAny => match workload.invoke_any(closures) {
-                Ok(winner) => assert!(members.contains(&winner)),
-                Err(all) => {
-                    assert!(all.errors().iter().all(is_expected), "{all:?}");
-                    assert!(
-                        cancellable || all.errors().len() == members.len(),
-                        "{all:?}"
-                    );
-                }
-            },
+            Batch::InvokeAny => any(batch.invoke_any(closures)),
+            Batch::InvokeAnyTimeout(time) => any(batch.invoke_any_timeout(closures, limit(time))),
             Batch::Group => {
-                let (mut group, mut accepted) = (workload.group(), Vec::new());
+                let (mut group, mut accepted) = (batch.group(), Vec::new());
                 for (&task, closure) in members.iter().zip(closures) {
                     self.note(task, group.submit(closure).map(|()| accepted.push(task)));
                 }
@@ -339,6 +405,7 @@ impl Interpreter {
 
     fn check(&self, task: TaskId, result: Result<Value, TaskError>) {
         match result {
+            Err(TaskError::Deadlocked) if self.run.program.tasks[task].is_doomed => (),
             Ok(value) => assert_eq!(value, self.value(task)),
             Err(TaskError::Cancelled) if self.run.program.tasks[task].cancellable => (),
             Err(error) => panic!("{error:?} from task {task}"),

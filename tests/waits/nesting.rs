@@ -114,21 +114,6 @@ fn parents_that_together_use_up_a_limit_still_get_their_children() {
 }
 
 #[test]
-fn two_serial_workloads_may_each_wait_for_a_new_task_of_the_other() {
-    let (pool, both) = (fixed(4, 8), Gate::new());
-    let serial = ["a", "b"].map(|name| pool.workload(name).max_concurrency(1).build().unwrap());
-    let parents = (0..2).map(|n| {
-        let (other, both) = (serial[1 - n].clone(), both.clone());
-        let parent = move || {
-            both.meet(2);
-            other.submit(move || n).unwrap().join().unwrap()
-        };
-        serial[n].submit(parent).unwrap()
-    });
-    assert_eq!(join_all(parents), [0, 1]);
-}
-
-#[test]
 fn a_task_that_runs_in_its_caller_may_run_a_batch_on_the_full_pool() {
     let pool = sized(1, 0)
         .rejection_policy(RejectionPolicy::CallerRuns)

@@ -86,8 +86,15 @@ pub struct Task {
     /// The task or client that submits it.
     pub submitter: Option<TaskId>,
     pub weight: Weight,
+    /// The tenant that it names. With none, it inherits its submitter's.
     pub tenant: Option<u8>,
     pub key: Option<u8>,
+    pub priority: Option<Priority>,
+    /// It is accepted when it is due, and not when it is submitted.
+    pub is_scheduled: bool,
+    /// Its parent joins it while holding the lane, key or workload that it needs. So it must end as
+    /// `Deadlocked`, which no other task may.
+    pub is_doomed: bool,
     /// It is spawned. Its steps block its thread, except `Await` and `Sleep(0)`, which suspend it.
     pub is_future: bool,
     /// Its policy may call `Job::run`, which keeps no order.
@@ -111,6 +118,8 @@ pub enum Weight {
 pub enum Step {
     Sleep(u64),
     Submit(TaskId, Options),
+    /// Takes a permit if a place is free, and keeps it unused until the program has ended.
+    HoldPermit(WorkloadId),
     /// Schedules a task with this delay.
     Schedule(TaskId, u64),
     /// Submits to the innermost scope, from its body or from one of its tasks.
@@ -122,14 +131,16 @@ pub enum Step {
     /// As `Join`, for a future.
     Await(TaskId),
     Scope(WorkloadId, Vec<Step>),
+    /// The members have the same tenant and key.
     Batch(Batch, WorkloadId, Vec<TaskId>),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     pub policy: Option<Policy>,
-    pub priority: Option<Priority>,
     pub prefer_fairness: bool,
+    /// It goes through `try_reserve`, and so meets no policy.
+    pub with_permit: bool,
     /// `execute` instead of `submit`.
     pub detached: bool,
 }
@@ -142,22 +153,69 @@ pub enum Batch {
     Map,
     MapUnordered,
     Group,
+    /// With `None`, the time limit is one that no test reaches.
+    InvokeAllTimeout(Option<u64>),
+    InvokeAnyTimeout(Option<u64>),
 }
 
 impl Program {
+    pub fn places(&self, workload: WorkloadId) -> usize {
+        let plan = &self.workloads[workload];
+        let threads = self.pools[plan.pool].max;
+        plan.queue + plan.limit.unwrap_or(threads).min(threads)
+    }
+
+    /// `None` for a client.
+    pub fn workload_of(&self, task: TaskId) -> Option<&Workload> {
+        Some(&self.workloads[self.tasks[task].workload?])
+    }
+
+    /// The other tasks of its workload.
+    pub fn neighbours(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
+        let workload = self.tasks[task].workload;
+        (0..self.tasks.len()).filter(move |&other| {
+            other != task && workload.is_some() && self.tasks[other].workload == workload
+        })
+    }
+
+    /// The task, its submitter, and so on up to a client.
+    pub fn lineage(&self, task: TaskId) -> impl Iterator<Item = TaskId> {
+        std::iter::successors(Some(task), |&task| self.tasks[task].submitter)
+    }
+
+    pub fn is_in_lane(&self, task: TaskId) -> bool {
+        self.workload_of(task).is_some_and(|it| it.limit == Some(1))
+    }
+
     pub fn share_a_key(&self, one: TaskId, other: TaskId) -> bool {
         let (one, other) = (&self.tasks[one], &self.tasks[other]);
         one.key.is_some() && (one.workload, one.key) == (other.workload, other.key)
+    }
+
+    /// Whether two tasks of one workload may never be on threads at the same time.
+    pub fn exclude_each_other(&self, one: TaskId, other: TaskId) -> bool {
+        let is_exclusive = |task: TaskId| self.tasks[task].weight == Weight::Exclusive;
+        self.is_in_lane(one) || is_exclusive(one) || is_exclusive(other)
+    }
+
+    /// Of two tasks of one workload, whether it is a serial lane that must start `first` first.
+    pub fn is_ahead_in_lane(&self, first: TaskId, second: TaskId) -> bool {
+        let (one, other) = (&self.tasks[first], &self.tasks[second]);
+        let level = |task: &Task| task.priority.or(Some(self.workload_of(first)?.priority));
+        self.is_in_lane(first)
+            && (one.key, one.tenant, other.tenant) == (None, None, None)
+            && level(one) == level(other)
+            && self.is_accepted_before(first, second)
     }
 
     /// Whether `first` is sure to have been accepted or refused when `second` is submitted. A
     /// submitter's tasks are numbered in the order in which it submits them.
     pub fn is_accepted_before(&self, first: TaskId, second: TaskId) -> bool {
         let plan = &self.tasks[first];
-        let is_later_sibling =
-            |task: TaskId| first < task && self.tasks[task].submitter == plan.submitter;
-        let mut lineage = std::iter::successors(Some(second), |&task| self.tasks[task].submitter);
-        first != second && lineage.any(|task| task == first || is_later_sibling(task))
+        let is_later_sibling = |task: TaskId| {
+            !plan.is_scheduled && first < task && self.tasks[task].submitter == plan.submitter
+        };
+        first != second && (self.lineage(second)).any(|it| it == first || is_later_sibling(it))
     }
 }
 

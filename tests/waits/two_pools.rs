@@ -167,7 +167,6 @@ fn a_waiter_for_any_task_does_not_nest_what_only_one_of_them_needs() {
 fn call_back_with_a_key(pool: ThreadPoolExecutor) -> u32 {
     let other = fixed(1, 1);
     let call = other.submit(move || {
-        // This one earns a lease, so that the next is accepted into the inbox.
         pool.task().tenant("earlier").execute(|| ()).unwrap();
         pool.task().in_order("key").submit(|| 7).unwrap().join()
     });
@@ -175,7 +174,7 @@ fn call_back_with_a_key(pool: ThreadPoolExecutor) -> u32 {
 }
 
 #[test]
-fn a_join_across_pools_finds_a_keyed_task_in_the_inbox() {
+fn a_join_across_pools_finds_a_keyed_task_that_has_only_just_been_submitted() {
     assert_eq!(
         ends(|| inside(&fixed(1, 100), |pool| call_back_with_a_key(pool.clone()))),
         7
@@ -183,7 +182,7 @@ fn a_join_across_pools_finds_a_keyed_task_in_the_inbox() {
 }
 
 #[test]
-fn a_join_across_pools_finds_a_keyed_task_that_the_driver_holds_back() {
+fn a_join_across_pools_finds_a_keyed_task_that_arrives_during_a_drivers_call() {
     let answer = ends(|| {
         let (pool, driver) = ThreadPoolExecutor::builder().build_driven().unwrap();
         let same = pool.clone();
@@ -192,4 +191,30 @@ fn a_join_across_pools_finds_a_keyed_task_that_the_driver_holds_back() {
         task.join().unwrap()
     });
     assert_eq!(answer, 7);
+}
+
+#[test]
+fn pools_that_wait_for_each_other_keep_their_tasks_on_threads_of_their_own() {
+    Way::each(|way| {
+        let names = ["left", "right"];
+        let (pools, both) = (
+            names.map(|name| sized(1, 4).name(name).build().unwrap()),
+            Gate::new(),
+        );
+        let ran_on = join_all((0..2).map(|n| {
+            let (other, both) = (pools[1 - n].clone(), both.clone());
+            let parent = move || {
+                both.meet(2);
+                way.run(other.task(), || {
+                    thread::current().name().unwrap().to_owned()
+                })
+                .unwrap()
+            };
+            pools[n].submit(parent).unwrap()
+        }));
+        assert!(
+            ran_on[0].starts_with("right") && ran_on[1].starts_with("left"),
+            "{ran_on:?}"
+        );
+    });
 }

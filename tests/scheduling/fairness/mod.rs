@@ -1,5 +1,7 @@
 //! Tenants, order keys, shares and reserved threads.
 
+mod children;
+mod numbers;
 mod order_keys;
 mod reservations;
 mod setups;

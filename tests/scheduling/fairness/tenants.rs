@@ -298,7 +298,7 @@ fn under_a_tenants_limit_caller_runs_waits_in_line() {
 }
 
 #[test]
-fn a_child_that_cannot_fit_its_tenants_limit_is_deadlocked() {
+fn a_child_is_never_deadlocked_for_its_parents_part_of_the_tenants_limit() {
     let _watchdog = watchdog();
     // A child of weight 2 meets the workload's limit too, when two parents hold it.
     for (parents, weight) in [(1, 1), (2, 2)] {
@@ -315,7 +315,7 @@ fn a_child_that_cannot_fit_its_tenants_limit_is_deadlocked() {
             workload.task().tenant(tenant).submit(parent).unwrap()
         }));
         for child in children {
-            assert_is!(child, Err(TaskError::Deadlocked));
+            assert_is!(child, Ok(()));
         }
     }
 }

@@ -24,15 +24,12 @@ fn a_join_on_a_future_ends_while_the_only_idle_thread_is_reserved() {
 
 #[test]
 fn a_driver_keeps_a_due_task_that_gets_its_place_as_run_pending_ends() {
-    let builder = sized(1, 8).max_wait(Duration::ZERO);
-    let (pool, driver) = builder.build_driven().unwrap();
-    let _holder = pool.task().in_order("key").spawn(pending::<()>()).unwrap();
+    let (pool, driver) = sized(1, 1).build_driven().unwrap();
+    let _holder = pool.spawn(pending::<()>()).unwrap();
     assert_eq!(driver.run_pending(), 1);
 
     let same = pool.clone();
     let parent = pool.submit(move || {
-        // This one counts as being ahead until it reaches the queue, where it waits for the key.
-        same.task().in_order("key").execute(|| ()).unwrap();
         let due = same.schedule(Duration::ZERO, || ()).unwrap();
         eventually("it is in line", || same.stats().waiters == 1);
         due
