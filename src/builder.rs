@@ -7,8 +7,7 @@ use crate::config::{Config, Growth, validate_name};
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
 use crate::policy::RejectionPolicy;
-use crate::pool::ops::open;
-use crate::pool::{ProbeFactory, Setup, Watchdog};
+use crate::pool::{ProbeFactory, Setup, Watchdog, open};
 use crate::sync::{Mutex, thread};
 use crate::task::{RunningTask, TaskInfo, Trace};
 use crate::unwind::Panic;
@@ -66,7 +65,12 @@ impl Default for Builder {
             core_threads: None,
             max_threads: None,
             config: Config::with_sizes(Some(1), None),
-            setup: Setup::default(),
+            setup: Setup {
+                name: "workyard".to_owned(),
+                inline_join: true,
+                max_scheduled: 1 << 20,
+                ..Setup::default()
+            },
         }
     }
 }

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use crate::builder::Builder;
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
-use crate::pool::DriverLoop;
-use crate::pool::ops::open;
+use crate::pool::{DriverLoop, open};
 
 impl Builder {
     /// Makes a pool whose tasks run only on the calling thread, when it calls the [`Driver`].

@@ -1,6 +1,7 @@
 //! What can go wrong.
 
-use std::io;
+use std::time::Duration;
+use std::{fmt, io};
 
 use crate::unwind::Panic;
 
@@ -43,6 +44,68 @@ pub enum SubmitError {
 }
 
 /// An `io::Error` cannot be cloned, so the clone of `Spawn` keeps only its code, kind and text.
+/// Which bound a task met when it found no place.
+///
+/// With `Tenant` and `OrderKey`, other tasks would still get in, which is HTTP's 429. The rest are 503.
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// let status = |overload| match overload {
+///     Overload::Tenant | Overload::OrderKey => 429,
+///     _ => 503,
+/// };
+/// assert_eq!(status(Overload::MaxWait), 503);
+/// assert_eq!(Overload::MaxWait.to_string(), "max_wait");
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overload {
+    /// Every place of the workload is taken.
+    Capacity,
+    /// The task's tenant has its part of the queue, or of `max_wait`.
+    Tenant,
+    /// The tasks of its order key that are ahead of it would take longer than `max_wait`.
+    OrderKey,
+    /// It would wait longer than `max_wait` for a thread.
+    MaxWait,
+}
+
+impl fmt::Display for Overload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Capacity => "capacity",
+            Self::Tenant => "tenant",
+            Self::OrderKey => "order_key",
+            Self::MaxWait => "max_wait",
+        })
+    }
+}
+
+/// Why there is no place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Refusal {
+    pub(crate) overload: Overload,
+    /// When the same task could expect one, if the pool can tell.
+    pub(crate) retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    pub(crate) const CAPACITY: Self = Self {
+        overload: Overload::Capacity,
+        retry_after: None,
+    };
+
+    pub(crate) fn after(overload: Overload, seconds: f64) -> Self {
+        let retry_after = Duration::try_from_secs_f64(seconds).ok();
+        Self {
+            overload,
+            retry_after,
+        }
+    }
+}
+
 impl Clone for SubmitError {
     fn clone(&self) -> Self {
         match self {

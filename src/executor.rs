@@ -9,11 +9,10 @@ use std::{fmt, io};
 
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::pool::ops::{open, publish, reconfigure, shutdown, watch};
-use crate::pool::{Pool, WorkloadRef};
+use crate::pool::{Pool, WorkloadRef, open, publish, reconfigure, running, shutdown};
 use crate::stats::Stats;
 use crate::sync::{Listener, deadline_after};
-use crate::task::{Host, Job, RunningTask};
+use crate::task::{Job, RunningTask};
 use crate::workload::{Owner, Workload, WorkloadBuilder};
 
 /// A pool of threads that runs closures.
@@ -160,7 +159,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn running(&self) -> Vec<RunningTask> {
-        watch::running(self.0.inner().pool())
+        running(self.0.inner().pool())
     }
 
     /// The workload that takes the tasks submitted to the pool itself.

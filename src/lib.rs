@@ -102,7 +102,7 @@ pub use batch::{
 pub use builder::Builder;
 pub use config::{Config, Growth, WorkloadConfig};
 pub use driver::Driver;
-pub use error::{Cancelled, ConfigError, SubmitError, TaskError};
+pub use error::{Cancelled, ConfigError, Overload, SubmitError, TaskError};
 pub use executor::{Idle, Terminated, ThreadPoolExecutor, WeakExecutor};
 #[cfg(feature = "tower")]
 pub use integrations::tower::{ResponseFuture, TaskService};

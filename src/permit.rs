@@ -134,8 +134,7 @@ impl Future for Reserve {
     type Output = Result<Permit, SubmitError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let turn = self.0.poll(cx.waker());
-        turn.map_or(Poll::Pending, |place| Poll::Ready(place.map(Permit)))
+        self.0.poll(cx.waker()).map_ok(Permit)
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{ConfigError, SubmitError};
+use crate::error::{ConfigError, Refusal, SubmitError};
 use crate::spelling;
 use crate::stats::Stats;
 use crate::task::{Host, Job};
@@ -230,6 +230,7 @@ where
 /// ```
 pub struct Rejection<'a> {
     pub(crate) host: &'a dyn Host,
+    pub(crate) refusal: Refusal,
 }
 
 impl Rejection<'_> {

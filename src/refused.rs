@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::error::{SubmitError, TaskError};
+use crate::error::{Refusal, SubmitError, TaskError};
+use crate::pool::Denied;
 use crate::task::{
     Body, Cell, Holds, Host, LargeOnce, Once, Options, Task, TaskHandle, Watcher, is_large,
 };
@@ -27,6 +28,7 @@ pub struct Refused<F> {
     /// The mutex is never locked: it is here to make the error `Sync`.
     f: Mutex<Box<F>>,
     error: SubmitError,
+    refusal: Option<Refusal>,
 }
 
 impl<F> Refused<F> {
@@ -102,7 +104,7 @@ pub(crate) fn offer<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
     f: F,
     options: Options,
     host: Arc<dyn Host>,
-    send: impl FnOnce(Task) -> Result<(), SubmitError>,
+    send: impl FnOnce(Task) -> Result<(), Denied>,
 ) -> Result<TaskHandle<T>, Refused<F>> {
     if const { is_large::<F>() || is_large::<T>() } {
         offer_body(LargeOnce(Box::new(f)), options, host, send, |body| body.0)
@@ -115,17 +117,18 @@ fn offer_body<B: Body<Output: Holds<T>> + 'static, F, T>(
     body: B,
     options: Options,
     host: Arc<dyn Host>,
-    send: impl FnOnce(Task) -> Result<(), SubmitError>,
+    send: impl FnOnce(Task) -> Result<(), Denied>,
     closure_of: impl FnOnce(B) -> Box<F>,
 ) -> Result<TaskHandle<T>, Refused<F>> {
-    let cell = Cell::new(body, options, Submitter);
-    let (task, handle) = TaskHandle::pair(cell.clone(), host);
-    send(task).map(|()| handle).map_err(|error| {
-        // A refusal claims the task, so nobody else can have taken the body.
-        let body = cell.replace_body(None).expect("a refusal leaves the body");
-        let f = Mutex::new(closure_of(body));
-        Refused { f, error }
-    })
+    let cell = Cell::new(body, Submitter);
+    let (task, handle) = TaskHandle::pair(cell.clone(), options, host);
+    // A refusal takes the task out of the pool and leaves its body, so nobody else can have that.
+    send(task)
+        .map(|()| handle)
+        .map_err(|Denied { error, refusal }| {
+            let f = Mutex::new(closure_of(cell.take_body()));
+            Refused { f, error, refusal }
+        })
 }
 
 struct Submitter;

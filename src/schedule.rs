@@ -3,18 +3,18 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tracing::Span;
 
 use crate::error::{SubmitError, TaskError};
-use crate::pool::ops::submit;
-use crate::sync::{Deadline, deadline_after};
-use crate::task::wait::Runs;
+use crate::pool::submit;
+use crate::sync::deadline_after;
 use crate::task::{
-    Body, Boxed, Cadence, Canceller, Cell, Extras, Holds, Lateness, Options, Source, Step,
-    TaskHandle, Trace, is_large,
+    Body, Boxed, Cadence, Cancel, Canceller, Cell, Holds, Joinable, Next, Ran, Runnable, Runs,
+    Schedule, Source, Step, TaskHandle, Trace, is_large, once_cell,
 };
 use crate::task_builder::TaskBuilder;
 use crate::unwind;
@@ -177,15 +177,7 @@ impl TaskBuilder<'_> {
         delay: Duration,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (due, (workload, choices)) = (deadline_after(delay), self.into_choices());
-        let trace = choices.span.map_or_else(Trace::current, Trace::within);
-        let mut extras = scheduled(choices.options, choices.start_within, None);
-        // Unlike a run of a series, the task can become a `Job`, whose deadline must hold too.
-        let limit = due.zip(choices.start_within);
-        extras.edit().deadline = limit.and_then(|(due, limit)| due.checked_add(limit));
-        let options = workload.complete(extras, trace).into_options();
-        let (task, handle) = TaskHandle::once(f, options, workload.as_ref().clone());
-        submit::schedule(&workload, task, due).map(|()| handle)
+        self.schedule_cell(once_cell(f, ()), delay, Repeats::Never)
     }
 
     /// As [`Workload::schedule_at_fixed_rate`]. A run that misses
@@ -214,8 +206,7 @@ impl TaskBuilder<'_> {
         period: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        let due = deadline_after(first);
-        self.schedule_periodic(due, Cadence { period, grid: due }, f)
+        self.schedule_periodic(first, Repeats::AtRate(period), f)
     }
 
     /// As [`Workload::schedule_with_fixed_delay`]. A run that misses
@@ -243,8 +234,7 @@ impl TaskBuilder<'_> {
         delay: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        let (period, grid) = (delay, None);
-        self.schedule_periodic(deadline_after(first), Cadence { period, grid }, f)
+        self.schedule_periodic(first, Repeats::WithDelay(delay), f)
     }
 
     /// As [`Workload::schedule_until`]. A run that misses [`start_within`](Self::start_within) ends
@@ -269,78 +259,80 @@ impl TaskBuilder<'_> {
         first: Duration,
         f: impl FnMut() -> ControlFlow<T, Duration> + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        self.schedule_retries(deadline_after(first), f)
+        self.schedule_retries(first, f)
     }
 
-    fn schedule_retries<F, T>(self, due: Deadline, f: F) -> Result<TaskHandle<T>, SubmitError>
+    fn schedule_retries<F, T>(self, first: Duration, f: F) -> Result<TaskHandle<T>, SubmitError>
     where
         F: FnMut() -> ControlFlow<T, Duration> + Send + 'static,
         T: Send + 'static,
     {
-        if const { is_large::<F>() || is_large::<T>() } {
+        let cell = if const { is_large::<F>() || is_large::<T>() } {
             let mut f = Box::new(f);
-            let boxing = move || f().map_break(|value| Boxed(Box::new(value)));
-            self.schedule_series(Source::of::<F>(), due, None, Until(boxing))
+            series::<F, _>(Until(move || f().map_break(|value| Boxed(Box::new(value)))))
         } else {
-            self.schedule_series(Source::of::<F>(), due, None, Until(f))
-        }
+            series::<F, _>(Until(f))
+        };
+        self.schedule_cell(cell, first, Repeats::AsItSays)
     }
 
     fn schedule_periodic<F: FnMut() + Send + 'static>(
         self,
-        due: Deadline,
-        cadence: Cadence,
+        first: Duration,
+        repeats: Repeats,
         f: F,
     ) -> Result<PeriodicHandle, SubmitError> {
-        if cadence.period.is_zero() {
-            return Err(SubmitError::ZeroPeriod);
-        }
-        if const { is_large::<F>() } {
-            let f = Box::new(f);
-            self.schedule_series(
-                Source::of::<F>(),
-                due,
-                Some(cadence),
-                Periodic { f, cadence },
-            )
-        } else {
-            self.schedule_series(
-                Source::of::<F>(),
-                due,
-                Some(cadence),
-                Periodic { f, cadence },
-            )
-        }
-        .map(PeriodicHandle)
+        let cell = match const { is_large::<F>() } {
+            true => series::<F, _>(Periodic(Box::new(f))),
+            false => series::<F, _>(Periodic(f)),
+        };
+        self.schedule_cell(cell, first, repeats).map(PeriodicHandle)
     }
 
-    fn schedule_series<T>(
+    fn schedule_cell<T>(
         self,
-        source: Source,
-        due: Deadline,
-        cadence: Option<Cadence>,
-        body: impl Body<Output: Holds<T>> + 'static,
+        cell: Arc<dyn Joinable<T>>,
+        first: Duration,
+        repeats: Repeats,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (workload, choices) = self.into_choices();
-        let trace = Trace::linked(choices.span.unwrap_or_else(Span::current));
-        let extras = scheduled(choices.options, choices.start_within, cadence);
-        let cell = Cell::new(
-            body,
-            workload.complete(extras, trace).into_options(),
-            source,
-        );
-        let (task, handle) = TaskHandle::pair(cell, workload.as_ref().clone());
+        let (workload, mut choices) = self.into_choices();
+        let due = workload.pool().deadline_after(first);
+        let cadence = match repeats {
+            Repeats::AtRate(Duration::ZERO) | Repeats::WithDelay(Duration::ZERO) => {
+                return Err(SubmitError::ZeroPeriod);
+            }
+            Repeats::AtRate(period) => Some(Cadence { period, grid: due }),
+            Repeats::WithDelay(period) => Some(Cadence { period, grid: None }),
+            Repeats::Never | Repeats::AsItSays => None,
+        };
+        let (details, start_within) = (choices.options.edit(), choices.start_within);
+        details.schedule = Some(Box::new(Schedule {
+            start_within,
+            cadence,
+        }));
+        details.trace = match repeats {
+            Repeats::Never => choices.span.map_or_else(Trace::current, Trace::within),
+            _ => Trace::linked(choices.span.unwrap_or_else(Span::current)),
+        };
         // One overload must not end a series.
-        task.set_unevictable();
-        submit::schedule(&workload, task, due).map(|()| handle)
+        choices.options.is_pinned = repeats != Repeats::Never;
+        let (task, handle) = TaskHandle::pair(cell, choices.options, workload.as_ref().clone());
+        submit::schedule(&workload, task, due)?;
+        Ok(handle)
     }
 }
 
-fn scheduled(mut options: Options, limit: Option<Duration>, cadence: Option<Cadence>) -> Extras {
-    let details = options.edit();
-    details.scheduled = true;
-    details.lateness = limit.map(|limit| Box::new(Lateness { limit, cadence }));
-    Extras::Options(options)
+#[derive(Clone, Copy, PartialEq)]
+enum Repeats {
+    Never,
+    AtRate(Duration),
+    WithDelay(Duration),
+    AsItSays,
+}
+
+/// The cell of a series that wraps an `F`.
+fn series<F, T>(body: impl Body<Output: Holds<T>> + 'static) -> Arc<dyn Joinable<T>> {
+    Cell::new(body, Source::of::<F>())
 }
 
 /// Ends a periodic task, or waits for its end: [`join`](Self::join) it or `.await` it. Dropping it
@@ -378,7 +370,7 @@ impl PeriodicHandle {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) -> bool {
-        self.0.request_stop(TaskError::Cancelled).is_some()
+        self.0.request_stop(TaskError::Cancelled) != Cancel::Needless
     }
 
     /// A way to end the series while this handle waits for it. Its `cancel` returns true if it ended
@@ -485,22 +477,14 @@ impl Future for PeriodicHandle {
     }
 }
 
-struct Periodic<F> {
-    f: F,
-    cadence: Cadence,
-}
+struct Periodic<F>(F);
 
 impl<F: FnMut() + Send> Body for Periodic<F> {
     type Output = Infallible;
 
-    fn step(mut self) -> Step<Self> {
-        let panic = unwind::catch(&mut self.f).err();
-        let due = self.cadence.next_due();
-        Step::Again {
-            body: self,
-            due,
-            panic,
-        }
+    fn step(mut self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
+        let (panic, next) = (unwind::catch(&mut self.0).err(), Next::Run(None));
+        Step::Again(self, Ran { panic, next })
     }
 }
 
@@ -509,14 +493,11 @@ struct Until<F>(F);
 impl<F: FnMut() -> ControlFlow<T, Duration> + Send, T: Send> Body for Until<F> {
     type Output = T;
 
-    fn step(mut self) -> Step<Self> {
+    fn step(mut self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
         let result = match unwind::catch(&mut self.0) {
             Ok(ControlFlow::Continue(delay)) => {
-                return Step::Again {
-                    body: self,
-                    due: deadline_after(delay),
-                    panic: None,
-                };
+                let (panic, next) = (None, Next::Run(Some(delay)));
+                return Step::Again(self, Ran { panic, next });
             }
             Ok(ControlFlow::Break(value)) => Ok(value),
             Err(panic) => Err(panic),

@@ -54,6 +54,8 @@ pub struct Stats {
     pub panicked: u64,
     /// Tasks that ended after their [`run_within`](crate::TaskBuilder::run_within).
     pub overran: u64,
+    /// Tasks that started beyond a limit, because that ended a deadlock.
+    pub over_limit: u64,
     /// Tasks cancelled before they started, and futures dropped before they ended.
     pub cancelled: u64,
     /// Tasks dropped by a rejection policy.
@@ -83,6 +85,7 @@ impl Stats {
         self.waiters += other.waiters;
         self.stuck += other.stuck;
         self.overran += other.overran;
+        self.over_limit += other.over_limit;
         self.completed += other.completed;
         self.panicked += other.panicked;
         self.cancelled += other.cancelled;

@@ -1,26 +1,24 @@
 //! Submitting a task with options.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, mem};
 
 use tracing::Span;
 
 use crate::error::SubmitError;
 use crate::permit::Permit;
 use crate::policy::RejectionPolicy;
-use crate::pool::ops::submit;
-use crate::pool::{Reservation, WorkloadRef};
+use crate::pool::{Reservation, WorkloadRef, submit};
 use crate::priority::Priority;
 use crate::refused::{self, Refused};
-use crate::sync::deadline_after;
 use crate::task::{
-    Boxed, Cell, Extras, Joinable, Options, Polled, Source, Tag, Task, TaskHandle, TaskInfo, Trace,
-    Weight, is_large,
+    Boxed, Cell, Joinable, Options, OrderKey, Polled, Source, Task, TaskHandle, TaskInfo, TenantId,
+    Weight, is_large, once_cell,
 };
 use crate::workload::Workload;
 
@@ -246,10 +244,7 @@ impl Permit {
 #[must_use = "a builder does nothing until the task is submitted"]
 pub struct TaskBuilder<'a, In = ()> {
     target: Target<'a>,
-    extras: Extras,
-    policy: Option<RejectionPolicy>,
-    span: Option<Span>,
-    start_within: Option<Duration>,
+    choices: Choices,
     batch: In,
 }
 
@@ -271,10 +266,7 @@ impl<'a> TaskBuilder<'a> {
     fn new(target: Target<'a>) -> Self {
         Self {
             target,
-            extras: Extras::default(),
-            policy: None,
-            span: None,
-            start_within: None,
+            choices: Choices::default(),
             batch: (),
         }
     }
@@ -294,7 +286,8 @@ impl<In> TaskBuilder<'_, In> {
     /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
         let workload = self.target.workload().info().workload.clone();
-        self.extras.edit().info = Some(TaskInfo::new(Some(name.into()), workload));
+        self.choices.options.edit().info =
+            Some(Arc::new(TaskInfo::new(Some(name.into()), workload)));
         self
     }
 
@@ -311,7 +304,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn rejection_policy(mut self, policy: RejectionPolicy) -> Self {
-        self.policy = Some(policy);
+        self.choices.policy = Some(policy);
         self
     }
 
@@ -330,7 +323,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn span(mut self, span: Span) -> Self {
-        self.span = Some(span);
+        self.choices.span = Some(span);
         self
     }
 
@@ -352,7 +345,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn priority(mut self, priority: Priority) -> Self {
-        self.extras.edit().footprint.priority = Some(priority);
+        self.choices.options.priority = Some(priority);
         self
     }
 
@@ -376,7 +369,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn weight(mut self, weight: usize) -> Self {
-        self.extras.edit().footprint.weight = Weight::Units(weight);
+        self.choices.options.edit().weight = Weight::Units(weight);
         self
     }
 
@@ -400,7 +393,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn exclusive(mut self) -> Self {
-        self.extras.edit().footprint.weight = Weight::Exclusive;
+        self.choices.options.edit().weight = Weight::Exclusive;
         self
     }
 
@@ -427,7 +420,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run_within(mut self, time: Duration) -> Self {
-        self.extras.edit().run_within = Some(time);
+        self.choices.options.edit().run_within = Some(time);
         self
     }
 
@@ -449,7 +442,8 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn tenant(mut self, tenant: impl Hash) -> Self {
-        self.extras.edit().footprint.tenant = Some(Tag::of(tenant));
+        let options = &mut self.choices.options;
+        (options.tenant, options.chose_tenant) = (Some(TenantId::of(tenant)), true);
         self
     }
 
@@ -475,7 +469,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn in_order(mut self, key: impl Hash) -> Self {
-        self.extras.edit().footprint.order = Some(Tag::of(key));
+        self.choices.options.key = Some(OrderKey::of(key));
         self
     }
 
@@ -501,7 +495,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn start_within(mut self, time: Duration) -> Self {
-        self.start_within = Some(time);
+        self.choices.start_within = Some(time);
         self
     }
 
@@ -525,7 +519,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn prefer_fairness(mut self) -> Self {
-        self.extras.edit().fair = true;
+        self.choices.options.prefers_fairness = true;
         self
     }
 }
@@ -546,15 +540,10 @@ impl TaskBuilder<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn submit<T: Send + 'static>(
-        mut self,
+        self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) = TaskHandle::once(
-            f,
-            self.take_extras().into_options(),
-            self.target.workload().clone(),
-        );
-        self.send(task).map(|()| handle)
+        self.submit_cell(once_cell(f, ()))
     }
 
     /// As [`Workload::try_submit`].
@@ -578,7 +567,7 @@ impl TaskBuilder<'_> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let options = self.take_extras().into_options();
+        let options = self.take_options();
         let host = self.target.workload().clone();
         refused::offer(f, options, host, |task| match self.target {
             Target::Workload(workload) => submit::try_submit(&workload, task),
@@ -602,7 +591,13 @@ impl TaskBuilder<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(mut self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        let task = Task::bare(f, self.take_extras());
+        let task = Task::bare(
+            f,
+            Options {
+                is_subtask: false,
+                ..self.take_options()
+            },
+        );
         self.send(task)
     }
 
@@ -629,14 +624,14 @@ impl TaskBuilder<'_> {
         mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) = TaskHandle::once(
-            f,
-            self.take_extras().into_options(),
+        let (task, handle) = TaskHandle::pair(
+            once_cell(f, ()),
+            self.take_options(),
             self.target.workload().clone(),
         );
         match self.target {
             Target::Workload(workload) => {
-                submit::submit_async(&workload, task, self.policy).await?
+                submit::submit_async(&workload, task, self.choices.policy).await?
             }
             Target::Place(place) => place.submit(task)?,
         }
@@ -674,94 +669,76 @@ impl TaskBuilder<'_> {
         if const { is_large::<F::Output>() } {
             let boxing = poll_fn(move |cx| future.as_mut().poll(cx).map(|it| Boxed(Box::new(it))));
             let body = Polled::new(Box::pin(boxing), host);
-            self.submit_cell(|options| Cell::new(body, options, Source::of::<F>()))
+            self.submit_cell(Cell::new(body, Source::of::<F>()))
         } else {
-            self.submit_cell(|options| Cell::new(Polled::new(future, host), options, ()))
+            self.submit_cell(Cell::new(Polled::new(future, host), ()))
         }
     }
 
     /// Submits the task that `make` builds around the options.
     pub(crate) fn submit_cell<T>(
         mut self,
-        make: impl FnOnce(Options) -> Arc<dyn Joinable<T>>,
+        cell: Arc<dyn Joinable<T>>,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let cell = make(self.take_extras().into_options());
-        let (task, handle) = TaskHandle::pair(cell, self.target.workload().clone());
+        let (task, handle) =
+            TaskHandle::pair(cell, self.take_options(), self.target.workload().clone());
         self.send(task).map(|()| handle)
     }
 }
 
 impl<'a, In> TaskBuilder<'a, In> {
-    /// The options, with what depends on the moment of submission filled in.
+    /// The options of a task that is submitted now.
     #[inline]
-    fn take_extras(&mut self) -> Extras {
-        let mut extras = std::mem::take(&mut self.extras);
-        if let Some(at) = self.start_within.and_then(deadline_after) {
-            extras.set_deadline(at);
+    fn take_options(&mut self) -> Options {
+        let (workload, mut options) =
+            (self.target.workload(), mem::take(&mut self.choices.options));
+        if let Some(at) = self
+            .choices
+            .start_within
+            .and_then(|it| workload.pool().deadline_after(it))
+        {
+            options.edit().start_by = Some(at);
         }
-        let trace = self.span.take().map_or_else(Trace::current, Trace::within);
-        self.target.workload().complete(extras, trace)
+        workload.complete(options, self.choices.span.take())
     }
 
+    #[inline]
     fn send(self, task: Task) -> Result<(), SubmitError> {
-        match self.target {
-            Target::Workload(workload) => submit::submit(&workload, task, self.policy),
+        Ok(match self.target {
+            Target::Workload(workload) => submit::submit(&workload, task, self.choices.policy),
             Target::Place(place) => place.submit(task),
-        }
+        }?)
     }
 
-    /// The same options, for a task of `batch`.
+    /// Makes it a builder for one task of a batch.
     pub(crate) fn within<B>(self, batch: B) -> TaskBuilder<'a, B> {
+        let Self {
+            target, choices, ..
+        } = self;
         TaskBuilder {
-            target: self.target,
-            extras: self.extras,
-            policy: self.policy,
-            span: self.span,
-            start_within: self.start_within,
+            target,
+            choices,
             batch,
         }
     }
 
-    /// For a task of a batch: its options as of now, its policy, and the batch.
     pub(crate) fn into_member(mut self) -> (Options, Option<RejectionPolicy>, In) {
-        (self.take_extras().into_options(), self.policy, self.batch)
+        (self.take_options(), self.choices.policy, self.batch)
     }
 
-    /// For tasks that are submitted later. A permit's place goes back.
-    pub(crate) fn into_choices(self) -> (Cow<'a, Arc<WorkloadRef>>, Choices) {
-        let Self {
-            target,
-            extras,
-            policy,
-            span,
-            start_within,
-            batch: _,
-        } = self;
-        let workload = match target {
+    /// For tasks that are submitted later. A permit is of no use to those, and is given back.
+    pub(crate) fn into_choices(mut self) -> (Cow<'a, Arc<WorkloadRef>>, Choices) {
+        let workload = match self.target {
             Target::Workload(workload) => workload,
             Target::Place(place) => Cow::Owned(Arc::clone(place.workload())),
         };
-        let choices = Choices {
-            options: extras.into_options(),
-            policy,
-            span,
-            start_within,
-        };
-        (workload, choices)
-    }
-
-    /// For a batch, which gives each of its tasks these options.
-    pub(crate) fn into_template(self) -> (Cow<'a, Arc<WorkloadRef>>, Template) {
-        let (workload, choices) = self.into_choices();
-        let is_plain = choices.options.details().is_none()
-            && choices.policy.is_none()
-            && choices.span.is_none()
-            && choices.start_within.is_none();
-        (workload, Template((!is_plain).then(|| Box::new(choices))))
+        self.choices.options.inherit_tenant();
+        (workload, self.choices)
     }
 }
 
-/// What was chosen on a builder, without what depends on the moment of submission.
+/// What a builder has been told.
+#[derive(Clone, Default)]
 pub(crate) struct Choices {
     pub(crate) options: Options,
     pub(crate) policy: Option<RejectionPolicy>,
@@ -769,39 +746,30 @@ pub(crate) struct Choices {
     pub(crate) start_within: Option<Duration>,
 }
 
-/// The options that the tasks of a batch start with. A batch that has none carries a null pointer.
-pub(crate) struct Template(Option<Box<Choices>>);
-
-impl Template {
-    /// A builder that has these options already.
+impl Choices {
+    /// A builder for one more task of a batch that has made these choices.
     pub(crate) fn builder<'a>(&self, workload: Cow<'a, Arc<WorkloadRef>>) -> TaskBuilder<'a> {
-        let mut builder = TaskBuilder::new(Target::Workload(workload));
-        if let Some(choices) = &self.0 {
-            builder.extras = Extras::Options(choices.options.duplicate());
-            builder.policy = choices.policy.clone();
-            builder.span = choices.span.clone();
-            builder.start_within = choices.start_within;
+        TaskBuilder {
+            target: Target::Workload(workload),
+            choices: self.clone(),
+            batch: (),
         }
-        builder
     }
 
-    /// The options of a task that is submitted now.
+    /// The options of such a task.
     #[inline]
     pub(crate) fn options(&self, workload: &Arc<WorkloadRef>) -> Options {
-        match self.0 {
-            None => workload.plain().into_options(),
-            Some(_) => self.builder(Cow::Borrowed(workload)).into_member().0,
-        }
-    }
-
-    pub(crate) fn policy(&self) -> Option<RejectionPolicy> {
-        self.0.as_ref()?.policy.clone()
+        self.builder(Cow::Borrowed(workload)).take_options()
     }
 }
 
 impl<In> fmt::Debug for TaskBuilder<'_, In> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let info = self.extras.options().info_or(self.target.workload().info());
+        let info = self
+            .choices
+            .options
+            .info()
+            .unwrap_or(self.target.workload().info());
         f.debug_struct("TaskBuilder")
             .field("info", info)
             .finish_non_exhaustive()

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::{fmt, mem};
 
@@ -26,6 +26,8 @@ pub struct Panic(Arc<Caught>);
 
 struct Caught {
     message: Option<String>,
+    /// The names of the task that panicked and of its workload.
+    task: OnceLock<(Option<String>, Option<String>)>,
     /// The mutex is never held across a call, so loom need not see it.
     payload: parking_lot::Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -91,6 +93,21 @@ impl Panic {
         caught(Box::new(message))
     }
 
+    /// Notes whose panic it is, for [`log_task`](Self::log_task).
+    pub(crate) fn blame(&self, task: Option<&str>, workload: Option<&str>) {
+        (self.0.task).get_or_init(|| (task.map(Into::into), workload.map(Into::into)));
+    }
+
+    /// Logs a task's panic that no handle will deliver.
+    pub(crate) fn log_task(&self) {
+        let (task, workload) = self.0.task.get().cloned().unwrap_or_default();
+        let panic = self.message();
+        contain(
+            "subscriber",
+            || tracing::error!(target: "workyard", task, workload, panic, "task panicked"),
+        );
+    }
+
     /// Logs a panic that nobody will receive. `source` says what panicked.
     pub(crate) fn log(&self, source: &'static str) {
         // A subscriber that panics leaves nowhere to report to.
@@ -138,6 +155,7 @@ pub(crate) fn catch<R>(f: impl FnOnce() -> R) -> Result<R, Panic> {
 fn caught(payload: Box<dyn Any + Send>) -> Panic {
     Panic(Arc::new(Caught {
         message: text_of(&*payload).map(str::to_owned),
+        task: OnceLock::new(),
         payload: Some(payload).into(),
     }))
 }

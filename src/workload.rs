@@ -8,12 +8,11 @@ use std::time::Duration;
 use crate::config::{WorkloadConfig, validate_name};
 use crate::error::{ConfigError, SubmitError};
 use crate::policy::RejectionPolicy;
-use crate::pool::WorkloadRef;
-use crate::pool::ops::{open, publish, reconfigure, shutdown, submit};
+use crate::pool::{WorkloadRef, open, publish, reconfigure, shutdown, submit};
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::Mutex;
-use crate::task::{Extras, Task, TaskHandle};
+use crate::task::{Options, Task, TaskHandle, once_cell};
 
 /// A stream of tasks with its own queue, rejection policy and counters. Only the threads are shared
 /// with the pool's other workloads, so one that floods never makes another refuse a task.
@@ -129,8 +128,13 @@ impl Workload {
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
         let inner = self.inner();
-        let (task, handle) = TaskHandle::once(f, inner.plain().into_options(), inner.clone());
-        submit::submit(inner, task, None).map(|()| handle)
+        let (task, handle) = TaskHandle::pair(
+            once_cell(f, ()),
+            inner.complete(Options::default(), None),
+            inner.clone(),
+        );
+        submit::submit(inner, task, None)?;
+        Ok(handle)
     }
 
     /// Submits a task whose result nobody needs. A panic in it is logged.
@@ -153,7 +157,8 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(&self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        submit::execute(self.inner(), Task::bare(f, Extras::default()))
+        let options = self.inner().complete_unheard(Options::default(), None);
+        Ok(submit::submit(self.inner(), Task::bare(f, options), None)?)
     }
 
     /// Replaces the rejection policy for tasks submitted from now on.
@@ -488,22 +493,22 @@ impl WorkloadBuilder {
         config
             .validate()
             .map_err(|error| error.in_workload(&name))?;
-        // Made before the lock is taken, because that calls the metrics recorder.
+        let check_name = |named: &BTreeMap<String, Weak<Shared>>| match named.get(&name) {
+            Some(other) if other.strong_count() > 0 => {
+                let problem = format!("{name:?} is in use: choose another, or clone that workload");
+                Err(ConfigError::new("name", problem))
+            }
+            _ => Ok(()),
+        };
+        check_name(&owner.named.lock())?;
+        // It is made with the lock released, because that calls the metrics recorder.
         let inner = open::add_workload(owner.default.pool(), &name, config)?;
         let workload = Workload(Arc::new(Shared {
             inner,
             owner: Arc::clone(&owner),
         }));
         let mut named = owner.named.lock();
-        if named
-            .get(&name)
-            .is_some_and(|other| other.strong_count() > 0)
-        {
-            return Err(ConfigError::new(
-                "name",
-                format!("{name:?} is in use: choose another, or clone that workload"),
-            ));
-        }
+        check_name(&named)?;
         named.insert(name, Arc::downgrade(&workload.0));
         drop(named);
         publish(workload.inner().pool());

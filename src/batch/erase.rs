@@ -15,7 +15,7 @@
 //! 4. For the same reason a stored result is taken or dropped within the scope, by a handle that is
 //!    bound to `'scope`. A forgotten handle keeps the task's allocation alive for ever, so its
 //!    result is leaked and never dropped.
-//! 5. What may outlive the scope is a tombstone in some queue, with neither closure nor result. Reading
+//! 5. What may outlive the scope is a reference to the task, which has neither closure nor result. Reading
 //!    its state and freeing it touch nothing borrowed.
 //!
 //! A scoped task is also never handed out as a `Job`, since it meets no policy and `shutdown_now`
@@ -29,9 +29,8 @@ use std::{fmt, mem};
 
 use super::tracker::{Batch, Kind};
 use crate::error::SubmitError;
-use crate::task::wait::Runs;
-use crate::task::{Joinable, Options, TaskHandle};
-use crate::task_builder::{TaskBuilder, Template};
+use crate::task::{Joinable, Options, Runs, TaskHandle};
+use crate::task_builder::{Choices, TaskBuilder};
 use crate::unwind;
 
 /// Submits tasks that may borrow from outside [`Workload::scope`](crate::Workload::scope).
@@ -81,7 +80,7 @@ use crate::unwind;
 /// ```
 pub struct Scope<'scope, 'env: 'scope> {
     batch: Arc<Batch>,
-    template: Template,
+    choices: Choices,
     _scope: PhantomData<&'scope mut &'scope ()>,
     _env: PhantomData<&'env mut &'env ()>,
 }
@@ -122,10 +121,10 @@ pub(super) fn with_scope<'env, R>(
     options: TaskBuilder<'_>,
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
-    let (workload, template) = options.into_template();
+    let (workload, choices) = options.into_choices();
     let scope = Scope {
         batch: Batch::new(&workload, Kind::Scope),
-        template,
+        choices,
         _scope: PhantomData,
         _env: PhantomData,
     };
@@ -142,7 +141,7 @@ pub(super) fn with_scope<'env, R>(
             panic.resume()
         }
         (Err(panic), unheard) => {
-            unheard.inspect(|unheard| unheard.log_task(None));
+            unheard.inspect(|unheard| unheard.log_task());
             panic.resume()
         }
     }
@@ -192,7 +191,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         &'scope self,
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
-        self.submit_with(self.template.options(self.batch.workload()), f)
+        self.submit_with(self.choices.options(self.batch.workload()), f)
     }
 
     /// Starts a task of this scope that has options of its own, on top of the scope's.
@@ -209,7 +208,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// ```
     pub fn task(&'scope self) -> TaskBuilder<'scope, &'scope Scope<'scope, 'env>> {
         let workload = Cow::Borrowed(self.batch.workload());
-        self.template.builder(workload).within(self)
+        self.choices.builder(workload).within(self)
     }
 
     pub(super) fn submit_with<T: Send + 'scope>(
@@ -218,13 +217,13 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         f: impl FnOnce() -> T + Send + 'scope,
     ) -> Result<ScopedHandle<'scope, T>, SubmitError> {
         let batch = &self.batch;
-        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(f, options, None);
+        let cell: Arc<dyn Joinable<T> + 'scope> = batch.cell(f, None);
         // SAFETY: only the lifetime changes, and the module's docs show that nothing that it bounds
         // is used after it ends.
         let cell =
             unsafe { mem::transmute::<Arc<dyn Joinable<T> + 'scope>, Arc<dyn Joinable<T>>>(cell) };
-        let (task, handle) = TaskHandle::pair(cell, batch.host());
-        batch.submit_unevictable(task).map(|()| ScopedHandle {
+        let (task, handle) = batch.pair(cell, options);
+        batch.submit_pinned(task).map(|()| ScopedHandle {
             handle,
             _scope: PhantomData,
         })

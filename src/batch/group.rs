@@ -11,9 +11,8 @@ use std::{fmt, mem};
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
 use crate::sync::{Deadline, Listener, deadline_after};
-use crate::task::wait::Runs;
-use crate::task::{Host, Options, Task, TaskHandle, context};
-use crate::task_builder::{TaskBuilder, Template};
+use crate::task::{Host, Options, Runs, Task, TaskHandle, context};
+use crate::task_builder::{Choices, TaskBuilder};
 use crate::workload::Workload;
 
 impl Workload {
@@ -49,8 +48,8 @@ impl TaskBuilder<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn group<T: Send + 'static>(self) -> Group<T> {
-        let (workload, template) = self.into_template();
-        Group::new(Batch::new(&workload, Kind::Independent), template)
+        let (workload, choices) = self.into_choices();
+        Group::new(Batch::new(&workload, Kind::Independent), choices)
     }
 }
 
@@ -133,17 +132,17 @@ type Next<T> = Option<(GroupTaskId, TaskHandle<T>)>;
 #[must_use = "dropping a group cancels its tasks"]
 pub struct Group<T> {
     batch: Arc<Batch>,
-    template: Template,
+    choices: Choices,
     handles: BTreeMap<usize, TaskHandle<T>>,
     next_key: usize,
     listener: Listener,
 }
 
 impl<T: Send + 'static> Group<T> {
-    pub(super) fn new(batch: Arc<Batch>, template: Template) -> Self {
+    pub(super) fn new(batch: Arc<Batch>, choices: Choices) -> Self {
         Self {
             batch,
-            template,
+            choices,
             handles: BTreeMap::new(),
             next_key: 0,
             listener: Listener::default(),
@@ -167,8 +166,8 @@ impl<T: Send + 'static> Group<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn submit(&mut self, f: impl FnOnce() -> T + Send + 'static) -> Result<(), SubmitError> {
-        let options = self.template.options(self.batch.workload());
-        let policy = self.template.policy();
+        let options = self.choices.options(self.batch.workload());
+        let policy = self.choices.policy.clone();
         self.add(f, options, |batch, task| batch.submit(task, policy))
             .map(drop)
     }
@@ -190,16 +189,16 @@ impl<T: Send + 'static> Group<T> {
     /// ```
     pub fn task(&mut self) -> TaskBuilder<'_, &mut Self> {
         let workload = Cow::Owned(Arc::clone(self.batch.workload()));
-        self.template.builder(workload).within(self)
+        self.choices.builder(workload).within(self)
     }
 
     /// Submits a task that waits for a place.
-    pub(super) fn submit_unevictable(
+    pub(super) fn submit_pinned(
         &mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<(), SubmitError> {
-        let options = self.template.options(self.batch.workload());
-        self.add(f, options, Batch::submit_unevictable).map(drop)
+        let options = self.choices.options(self.batch.workload());
+        self.add(f, options, Batch::submit_pinned).map(drop)
     }
 
     fn add(
@@ -210,8 +209,8 @@ impl<T: Send + 'static> Group<T> {
     ) -> Result<GroupTaskId, SubmitError> {
         let key = self.next_key;
         self.next_key = key.wrapping_add(1);
-        let cell = self.batch.cell(f, options, Some(key));
-        let (task, handle) = TaskHandle::pair(cell, self.batch.host());
+        let cell = self.batch.cell(f, Some(key));
+        let (task, handle) = self.batch.pair(cell, options);
         send(&self.batch, task).inspect_err(|_| self.batch.forget_key(key))?;
         self.handles.insert(key, handle);
         Ok(GroupTaskId(key))
@@ -498,7 +497,7 @@ impl<T> Group<T> {
     /// As `cancel_all`, but the tasks that have not started count as expired.
     pub(super) fn expire_all(&self) {
         let newest_first = self.handles.values().rev();
-        newest_first.for_each(|handle| _ = handle.request_stop(TaskError::Expired));
+        newest_first.for_each(|handle| _ = handle.request_stop(TaskError::TimedOut));
     }
 }
 

@@ -9,8 +9,7 @@ use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::TaskError;
 use crate::sync::{Mutex, deadline_after};
-use crate::task::wait::Runs;
-use crate::task::{TaskHandle, boxed_if_large};
+use crate::task::{Runs, boxed_if_large};
 use crate::task_builder::TaskBuilder;
 use crate::unwind;
 use crate::workload::Workload;
@@ -191,15 +190,15 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
         timeout: Duration,
     ) -> Vec<Result<T, TaskError>> {
-        let (workload, template) = self.into_template();
+        let (workload, choices) = self.into_choices();
         let batch = Batch::timed(&workload, Kind::Nested, deadline_after(timeout));
-        let mut group = Group::new(Arc::clone(&batch), template);
+        let mut group = Group::new(Arc::clone(&batch), choices);
         // Each item starts out as timed out, and is submitted unless the time is up.
         let mut errors = Vec::new();
         for f in closures {
             let refused = match batch.is_overdue() {
                 true => None,
-                false => boxed_if_large!(f => group.submit_unevictable(f)).err(),
+                false => boxed_if_large!(f => group.submit_pinned(f)).err(),
             };
             errors.push(refused.map_or(TaskError::TimedOut, TaskError::Refused));
         }
@@ -211,7 +210,7 @@ impl TaskBuilder<'_> {
         let mut results = Vec::with_capacity(errors.len());
         for (handle, error) in finished.into_iter().zip(errors) {
             results.push(match handle {
-                Some(handle) => result_in_time(&batch, handle),
+                Some(handle) => handle.join_running(Runs::Never),
                 None => Err(error),
             });
         }
@@ -329,9 +328,9 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
         timeout: Duration,
     ) -> Result<T, AllFailed<E>> {
-        let (workload, template) = self.into_template();
+        let (workload, choices) = self.into_choices();
         let batch = Batch::timed(&workload, Kind::Race, deadline_after(timeout));
-        let mut group = Group::new(Arc::clone(&batch), template);
+        let mut group = Group::new(Arc::clone(&batch), choices);
         let mut failures = Vec::new();
         for f in closures {
             if batch.is_overdue() {
@@ -341,7 +340,7 @@ impl TaskBuilder<'_> {
             batch.wraps(&f);
             // The winner cancels the rest itself, because the caller may be running one of them.
             let winner = Arc::clone(&batch);
-            let submitted = boxed_if_large!(f => group.submit_unevictable(move || {
+            let submitted = boxed_if_large!(f => group.submit_pinned(move || {
                 let result = f();
                 let first = result.is_ok() && winner.cancel();
                 (result, first)
@@ -356,7 +355,7 @@ impl TaskBuilder<'_> {
         }
 
         while let Some((_, handle)) = group.wait_next(batch.runs_any(), batch.deadline()) {
-            match result_in_time(&batch, handle) {
+            match handle.join_running(Runs::Never) {
                 Ok((Ok(value), true)) => {
                     failures
                         .into_iter()
@@ -388,17 +387,6 @@ fn values_of<T, E>(results: Vec<Result<T, E>>) -> Result<Vec<T>, E> {
     Ok(values)
 }
 
-/// The result of a task that has finished. Expiring with its batch is timing out.
-fn result_in_time<T>(batch: &Batch, handle: TaskHandle<T>) -> Result<T, TaskError> {
-    let at_batchs_deadline = || handle.runnable().options().deadline() == batch.deadline();
-    let is_timeout = batch.deadline().is_some() && at_batchs_deadline();
-    let mut result = handle.join_running(Runs::Never);
-    if let (true, Err(error @ TaskError::Expired)) = (is_timeout, &mut result) {
-        *error = TaskError::TimedOut;
-    }
-    result
-}
-
 fn flatten<T, E>(result: Result<Result<T, E>, TaskError>) -> Result<T, BatchError<E>> {
     result
         .map_err(BatchError::Task)?
@@ -408,7 +396,7 @@ fn flatten<T, E>(result: Result<Result<T, E>, TaskError>) -> Result<T, BatchErro
 /// Drops a result that the caller will not get.
 fn log_if_panic<T, E>(result: Result<T, BatchError<E>>) {
     match result {
-        Err(BatchError::Task(TaskError::Panicked(panic))) => panic.log_task(None),
+        Err(BatchError::Task(TaskError::Panicked(panic))) => panic.log_task(),
         other => unwind::discard(other),
     }
 }

@@ -9,9 +9,8 @@ use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
 use crate::pool::WorkloadRef;
-use crate::task::wait::Runs;
-use crate::task::{TaskHandle, boxed_if_large};
-use crate::task_builder::{TaskBuilder, Template};
+use crate::task::{Runs, TaskHandle, boxed_if_large};
+use crate::task_builder::{Choices, TaskBuilder};
 use crate::workload::Workload;
 
 /// How many items may be in flight for each that can run: enough to keep the threads busy while the
@@ -87,13 +86,13 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, template) = self.into_template();
+        let (workload, choices) = self.into_choices();
         let batch = Batch::new(&workload, Kind::Nested);
         batch.wraps(&f);
         Map {
             feed: Feed::new(&workload, items.into_iter(), f),
             batch,
-            template,
+            choices,
             handles: VecDeque::new(),
         }
     }
@@ -115,12 +114,12 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, template) = self.into_template();
+        let (workload, choices) = self.into_choices();
         let batch = Batch::new(&workload, Kind::Nested);
         batch.wraps(&f);
         MapUnordered {
             feed: Feed::new(&workload, items.into_iter(), f),
-            group: Group::new(batch, template),
+            group: Group::new(batch, choices),
         }
     }
 }
@@ -196,7 +195,7 @@ where
 pub struct Map<I, F, T> {
     feed: Feed<I, F>,
     batch: Arc<Batch>,
-    template: Template,
+    choices: Choices,
     handles: VecDeque<TaskHandle<T>>,
 }
 
@@ -210,15 +209,15 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.handles.len()) {
-            let options = self.template.options(self.batch.workload());
-            let cell = self.batch.cell(f, options, None);
-            let (task, handle) = TaskHandle::pair(cell, self.batch.host());
-            match self.batch.submit_unevictable(task) {
+            let options = self.choices.options(self.batch.workload());
+            let cell = self.batch.cell(f, None);
+            let (task, handle) = self.batch.pair(cell, options);
+            match self.batch.submit_pinned(task) {
                 Ok(()) => self.handles.push_back(handle),
                 Err(error) => self.feed.refuse(error),
             }
         }
-        if self.handles.front().is_some_and(|next| !next.is_done()) {
+        if self.handles.front().is_some_and(|next| !next.is_finished()) {
             self.batch.let_gather();
         }
         match self.handles.pop_front() {
@@ -275,7 +274,7 @@ where
 
     fn next(&mut self) -> Option<Self::Item> {
         while let Some(f) = self.feed.next(self.group.len()) {
-            if let Err(error) = boxed_if_large!(f => self.group.submit_unevictable(f)) {
+            if let Err(error) = boxed_if_large!(f => self.group.submit_pinned(f)) {
                 self.feed.refuse(error);
             }
         }

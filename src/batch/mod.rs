@@ -7,7 +7,7 @@ mod invoke;
 mod map;
 mod scope;
 mod tracker;
-mod unstarted;
+mod unfinished;
 
 pub use erase::{Scope, ScopedHandle};
 pub use error::{AllFailed, BatchError};

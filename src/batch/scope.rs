@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::erase::{Scope, ScopedHandle, with_scope};
 use crate::error::{SubmitError, TaskError};
-use crate::task::wait::Runs;
+use crate::task::Runs;
 use crate::task_builder::TaskBuilder;
 use crate::workload::Workload;
 

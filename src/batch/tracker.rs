@@ -1,22 +1,22 @@
 //! What the tasks of one batch share: a count, a cancellation, and the thread that waits for them.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::unstarted::Unstarted;
+use super::unfinished::Unfinished;
 use crate::error::SubmitError;
 use crate::policy::RejectionPolicy;
-use crate::pool::WorkloadRef;
-use crate::pool::ops::submit;
+use crate::pool::{WorkloadRef, submit};
 use crate::sync::{
     AtomicBool, AtomicUsize, CachePadded, Deadline, Event, Instant, Listener, Mutex,
-    deadline_after, earlier, spin_until, thread,
+    deadline_after, spin_until,
 };
-use crate::task::wait::{Awaited, Members, Runs, Wait};
 use crate::task::{
-    Host, Id, Joinable, Options, Runnable, Source, Task, Token, Watcher, context, once_cell,
+    Awaited, Host, Id, Joinable, Members, Options, Runnable, Runs, Source, Task, TaskHandle,
+    TaskId, Token, Watcher, context, once_cell,
 };
 use crate::unwind::Panic;
 
@@ -27,21 +27,20 @@ const OVERDRAFT: usize = 256;
 pub(super) struct Batch {
     workload: Arc<WorkloadRef>,
     token: Arc<Token>,
-    /// The thread and the depth of the frame that made it, if that is in a pool.
-    owner: Option<(thread::ThreadId, usize)>,
+    /// The run that made it, if that is in a pool.
+    owner: Option<Option<(Id, TaskId)>>,
     /// How many unfinished tasks it may have. `Relaxed`: only the owner uses it, as a cache.
     allowance: AtomicUsize,
-    /// The last task that a waiter gave to a spare thread.
-    spare: Mutex<Option<Arc<dyn Runnable>>>,
     /// Tasks that have been made and have not finished.
     unfinished: CachePadded<AtomicUsize>,
     /// While a caller lets results gather: how many unfinished tasks to wake it at.
     notify_at: AtomicUsize,
     /// The keys of finished tasks, in order, if they have keys.
     finished: CachePadded<Mutex<VecDeque<usize>>>,
-    unstarted: CachePadded<Unstarted>,
-    /// A thread of some pool waits for it. Until then `unstarted` is not kept. `Relaxed`: it changes
-    /// only through a `&mut Group`.
+    members: CachePadded<Unfinished>,
+    /// Its owner has begun to take results one by one. `Relaxed`: the pool's lock orders its uses.
+    is_collecting: AtomicBool,
+    /// A thread of some pool waits for it. Until then `members` is not kept.
     awaited_inside: AtomicBool,
     kind: Kind,
     /// Where its tasks were written, if they are wrapped in closures of this crate's.
@@ -94,7 +93,7 @@ impl Watcher for Member {
     }
 
     /// Reports the key before the place is free, so that a poll after `wait_idle` finds it.
-    fn resolving(&self) {
+    fn resolved(&self) {
         if let Some(key) = self.key {
             self.batch.finished.lock().push_back(key);
         }
@@ -105,7 +104,9 @@ impl Watcher for Member {
         // `SeqCst`, with the load in `is_done`: what the task did comes before its scope's end.
         let left = batch.unfinished.fetch_sub(1, SeqCst) - 1;
         let notify_at = batch.notify_at.load(SeqCst);
-        if left == 0 || left == notify_at || self.key.is_some() && left < notify_at {
+        // A pool's thread hears of each end, since that may have been its last way out of a deadlock.
+        let is_news = self.key.is_some() || batch.awaited_inside.load(SeqCst);
+        if left == 0 || left == notify_at || is_news && left < notify_at {
             batch.changed.notify_all();
         }
     }
@@ -117,18 +118,19 @@ impl Batch {
     }
 
     pub(super) fn timed(workload: &Arc<WorkloadRef>, kind: Kind, deadline: Deadline) -> Arc<Self> {
-        let parent = context::caller_in(workload.pool().id());
+        let is_nested = kind != Kind::Independent && context::is_inside(workload.pool().id());
+        let parent = is_nested.then(context::cancellation).flatten();
         let inside = context::is_in_a_pool();
         Arc::new(Self {
             workload: Arc::clone(workload),
-            token: Token::new(parent.filter(|_| kind != Kind::Independent)),
-            owner: inside.then(this_frame),
+            token: parent.map_or_else(Arc::default, |(token, _)| token.child()),
+            owner: inside.then(context::current_task),
             allowance: AtomicUsize::new(OVERDRAFT),
-            spare: Mutex::default(),
             unfinished: CachePadded::default(),
             notify_at: AtomicUsize::new(usize::MAX),
             finished: CachePadded::default(),
-            unstarted: CachePadded::default(),
+            members: CachePadded::default(),
+            is_collecting: AtomicBool::new(false),
             awaited_inside: AtomicBool::new(inside),
             kind,
             source: OnceLock::new(),
@@ -140,10 +142,6 @@ impl Batch {
 
     pub(super) fn workload(&self) -> &Arc<WorkloadRef> {
         &self.workload
-    }
-
-    pub(super) fn host(&self) -> Arc<dyn Host> {
-        self.workload.clone()
     }
 
     pub(super) fn deadline(&self) -> Deadline {
@@ -179,21 +177,26 @@ impl Batch {
     pub(super) fn cell<'a, T: Send + 'a>(
         self: &Arc<Self>,
         f: impl FnOnce() -> T + Send + 'a,
-        mut options: Options,
         key: Option<usize>,
     ) -> Arc<dyn Joinable<T> + 'a> {
-        if self.deadline.is_some() {
-            options.edit().deadline = earlier(options.deadline(), self.deadline);
-        }
         self.unfinished.fetch_add(1, SeqCst);
-        once_cell(
-            f,
-            options,
-            Member {
-                batch: Arc::clone(self),
-                key,
-            },
-        )
+        let batch = Arc::clone(self);
+        once_cell(f, Member { batch, key })
+    }
+
+    pub(super) fn pair<T>(
+        &self,
+        cell: Arc<dyn Joinable<T>>,
+        mut options: Options,
+    ) -> (Task, TaskHandle<T>) {
+        if self
+            .deadline
+            .is_some_and(|at| options.start_by().is_none_or(|own| at <= own))
+        {
+            let details = options.edit();
+            (details.start_by, details.times_out) = (self.deadline, true);
+        }
+        TaskHandle::pair(cell, options, self.workload.clone())
     }
 
     /// Submits one of its tasks, to meet `policy` or else the workload's own.
@@ -209,10 +212,10 @@ impl Batch {
     }
 
     /// Submits one of its tasks, waiting for a place or, on a pool thread, going without.
-    pub(super) fn submit_unevictable(self: &Arc<Self>, task: Task) -> Result<(), SubmitError> {
+    pub(super) fn submit_pinned(self: &Arc<Self>, task: Task) -> Result<(), SubmitError> {
         let cell = self.awaited_inside.load(Relaxed).then(|| cell_of(&task));
         let mut listener = Listener::default();
-        let submitted = submit::submit_unevictable(&self.workload, task, |waker| {
+        let submitted = submit::submit_pinned(&self.workload, task, |waker| {
             self.changed.listen(&mut listener, waker);
             self.is_cancelled()
         });
@@ -229,25 +232,27 @@ impl Batch {
     /// run the oldest tasks. Any other submitter may be what they wait for, and goes on at once.
     fn work_off_overdraft(self: &Arc<Self>) {
         let is_within = || self.unfinished.load(SeqCst) <= self.allowance.load(Relaxed);
-        if is_within() || self.owner != Some(this_frame()) {
+        if is_within() || self.owner != Some(context::current_task()) {
             return;
         }
         let (places, _) = self.workload.room();
         (self.allowance).store(places.saturating_add(OVERDRAFT), Relaxed);
         self.wait_timed(self.runs_any(), self.deadline, || {
-            (is_within() || self.is_cancelled() || self.unstarted.oldest().is_none()).then_some(())
+            (is_within() || self.is_cancelled()).then_some(())
         });
     }
 
-    /// For a batch that has moved to one of the pool's threads: learns which `tasks` it has.
+    /// For an owner that waits for any result on a pool's thread, to which the batch may have moved
+    /// with its `tasks`.
     pub(super) fn move_inside(&self, tasks: impl Iterator<Item = Arc<dyn Runnable>>) {
-        if !self.awaited_inside.swap(true, Relaxed) {
-            self.unstarted.replace(tasks.collect());
+        self.is_collecting.store(true, Relaxed);
+        if !self.awaited_inside.swap(true, SeqCst) {
+            self.members.replace(tasks.collect());
         }
     }
 
     fn note(&self, task: Arc<dyn Runnable>) {
-        self.unstarted.push(task);
+        self.members.push(task);
         self.changed.notify_all();
     }
 
@@ -258,7 +263,7 @@ impl Batch {
         answer: impl FnMut() -> Option<R>,
     ) -> R {
         let answer = self.wait_timed(runs, None, answer);
-        answer.expect("only a wait for a place ends early")
+        answer.expect("it has no deadline")
     }
 
     /// As `wait_until`, with `None` once the deadline has passed.
@@ -283,12 +288,13 @@ impl Batch {
 
         let mut listener = Listener::default();
         let awaited = Awaited::Batch(self.clone());
-        let answer = Wait::new(&self.host(), awaited, runs, deadline).until(|waker| {
+        self.workload.wait(awaited, runs, deadline, &mut |waker| {
             self.changed.listen(&mut listener, waker);
-            answer()
+            early = answer();
+            early.is_some()
         });
         self.changed.forget(&mut listener);
-        answer
+        early
     }
 
     /// Gives most of the unfinished tasks a moment to finish, so that a caller who is faster than
@@ -342,52 +348,30 @@ impl Batch {
     }
 
     pub(super) fn is_cancelled(&self) -> bool {
-        self.token.is_cancelled()
+        self.token.is_cancelled(|| self.workload.pool().now())
     }
 
     /// Ends its part: forgets its tasks, which refer back to it, and returns the unheard panic.
     pub(super) fn close(&self) -> Option<Panic> {
-        self.unstarted.replace(VecDeque::new());
-        let _spare = self.spare.lock().take();
-        self.token.unlink();
+        self.members.replace(VecDeque::new());
         self.panic.lock().take()
     }
 }
 
 impl Members for Batch {
-    fn id(&self) -> Id {
-        Id::of(&*self.token)
-    }
-
     fn unfinished(&self) -> usize {
         self.unfinished.load(SeqCst)
     }
 
-    fn count_unstarted(&self) -> usize {
-        self.unstarted.count()
-    }
-
-    fn oldest_unstarted(&self) -> Option<Arc<dyn Runnable>> {
-        self.unstarted.oldest()
-    }
-
     fn has_result(&self) -> bool {
-        self.has_finished()
+        self.is_collecting.load(Relaxed) && self.has_finished()
     }
 
-    fn has_spare(&self) -> bool {
-        (self.spare.lock().as_ref()).is_some_and(|task| !task.state().is_done())
+    fn visit(&self, visit: &mut dyn FnMut(&dyn Runnable) -> ControlFlow<()>) {
+        self.members.visit(visit);
     }
-
-    fn set_spare(&self, task: &Arc<dyn Runnable>) {
-        let _last = self.spare.lock().replace(Arc::clone(task));
-    }
-}
-
-fn this_frame() -> (thread::ThreadId, usize) {
-    (thread::current().id(), context::depth())
 }
 
 fn cell_of(task: &Task) -> Arc<dyn Runnable> {
-    Arc::clone(task.shared().expect("a task of a batch has a handle"))
+    Arc::clone(task.work.shared().expect("a task of a batch has a handle"))
 }

@@ -162,8 +162,7 @@ impl<F> TaskService<F> {
     }
 
     fn task_for(&mut self, request: &dyn Any) -> Result<TaskBuilder<'static>, SubmitError> {
-        let mut permit = self.take_permit()?;
-        permit.0.check_tenant();
+        let permit = self.take_permit()?;
         let mut task = permit.task();
         if let Some(time) = self.start_within {
             task = task.start_within(time);
@@ -208,11 +207,9 @@ where
             Err(error) => Err(error),
             Ok(task) if const { is_large::<Request>() } => {
                 let request = Box::new(request);
-                task.submit_cell(|options| once_cell(move || handler(*request), options, source))
+                task.submit_cell(once_cell(move || handler(*request), source))
             }
-            Ok(task) => {
-                task.submit_cell(|options| once_cell(move || handler(request), options, source))
-            }
+            Ok(task) => task.submit_cell(once_cell(move || handler(request), source)),
         };
         ResponseFuture(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
     }

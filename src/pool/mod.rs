@@ -1,41 +1,58 @@
 //! The engine. `docs/architecture.md` has its map and its glossary.
 //!
-//! Its components are plain data: each owns one part of the pool's state, takes no lock of the pool's,
-//! calls no users' code and never names [`Pool`]. They live together in a [`State`], under one lock.
-//! Only [`ops`] takes that lock, combines components, and acts on what they return.
+//! Every decision is made in [`core`], under one lock. The other modules are the threads and callers
+//! around it: each takes the lock, calls the core, and carries out the actions that it returns.
 //!
 //! # Locks
 //!
 //! No users' code runs under any but `editing` and `publishing`, which only other edits and other
-//! reports wait for. The order is: those two, a task's result or the graph of waits; the pool's
-//! state; an inbox, a deque, the activities, the exits or the sleepers of a cancellation.
+//! reports wait for. The order is: those two; the pools' states, by address; an intake or a batch's
+//! lists.
 
-mod fair;
-mod lifecycle;
-pub(crate) mod ops;
-mod scheduler;
+mod core;
+mod exits;
+mod intake;
+mod sensors;
 mod telemetry;
-mod threads;
-mod timer;
-mod workload;
 
-use std::collections::BTreeMap;
+mod lock;
+mod reference;
+mod report;
+mod run;
+mod search;
+mod spawn;
+mod timer;
+mod worker;
+
+mod perform;
+mod wait;
+
+mod acquire;
+mod enqueue;
+mod reject;
+
+mod driver;
+mod host;
+pub(crate) mod open;
+pub(crate) mod reconfigure;
+pub(crate) mod shutdown;
+pub(crate) mod submit;
+
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub(crate) use ops::{Acquire, DriverLoop, Reservation, WorkloadRef};
+pub(crate) use acquire::{Acquire, Reservation};
+pub(crate) use driver::DriverLoop;
+pub(crate) use enqueue::Denied;
+pub(crate) use reference::WorkloadRef;
+pub(crate) use report::{publish, running};
 pub(crate) use telemetry::ProbeFactory;
 #[cfg(feature = "metrics")]
 pub(crate) use telemetry::{Probe, Report};
 
-use crate::sync::{CachePadded, Event, Mutex, thread};
-use crate::task::context::PoolId;
-use crate::task::{Activity, Id, RunningTask, Signal, TaskHooks, Trace};
-use lifecycle::Lifecycle;
-use scheduler::{Idle, Inboxes, Scheduler};
-use threads::{Exits, Roster, Spares, SpawnTicket, ThreadIds};
-use timer::Timer;
+use crate::sync::{CachePadded, Deadline, Event, Instant, Mutex, thread};
+use crate::task::{Id, RunningTask, TaskHooks, Token, Trace};
 
 type ThreadHook = Box<dyn Fn() + Send + Sync>;
 type Spawner = Box<
@@ -45,6 +62,7 @@ type Spawner = Box<
 >;
 
 /// What is fixed when a pool is built.
+#[derive(Default)]
 pub(crate) struct Setup {
     pub(crate) name: String,
     pub(crate) stack_size: Option<usize>,
@@ -70,57 +88,24 @@ pub(crate) struct Watchdog {
     pub(crate) trace: Option<Trace>,
 }
 
-impl Default for Setup {
-    fn default() -> Self {
-        Self {
-            name: "workyard".to_owned(),
-            stack_size: None,
-            inline_join: true,
-            work_stealing: false,
-            max_scheduled: 1 << 20,
-            driven: false,
-            spawner: None,
-            task_hooks: TaskHooks::default(),
-            on_thread_start: None,
-            on_thread_stop: None,
-            on_terminated: Mutex::new(None),
-            probes: None,
-            watchdog: None,
-        }
-    }
-}
-
 /// What a pool's workloads share.
 pub(crate) struct Pool {
+    me: Weak<Self>,
     setup: Setup,
-    launch: Launch,
-    signal: Arc<Signal>,
-    state: CachePadded<Mutex<State>>,
-    inboxes: Arc<Inboxes>,
+    state: CachePadded<Mutex<lock::State>>,
+    intake: intake::Intake,
+    /// What `shutdown_now` cancels.
+    stop: Token,
     /// The pool has become idle or terminated, or a spawner has returned.
     changed: Event,
-    exits: Arc<Exits>,
-    spares: Spares<ops::Started>,
-    thread_ids: ThreadIds,
-    /// What each of its threads runs. Loom need not see this lock, since it orders nothing.
-    activities: parking_lot::Mutex<BTreeMap<Id, Arc<Activity>>>,
+    exits: Arc<exits::Exits>,
+    sensors: Mutex<sensors::Sensors>,
     /// Held while figures go to the probes, so that an older report cannot overtake a newer one.
     publishing: Mutex<()>,
-}
-
-/// How the pool's threads are started. Any operation may start one, and they in turn use the
-/// operations, so they are named here and not called directly.
-struct Launch {
-    worker: fn(&Arc<Pool>, SpawnTicket) -> io::Result<()>,
-    timer: fn(&Arc<Pool>) -> io::Result<thread::Thread>,
-}
-
-struct State {
-    lifecycle: Lifecycle,
-    scheduler: Scheduler,
-    idle: Idle,
-    roster: Roster,
-    timer: Timer,
+    /// Releasing the lock calls for these two, and they take the lock in turn. So they are named here
+    /// and not called directly.
+    perform: fn(&Self, Vec<core::Action>),
+    start_timer: fn(&Self) -> io::Result<thread::Thread>,
 }
 
 impl Pool {
@@ -129,7 +114,24 @@ impl Pool {
     }
 
     #[inline]
-    pub(crate) fn id(&self) -> PoolId {
-        Id::of(&*self.signal)
+    pub(crate) fn id(&self) -> Id {
+        Id::of(self)
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.me
+            .upgrade()
+            .expect("a pool is only ever reached through its `Arc`")
+    }
+
+    /// The time on the clock by which its tasks are due, expire and are stopped.
+    #[inline]
+    pub(crate) fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    /// A time too far off for that clock, `Duration::MAX` among them, is never.
+    pub(crate) fn deadline_after(&self, time: Duration) -> Deadline {
+        self.now().checked_add(time)
     }
 }

@@ -31,7 +31,7 @@ pub(crate) trait Probe: Send + Sync {
 pub(crate) type ProbeFactory = Box<dyn Fn(&str, Option<&str>) -> Box<dyn Probe> + Send + Sync>;
 
 /// The part of a workload that never changes, and so is read with no lock.
-pub(super) struct Telemetry {
+pub(crate) struct Telemetry {
     info: TaskInfo,
     probe: Option<Box<dyn Probe>>,
 }

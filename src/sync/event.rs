@@ -57,9 +57,9 @@ impl Event {
         let mut listener = Listener::default();
         let held = block_until(deadline, |waker| {
             self.listen(&mut listener, waker);
-            condition().then_some(())
+            condition()
         });
         self.forget(&mut listener);
-        held.is_some()
+        held
     }
 }

@@ -9,4 +9,4 @@ mod wait;
 pub(crate) use event::{Event, Listener};
 pub(crate) use instant::Instant;
 pub(crate) use primitives::*;
-pub(crate) use wait::{Deadline, block_until, deadline_after, earlier, park_until, thread_waker};
+pub(crate) use wait::{Deadline, Parker, block_until, deadline_after, earlier, park_until};

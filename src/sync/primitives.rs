@@ -5,24 +5,12 @@ use std::hint;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub(crate) use std::{thread, thread_local};
 
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
 pub(crate) use stacker::{grow as grow_stack, remaining_stack};
-
-/// How many tombstones a queue may hold, beyond one per live task, before it is swept.
-pub(crate) const SWEEP_SLACK: usize = 64;
-
-/// Declares a value that the whole process shares, made on first use.
-macro_rules! global {
-    ($(#[$doc:meta])* static $name:ident: $type:ty) => {
-        $(#[$doc])*
-        static $name: std::sync::LazyLock<$type> = std::sync::LazyLock::new(Default::default);
-    };
-}
-pub(crate) use global;
 
 /// The time since the process first asked.
 #[inline]

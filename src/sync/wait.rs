@@ -2,10 +2,11 @@
 //! share one mechanism.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use super::{Instant, thread, thread_local};
+use super::{AtomicBool, Instant, thread};
 
 /// When to give up. `None` is never.
 pub(crate) type Deadline = Option<Instant>;
@@ -19,24 +20,56 @@ pub(crate) fn earlier(a: Deadline, b: Deadline) -> Deadline {
     a.into_iter().chain(b).min()
 }
 
-struct Unparker(thread::Thread);
+/// One thread's wait for a wake-up.
+///
+/// Users' code that runs between a look and the park may itself park, and so use up the thread's
+/// token. The parker has a flag of its own, which only its `park` clears.
+pub(crate) struct Parker {
+    /// Each swap is the partner of the one before, so a parker sees what its wakers wrote.
+    woken: AtomicBool,
+    thread: thread::Thread,
+}
 
-impl Wake for Unparker {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
+impl Parker {
+    /// Only the calling thread may park on it.
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            woken: AtomicBool::new(false),
+            thread: thread::current(),
+        })
+    }
+
+    pub(crate) fn waker(self: &Arc<Self>) -> Waker {
+        Arc::clone(self).into()
+    }
+
+    /// `Relaxed` is enough for a hint to stop spinning.
+    pub(crate) fn is_woken(&self) -> bool {
+        self.woken.load(Relaxed)
+    }
+
+    /// Returns whether it has been woken since the last call.
+    pub(crate) fn take_wake_up(&self) -> bool {
+        self.woken.swap(false, AcqRel)
+    }
+
+    /// As `park`, but it stays woken.
+    pub(crate) fn park_once(&self, deadline: Deadline) {
+        while !self.woken.load(Acquire) && park_until(deadline) {}
+    }
+
+    /// Returns false if the deadline passes before a wake-up comes.
+    pub(crate) fn park(&self, deadline: Deadline) -> bool {
+        while !self.take_wake_up() {
+            if !park_until(deadline) {
+                return false;
+            }
+        }
+        true
     }
 }
 
-/// A waker that unparks the calling thread. It allocates once per thread.
-pub(crate) fn thread_waker() -> Waker {
-    fn new() -> Waker {
-        Arc::new(Unparker(thread::current())).into()
-    }
-    thread_local!(static WAKER: Waker = new());
-    WAKER.try_with(Waker::clone).unwrap_or_else(|_| new())
-}
-
-/// Parks once, perhaps waking for no reason. Returns false, without parking, past the deadline.
+/// Returns false, without parking, if the deadline has passed.
 pub(crate) fn park_until(deadline: Deadline) -> bool {
     match deadline.map(|at| at - Instant::now()) {
         None => thread::park(),
@@ -46,19 +79,26 @@ pub(crate) fn park_until(deadline: Deadline) -> bool {
     true
 }
 
-/// Calls `poll` after each wake-up until it has an answer or the deadline passes.
-///
-/// `poll` must look at its condition after any user code that it runs, because that code may
-/// park and so use up the wake-up.
-pub(crate) fn block_until<R>(
-    deadline: Deadline,
-    mut poll: impl FnMut(&Waker) -> Option<R>,
-) -> Option<R> {
-    let waker = thread_waker();
-    loop {
-        let answer = poll(&waker);
-        if answer.is_some() || !park_until(deadline) {
-            return answer;
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if !self.woken.swap(true, AcqRel) {
+            self.thread.unpark();
         }
     }
+}
+
+/// Calls `poll` after each wake-up until it is true, or else returns false at the deadline.
+pub(crate) fn block_until(deadline: Deadline, mut poll: impl FnMut(&Waker) -> bool) -> bool {
+    let parker = Parker::new();
+    let waker = parker.waker();
+    while !poll(&waker) {
+        if !parker.park(deadline) {
+            return poll(&waker);
+        }
+    }
+    true
 }

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::state::Stop;
-use super::{Host, Id, Runnable, cancellation};
+use super::{Cancel, Host, Runnable};
 use crate::error::TaskError;
 
 /// Cancels one task while its handle is being joined or awaited elsewhere, or is gone.
@@ -50,29 +49,7 @@ impl Canceller {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) -> bool {
-        request_stop(&self.task, &*self.host, TaskError::Cancelled) == Some(true)
-    }
-}
-
-/// Ends a task with `error` if it has not started, and otherwise asks it to stop. Returns `None` if
-/// that changed nothing, and else whether it kept the task from starting.
-pub(super) fn request_stop(
-    task: &Arc<dyn Runnable>,
-    host: &dyn Host,
-    error: TaskError,
-) -> Option<bool> {
-    loop {
-        match task.state().request_stop() {
-            Stop::Unclaimed if host.cancel(Arc::clone(task), error.clone()) => {
-                return Some(!task.state().has_paused());
-            }
-            Stop::Unclaimed => {}
-            Stop::Signalled => {
-                cancellation::announce(Id::of(&**task));
-                return Some(false);
-            }
-            Stop::Needless => return None,
-        }
+        self.host.cancel(&*self.task, TaskError::Cancelled) == Cancel::Prevented
     }
 }
 

@@ -1,33 +1,38 @@
 //! The one allocation of a task with a handle: its state, its closure and then its result.
 //!
-//! The queue sees it as a [`Runnable`] and the handle as a [`Joinable`].
+//! The pool sees it as a [`Runnable`] and the handle as a [`Joinable`].
+//!
+//! A run stores its result, which the handle does not look at yet. The thread then gives the place
+//! back and marks the task as done under one hold of the pool's lock. So whoever sees the place free
+//! or the pool idle also finds the result, and whoever finds the result also sees the place free.
 
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
-use super::hooks::{Ending, perform};
 use super::large::Holds;
 use super::state::State;
-use super::wait::Awaits;
-use super::{Options, Outcome, RunContext, Source, Token};
-use crate::error::TaskError;
-use crate::sync::{Deadline, Mutex};
+use super::{Source, Token};
+use crate::error::{SubmitError, TaskError};
+use crate::sync::Mutex;
 use crate::unwind::{self, Panic};
 
-/// A task with its types erased. `run` and `abort` are for whoever claimed it.
+/// A task with its types erased. The last four methods are for whoever has it from the pool.
 pub(crate) trait Runnable: Send + Sync {
     fn state(&self) -> &State;
-    fn options(&self) -> &Options;
     /// The cancellation of its batch, if it has one.
     fn token(&self) -> Option<&Arc<Token>>;
     fn source(&self) -> Source;
     fn is_future(&self) -> bool;
-    /// What it awaits, if it is a future between polls. It takes the cell's lock.
-    fn awaits(&self) -> Awaits;
-    /// Runs it. A task that is to run again stays claimed, and is left to the caller to finish.
-    fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)>;
-    /// Drops the closure and resolves the handle.
+    /// Runs it once. `queued` is the task itself, unless it has no queue to come back through.
+    fn run(&self, queued: Option<&Arc<dyn Runnable>>) -> Ran;
+    /// Resolves the handle, and returns whether `announce` must follow. It runs no users' code.
+    #[must_use]
+    fn finish(&self) -> bool;
+    /// Wakes whoever waits, or disposes of an unwanted result. No lock may be held.
+    fn announce(&self);
+    /// Drops the closure and resolves the handle. No lock may be held.
     fn abort(&self, error: TaskError);
 }
 
@@ -37,9 +42,27 @@ pub(crate) trait Joinable<T>: Runnable {
     fn poll(&self, waker: &Waker) -> bool;
     /// Takes the result, which must be there.
     fn take(&self) -> Result<T, TaskError>;
-    fn is_finished(&self) -> bool;
     /// Gives up on the result.
     fn detach(&self);
+}
+
+/// What came of one run.
+pub(crate) struct Ran {
+    pub(crate) panic: Option<Panic>,
+    pub(crate) next: Next,
+}
+
+/// What follows a run.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Next {
+    /// Somebody will receive its result.
+    Heard,
+    /// Nobody will.
+    Unheard,
+    /// Another poll, once the future is woken.
+    Poll,
+    /// Another run, after this delay or else on the task's beat.
+    Run(Option<Duration>),
 }
 
 /// The work of a task.
@@ -47,21 +70,13 @@ pub(crate) trait Body: Send + Sized {
     type Output: Send;
     const SOURCE: Source = Source::of::<Self>();
     const IS_FUTURE: bool = false;
-    /// Runs it once. It must not unwind.
-    fn step(self) -> Step<Self>;
-
-    fn awaits(&self) -> Awaits {
-        Awaits::default()
-    }
+    /// As [`Runnable::run`]. It must not unwind.
+    fn step(self, queued: Option<&Arc<dyn Runnable>>) -> Step<Self>;
 }
 
 pub(crate) enum Step<B: Body> {
     Done(Result<B::Output, Panic>),
-    Again {
-        body: B,
-        due: Deadline,
-        panic: Option<Panic>,
-    },
+    Again(B, Ran),
 }
 
 /// A closure that runs once.
@@ -71,12 +86,12 @@ impl<F: FnOnce() -> T + Send, T: Send> Body for Once<F> {
     type Output = T;
     const SOURCE: Source = Source::of::<F>();
 
-    fn step(self) -> Step<Self> {
+    fn step(self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
         Step::Done(unwind::catch(self.0))
     }
 }
 
-/// The batch that a task belongs to; `()` if there is none. Called with no lock held.
+/// The batch that a task belongs to; `()` if there is none.
 pub(crate) trait Watcher: Send + Sync {
     /// Whether it takes the panics that no handle will deliver.
     fn takes_panics(&self) -> bool {
@@ -102,12 +117,11 @@ pub(crate) trait Watcher: Send + Sync {
         Some(panic)
     }
 
-    /// The handle is about to resolve, and the task still holds its place. It is called under the
-    /// cell's lock, so it must not run users' code.
-    fn resolving(&self) {}
+    /// The handle has just resolved. The pool's lock may be held, so it must not run users' code.
+    fn resolved(&self) {}
 
-    /// The handle has resolved, the closure and any unwanted result are destroyed, and no call that
-    /// took either as an argument is still on the stack.
+    /// The closure and any unwanted result are destroyed, and no call that took either as an
+    /// argument is still on the stack. No lock is held.
     fn finished(&self) {}
 }
 
@@ -121,109 +135,64 @@ impl Watcher for Source {
 
 pub(crate) struct Cell<B: Body, W> {
     state: State,
-    options: Options,
-    stage: Mutex<Stage<B>>,
+    slots: Mutex<Slots<B>>,
     watcher: W,
 }
 
+struct Slots<B: Body> {
+    stage: Stage<B>,
+    waker: Option<Waker>,
+}
+
 enum Stage<B: Body> {
-    /// `body` is absent while it runs.
-    Pending {
-        body: Option<B>,
-        waker: Option<Waker>,
-    },
-    Resolved(Result<B::Output, TaskError>),
-    Taken,
+    Waiting(B),
+    Ended(Result<B::Output, TaskError>),
+    /// The task is running, or its result has been taken.
+    Empty,
 }
 
 impl<B: Body, W: Watcher> Cell<B, W> {
-    pub(crate) fn new(body: B, options: Options, watcher: W) -> Arc<Self> {
-        let stage = Mutex::new(Stage::Pending {
-            body: Some(body),
-            waker: None,
-        });
+    pub(crate) fn new(body: B, watcher: W) -> Arc<Self> {
+        let (stage, waker) = (Stage::Waiting(body), None);
         Arc::new(Self {
             state: State::new(),
-            options,
-            stage,
+            slots: Mutex::new(Slots { stage, waker }),
             watcher,
         })
     }
 
-    /// Whether somebody would receive its panic.
-    fn is_heard(&self) -> bool {
-        !self.state.is_detached() || self.watcher.takes_panics()
-    }
-
-    /// Only for whoever has claimed the task.
-    pub(crate) fn replace_body(&self, new: Option<B>) -> Option<B> {
-        match &mut *self.stage.lock() {
-            Stage::Pending { body, .. } => mem::replace(body, new),
-            _ => unreachable!("only its claimant resolves a task"),
+    /// Only for whoever has the task, while it is not running.
+    pub(crate) fn take_body(&self) -> B {
+        match mem::replace(&mut self.slots.lock().stage, Stage::Empty) {
+            Stage::Waiting(body) => body,
+            _ => unreachable!("a task that has not ended has its body"),
         }
     }
 
-    /// Publishes the result, or nothing if the handle is known to be gone.
-    ///
-    /// A task that ran gives its place back under the same lock. So whoever sees its place free or
-    /// the pool idle also finds the result, and whoever finds the result also sees the place free.
-    fn resolve(
-        &self,
-        result: Option<Result<B::Output, TaskError>>,
-        mut ran: Option<(&mut dyn RunContext, Outcome)>,
-    ) {
-        let mut stage = self.stage.lock();
-        // `detach` sets its flag before it locks, so either this sees the flag or it sees the result.
-        let (resolved, unwanted) = match result {
-            Some(result) if !self.state.is_detached() => (Stage::Resolved(result), None),
-            unwanted => (Stage::Taken, unwanted),
-        };
-        self.watcher.resolving();
-        if let Some((context, outcome)) = &mut ran {
-            let wakes = matches!(*stage, Stage::Pending { waker: Some(_), .. });
-            let users_code_follows = wakes || unwanted.is_some() || self.watcher.token().is_some();
-            context.finish(*outcome, !users_code_follows);
-        }
-        let pending = mem::replace(&mut *stage, resolved);
-        self.state.finish();
-        drop(stage);
-
-        if let Some((context, _)) = ran {
-            context.notify();
-        }
-        if let Stage::Pending {
-            waker: Some(waker), ..
-        } = pending
-        {
-            unwind::wake(waker);
-        }
-        if let Some(result) = unwanted {
-            self.dispose(result);
-        }
-    }
-
-    fn dispose(&self, unwanted: Result<B::Output, TaskError>) {
-        let panic = match unwanted {
-            Err(TaskError::Panicked(panic)) => panic,
+    /// Drops the waker and any result, for a handle that is gone.
+    fn dispose(&self) {
+        let mut slots = self.slots.lock();
+        let (stage, waker) = (
+            mem::replace(&mut slots.stage, Stage::Empty),
+            slots.waker.take(),
+        );
+        drop(slots);
+        unwind::discard(waker);
+        let panic = match stage {
+            Stage::Ended(Err(TaskError::Panicked(panic))) => panic,
             // A scope must not return as if a task had run that did not.
-            Err(error @ TaskError::Deadlocked) => Panic::from_message(error.to_string()),
+            Stage::Ended(Err(
+                error @ (TaskError::Deadlocked | TaskError::Refused(SubmitError::Spawn(_))),
+            )) => Panic::from_message(error.to_string()),
             other => return unwind::discard(other),
         };
-        let details = self.options.details();
-        let info = details.and_then(|details| details.info.as_ref());
-        self.watcher
-            .keep(panic)
-            .inspect(|panic| panic.log_task(info));
+        self.watcher.keep(panic).inspect(|panic| panic.log_task());
     }
 }
 
 impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
     fn state(&self) -> &State {
         &self.state
-    }
-
-    fn options(&self) -> &Options {
-        &self.options
     }
 
     fn token(&self) -> Option<&Arc<Token>> {
@@ -238,97 +207,80 @@ impl<B: Body, W: Watcher> Runnable for Cell<B, W> {
         B::IS_FUTURE
     }
 
-    fn awaits(&self) -> Awaits {
-        match B::IS_FUTURE.then(|| self.stage.lock()).as_deref() {
-            Some(Stage::Pending { body: Some(it), .. }) => it.awaits(),
-            _ => Awaits::default(),
-        }
-    }
-
-    fn run(&self, context: &mut dyn RunContext) -> Option<(Outcome, Deadline)> {
+    fn run(&self, queued: Option<&Arc<dyn Runnable>>) -> Ran {
         if B::IS_FUTURE {
             self.state.begin_poll();
         }
-        let body = self
-            .replace_body(None)
-            .expect("a claimed task has its body");
-        let (step, ending) = perform(
-            context,
-            &self.options,
-            &mut self.options.take_trace(),
-            || body.step(),
-            |step| match step {
-                Step::Again { panic, .. } => (panic.as_ref(), Ending::Again),
-                Step::Done(result) if self.is_heard() => (result.as_ref().err(), Ending::Heard),
-                Step::Done(result) => (result.as_ref().err(), Ending::Unheard),
-            },
-        );
-        match step {
-            Step::Done(result) => {
-                let outcome = Outcome::of_run(result.as_ref().err());
-                let mut result = Some(result.map_err(TaskError::Panicked));
-                if ending == Ending::Unheard {
-                    unwind::discard(result.take());
-                }
-                self.resolve(result, Some((context, outcome)));
-                self.watcher.finished();
-                None
+        let result = match self.take_body().step(queued) {
+            Step::Done(result) => result,
+            Step::Again(body, ran) => {
+                self.slots.lock().stage = Stage::Waiting(body);
+                return ran;
             }
-            Step::Again { body, due, panic } => {
-                self.replace_body(Some(body));
-                Some((Outcome::of_run(panic.as_ref()), due))
-            }
+        };
+        let panic = result.as_ref().err().cloned();
+        let next = if self.state.is_detached() && !self.watcher.takes_panics() {
+            self.state.set_unheard();
+            unwind::discard(result);
+            Next::Unheard
+        } else {
+            self.slots.lock().stage = Stage::Ended(result.map_err(TaskError::Panicked));
+            Next::Heard
+        };
+        Ran { panic, next }
+    }
+
+    fn finish(&self) -> bool {
+        let has_news = self.state.finish();
+        self.watcher.resolved();
+        has_news || self.watcher.token().is_some()
+    }
+
+    fn announce(&self) {
+        if self.state.was_detached_first() {
+            self.dispose();
+        } else {
+            let waker = self.slots.lock().waker.take();
+            waker.into_iter().for_each(unwind::wake);
         }
+        self.watcher.finished();
     }
 
     fn abort(&self, error: TaskError) {
-        if self.watcher.takes_refused() && matches!(error, TaskError::Refused(_)) {
+        if self.watcher.takes_refused() && matches!(error, TaskError::Refused(SubmitError::Full)) {
             return;
         }
-        unwind::discard(self.replace_body(None));
-        self.resolve(Some(Err(error)), None);
-        self.watcher.finished();
+        unwind::discard(self.take_body());
+        self.slots.lock().stage = Stage::Ended(Err(error));
+        if self.finish() {
+            self.announce();
+        }
     }
 }
 
 impl<B: Body<Output: Holds<T>>, W: Watcher, T> Joinable<T> for Cell<B, W> {
     fn poll(&self, waker: &Waker) -> bool {
         // Cloning and dropping a waker are users' code, so both happen outside the lock.
-        let mut spare = Some(waker.clone());
-        let resolved = match &mut *self.stage.lock() {
-            Stage::Pending { waker, .. } => {
-                mem::swap(waker, &mut spare);
-                false
-            }
-            _ => true,
-        };
-        unwind::discard(spare);
-        resolved
+        let new = waker.clone();
+        let old = self.slots.lock().waker.replace(new);
+        unwind::discard(old);
+        self.state.set_awaited()
     }
 
     fn take(&self) -> Result<T, TaskError> {
-        match mem::replace(&mut *self.stage.lock(), Stage::Taken) {
-            Stage::Resolved(result) => Holds::unpack(result),
+        match mem::replace(&mut self.slots.lock().stage, Stage::Empty) {
+            Stage::Ended(result) => Holds::unpack(result),
             _ => unreachable!("a handle takes its result once, and only when it is there"),
         }
     }
 
-    fn is_finished(&self) -> bool {
-        !matches!(*self.stage.lock(), Stage::Pending { .. })
-    }
-
     fn detach(&self) {
-        self.state.detach();
-        let mut stage = self.stage.lock();
-        if let Stage::Pending { waker, .. } = &mut *stage {
-            let waker = waker.take();
-            drop(stage);
-            return unwind::discard(waker);
+        if self.state.is_awaited() {
+            let waker = self.slots.lock().waker.take();
+            unwind::discard(waker);
         }
-        let ended = mem::replace(&mut *stage, Stage::Taken);
-        drop(stage);
-        if let Stage::Resolved(result) = ended {
-            self.dispose(result);
+        if self.state.detach() {
+            self.dispose();
         }
     }
 }

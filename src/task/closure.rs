@@ -63,8 +63,8 @@ impl Closure {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn source(&self) -> Source {
+    #[inline]
+    pub(crate) fn source(&self) -> Source {
         self.vtable.source
     }
 

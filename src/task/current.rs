@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::context;
 #[doc(no_inline)]
 pub use crate::error::Cancelled;
-use crate::sync::deadline_after;
+use crate::sync::{deadline_after, earlier};
 
 /// Whether the running task has been asked to stop.
 ///
@@ -36,7 +36,7 @@ use crate::sync::deadline_after;
 /// ```
 #[doc(alias = "isInterrupted")]
 pub fn is_cancelled() -> bool {
-    context::is_cancelled()
+    context::cancellation().is_some_and(|(token, pool)| token.is_cancelled(|| pool.now()))
 }
 
 /// Sleeps for `time`, or until the running task is asked to stop.
@@ -62,11 +62,13 @@ pub fn is_cancelled() -> bool {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn sleep(time: Duration) -> Result<(), Cancelled> {
-    match context::caller() {
-        Some(caller) => caller.wait_until(deadline_after(time), || false),
-        None => {
-            std::thread::sleep(time);
-            Ok(())
-        }
+    let Some((token, pool)) = context::cancellation() else {
+        std::thread::sleep(time);
+        return Ok(());
+    };
+    token.block_until(earlier(deadline_after(time), token.stop_by()), |_| false);
+    match token.is_cancelled(|| pool.now()) {
+        true => Err(Cancelled),
+        false => Ok(()),
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::canceller::{self, Canceller};
-use super::wait::{Awaited, Runs, Wait};
-use super::{Host, Joinable, Options, Runnable, Task, context, once_cell};
+use super::{
+    Awaited, Cancel, Canceller, Host, Joinable, Options, Runnable, Runs, Task, Work, context,
+};
 use crate::error::TaskError;
 use crate::sync::{Deadline, deadline_after, spin_until};
 
@@ -47,26 +47,20 @@ enum OnDrop {
     Nothing,
 }
 
-impl<T: Send + 'static> TaskHandle<T> {
-    /// The two ends of a task that runs `f` once.
-    pub(crate) fn once(
-        f: impl FnOnce() -> T + Send + 'static,
+impl<T> TaskHandle<T> {
+    /// The two ends of a new task.
+    pub(crate) fn pair(
+        cell: Arc<dyn Joinable<T>>,
         options: Options,
         host: Arc<dyn Host>,
     ) -> (Task, Self) {
-        Self::pair(once_cell(f, options, ()), host)
-    }
-}
-
-impl<T> TaskHandle<T> {
-    /// The two ends of a new task.
-    pub(crate) fn pair(cell: Arc<dyn Joinable<T>>, host: Arc<dyn Host>) -> (Task, Self) {
         let handle = Self {
             cell,
             host,
             on_drop: OnDrop::Detach,
         };
-        (Task::Shared(handle.runnable()), handle)
+        let work = Work::Shared(handle.runnable());
+        (Task { work, options }, handle)
     }
 
     /// Blocks until the task ends, and returns its value.
@@ -76,9 +70,8 @@ impl<T> TaskHandle<T> {
     /// that it could go on without. The task then meets the joiner's thread-locals and the locks that
     /// the joiner holds; [`Builder::inline_join`](crate::Builder::inline_join) turns this off.
     ///
-    /// A task of another pool, or one that is out of turn in a serial lane, runs here only to break
-    /// a deadlock. A task that the joiner's own weight keeps out of a limited workload never runs,
-    /// and the error is [`TaskError::Deadlocked`].
+    /// In a serial lane or an order key, the tasks ahead run first. A task that the joiner's own
+    /// weight or key keeps out never runs, and the error is [`TaskError::Deadlocked`].
     ///
     /// # Errors
     ///
@@ -100,7 +93,7 @@ impl<T> TaskHandle<T> {
     /// ```
     #[doc(alias = "get")]
     pub fn join(self) -> Result<T, TaskError> {
-        let inline = self.is_done() || self.host.joins_inline();
+        let inline = self.is_finished() || self.host.joins_inline();
         self.join_running(if inline { Runs::Inline } else { Runs::Never })
     }
 
@@ -113,15 +106,13 @@ impl<T> TaskHandle<T> {
     /// Returns whether the task ended in time.
     pub(crate) fn wait(&self, runs: Runs, deadline: Deadline) -> bool {
         self.assert_unspent();
-        let done = || self.is_done();
-        let wait = || Wait::new(&self.host, Awaited::Task(self.runnable()), runs, deadline);
-        let helps = || runs != Runs::Never && self.host.on_own_thread() && wait().help();
+        let (done, awaited) = (|| self.is_finished(), || Awaited::Task(self.runnable()));
+        if !done() && runs != Runs::Never {
+            self.host.help(&awaited, runs);
+        }
         done()
-            || helps() && done()
             || deadline.is_none() && spin_until(SPIN, SPIN_GAP, done)
-            || wait()
-                .until(|waker| self.cell.poll(waker).then_some(()))
-                .is_some()
+            || (self.host).wait(awaited(), runs, deadline, &mut |it| self.cell.poll(it))
     }
 
     /// Blocks until the task ends, for at most `timeout`. It never runs the task itself.
@@ -169,7 +160,7 @@ impl<T> TaskHandle<T> {
     /// ```
     #[doc(alias = "isDone")]
     pub fn is_finished(&self) -> bool {
-        self.cell.is_finished()
+        self.cell.state().is_done()
     }
 
     /// Cancels the task, and returns true if this call kept it from starting.
@@ -189,7 +180,7 @@ impl<T> TaskHandle<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) -> bool {
-        self.request_stop(TaskError::Cancelled) == Some(true)
+        self.request_stop(TaskError::Cancelled) == Cancel::Prevented
     }
 
     /// A way to [`cancel`](Self::cancel) the task that can be cloned, and kept apart from the handle.
@@ -228,14 +219,17 @@ impl<T> TaskHandle<T> {
         self
     }
 
-    /// `None` if the call changed nothing, and else whether it kept the task from starting.
-    pub(crate) fn request_stop(&self, error: TaskError) -> Option<bool> {
-        canceller::request_stop(&self.runnable(), &*self.host, error)
+    /// Ends the task with `error` if it is not running, and otherwise asks it to stop.
+    pub(crate) fn request_stop(&self, error: TaskError) -> Cancel {
+        match self.is_finished() {
+            true => Cancel::Needless,
+            false => self.host.cancel(&*self.cell, error),
+        }
     }
 
     /// Whether the task has ended. If not, `waker` is woken when it does.
     pub(crate) fn poll_end(&self, waker: &Waker) -> bool {
-        let has_ended = self.is_done() || self.cell.poll(waker);
+        let has_ended = self.is_finished() || self.cell.poll(waker);
         if !has_ended {
             self.note_awaited();
         }
@@ -245,13 +239,8 @@ impl<T> TaskHandle<T> {
     /// Tells the pool's future that this thread is polling, if any, that it awaits this task.
     pub(crate) fn note_awaited(&self) {
         context::with_awaits(|awaits| {
-            awaits.push(Arc::downgrade(&self.runnable()), Arc::downgrade(&self.host));
+            awaits.push(Arc::downgrade(&self.runnable()), self.host.address());
         });
-    }
-
-    /// As `is_finished`, without a lock, and perhaps a moment later.
-    pub(crate) fn is_done(&self) -> bool {
-        self.cell.state().is_done()
     }
 
     pub(crate) fn runnable(&self) -> Arc<dyn Runnable> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Host, Task, TaskInfo};
+use super::{Host, Origin, TaskId, TaskInfo};
 use crate::error::TaskError;
 
 /// A task that has not started, as a [`RejectionHandler`](crate::RejectionHandler) or the caller of
@@ -27,23 +27,19 @@ use crate::error::TaskError;
 /// ```
 #[doc(alias = "Runnable")]
 pub struct Job {
-    /// Unqueued, and present until the job is consumed.
-    task: Option<Task>,
+    /// The task stays with its pool, where a cancel or a deadline finds it. This is `None` once the
+    /// job is consumed.
+    task: Option<TaskId>,
+    info: TaskInfo,
     host: Arc<dyn Host>,
     origin: Origin,
 }
 
-/// Why a task is outside its pool.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
-    Rejected,
-    HandedBack,
-}
-
 impl Job {
-    pub(crate) fn new(task: Task, host: Arc<dyn Host>, origin: Origin) -> Self {
+    pub(crate) fn new(task: TaskId, info: TaskInfo, host: Arc<dyn Host>, origin: Origin) -> Self {
         Self {
             task: Some(task),
+            info,
             host,
             origin,
         }
@@ -63,8 +59,8 @@ impl Job {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run(mut self) {
-        if let Some(task) = self.claim() {
-            self.host.run_here(task, self.origin);
+        if let Some(task) = self.task.take() {
+            self.host.run_job(task, self.origin);
         }
     }
 
@@ -81,37 +77,30 @@ impl Job {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn info(&self) -> &TaskInfo {
-        let unnamed = self.host.info();
-        self.task
-            .as_ref()
-            .map_or(unnamed, |task| task.options().info_or(unnamed))
+        &self.info
     }
 
     pub(crate) fn try_enqueue(mut self) -> Result<(), Self> {
         self.task = self
             .task
             .take()
-            .and_then(|task| self.host.try_enqueue(task).err());
+            .and_then(|task| self.host.enqueue_job(task).err());
         if self.task.is_some() {
             Err(self)
         } else {
             Ok(())
         }
     }
-
-    fn claim(&mut self) -> Option<Task> {
-        self.task.take().filter(Task::claim_unqueued)
-    }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if let Some(task) = self.claim() {
+        if let Some(task) = self.task.take() {
             let error = match self.origin {
                 Origin::Rejected => TaskError::Discarded,
                 Origin::HandedBack => TaskError::Cancelled,
             };
-            self.host.abort(task, error);
+            self.host.drop_job(task, error);
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Cell, Joinable, Once, Options, Source, Step, Watcher};
+use super::{Body, Cell, Joinable, Once, Runnable, Source, Step, Watcher};
 use crate::unwind;
 
 pub(crate) const LARGEST_UNBOXED: usize = 1024;
@@ -28,13 +28,13 @@ impl<F: FnOnce() -> T + Send, T: Send> Body for LargeOnce<F> {
     type Output = Boxed<T>;
     const SOURCE: Source = Source::of::<F>();
 
-    fn step(self) -> Step<Self> {
+    fn step(self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
         Step::Done(unwind::catch(|| Boxed(Box::new((self.0)()))))
     }
 }
 
 impl<T> Holds<T> for T {
-    #[inline(always)]
+    #[inline]
     fn unpack<E>(result: Result<T, E>) -> Result<T, E> {
         result
     }
@@ -50,13 +50,12 @@ impl<T> Holds<T> for Boxed<T> {
 #[inline]
 pub(crate) fn once_cell<'a, F: FnOnce() -> T + Send + 'a, T: Send + 'a>(
     f: F,
-    options: Options,
     watcher: impl Watcher + 'a,
 ) -> Arc<dyn Joinable<T> + 'a> {
     if const { is_large::<F>() || is_large::<T>() } {
-        Cell::new(LargeOnce(Box::new(f)), options, watcher)
+        Cell::new(LargeOnce(Box::new(f)), watcher)
     } else {
-        Cell::new(Once(f), options, watcher)
+        Cell::new(Once(f), watcher)
     }
 }
 

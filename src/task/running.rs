@@ -1,10 +1,10 @@
 //! A task that is running, as users see it.
 
 use std::fmt;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::activity::{Run, Sighting};
-use super::{Source, TaskInfo, cancellation};
+use super::{Scheduler, Source, TaskId, TaskInfo};
 
 /// One run of a task on one of a pool's threads, as it was when the pool looked.
 ///
@@ -36,25 +36,15 @@ use super::{Source, TaskInfo, cancellation};
 /// ```
 #[derive(Clone)]
 pub struct RunningTask {
-    run: Run,
-    info: TaskInfo,
-    source: Source,
-    thread_name: Option<std::sync::Arc<str>>,
-    elapsed: Duration,
+    pub(crate) pool: Weak<dyn Scheduler>,
+    pub(crate) run: TaskId,
+    pub(crate) info: TaskInfo,
+    pub(crate) source: Source,
+    pub(crate) thread_name: Option<Arc<str>>,
+    pub(crate) elapsed: Duration,
 }
 
 impl RunningTask {
-    /// `unnamed` describes the tasks of its workload that have no name.
-    pub(crate) fn new(sighting: Sighting, unnamed: &TaskInfo) -> Self {
-        Self {
-            run: sighting.run,
-            info: sighting.info.unwrap_or_else(|| unnamed.clone()),
-            source: sighting.source,
-            thread_name: sighting.thread_name,
-            elapsed: sighting.elapsed,
-        }
-    }
-
     /// Its name and its workload.
     ///
     /// # Examples
@@ -108,7 +98,7 @@ impl RunningTask {
         self.thread_name.as_deref()
     }
 
-    /// How long it had been running when the pool looked, to within 20 ms.
+    /// How long it had been running when the pool looked.
     ///
     /// # Examples
     ///
@@ -148,15 +138,14 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) {
-        self.run.stop();
-        cancellation::announce(self.run.id());
+        self.pool.upgrade().inspect(|pool| pool.stop_run(self.run));
     }
 }
 
 /// Two are equal if they show the same run, at whatever moments.
 impl PartialEq for RunningTask {
     fn eq(&self, other: &Self) -> bool {
-        self.run == other.run
+        self.run == other.run && self.pool.ptr_eq(&other.pool)
     }
 }
 

@@ -11,6 +11,12 @@ impl Source {
         Self(type_name::<F>)
     }
 
+    /// It tells kinds of task apart.
+    #[inline]
+    pub(crate) fn kind(self) -> usize {
+        self.0 as usize
+    }
+
     pub(crate) const fn of_value<F>(_: &F) -> Self {
         Self::of::<F>()
     }

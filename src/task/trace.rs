@@ -19,7 +19,7 @@ use tracing::{Dispatch, Span};
 use crate::unwind;
 
 /// A task that has none runs in no span, with the global dispatcher.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Trace {
     /// `None` is the global one.
     dispatch: Option<Dispatch>,
@@ -91,7 +91,7 @@ impl Trace {
     }
 
     /// Gives this thread the task's dispatcher and span, and no other span. It never unwinds.
-    pub(super) fn enter(trace: Option<Self>) -> Option<Entered> {
+    pub(crate) fn enter(trace: Option<Self>) -> Option<Entered> {
         unwind::contain("subscriber", || {
             let mut in_span = false;
             let thread = ThreadDispatch::find(|lent| in_span = lent.current_span().id().is_some());
@@ -105,7 +105,7 @@ impl Trace {
 }
 
 /// One run of a task. The fields are in the order in which they are undone.
-pub(super) struct Entered {
+pub(crate) struct Entered {
     /// `None` if the task has no span, or if the thread was in that span already.
     span: Option<EnteredSpan>,
     trace: Trace,
@@ -136,7 +136,7 @@ impl Entered {
     }
 
     /// Leaves the span, and gives the trace back if it is to be used again. It never unwinds.
-    pub(super) fn exit(self, keep: bool) -> Option<Trace> {
+    pub(crate) fn exit(self, keep: bool) -> Option<Trace> {
         let Self {
             span,
             mut trace,

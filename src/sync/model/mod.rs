@@ -13,11 +13,8 @@ use std::time::Duration;
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use loom::sync::MutexGuard;
 
-pub(crate) use atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+pub(crate) use atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub(super) use clock::uptime;
-
-/// A few cancels cause a sweep, and a single one still leaves a tombstone for a thread to meet.
-pub(crate) const SWEEP_SLACK: usize = 1;
 
 /// loom's macro does not take a `const` block as it is written, but does as an expression.
 macro_rules! model_local {
@@ -27,19 +24,9 @@ macro_rules! model_local {
 }
 pub(crate) use model_local as thread_local;
 
-/// Made anew for each interleaving.
-macro_rules! global {
-    ($(#[$doc:meta])* static $name:ident: $type:ty) => {
-        loom::lazy_static! {
-            static ref $name: $type = Default::default();
-        }
-    };
-}
-pub(crate) use global;
-
 /// Loom's threads have stacks of its own making, which the system knows nothing of.
 pub(crate) fn remaining_stack() -> Option<usize> {
-    None
+    Some(usize::MAX)
 }
 
 pub(crate) fn grow_stack<R>(_: usize, f: impl FnOnce() -> R) -> R {

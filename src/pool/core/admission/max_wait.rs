@@ -1,0 +1,198 @@
+//! The bound on a workload's queue that `max_wait` sets.
+//!
+//! A newcomer's wait is the expected time of the tasks ahead of it, over the threads that will work
+//! them off. That holds first in, first out, and the queue keeps to that order for tasks that have
+//! waited `max_wait`. A tenant may fill less of the time the more it has had. That leaves room for the
+//! light ones, and evens out the heavy ones.
+
+use std::time::Duration;
+
+use super::Applicant;
+use crate::error::{Overload, Refusal};
+use crate::pool::core::queue::{Phase, Queue, Standing, Tenant};
+use crate::priority::Priority;
+use crate::sync::Instant;
+use crate::task::{OrderKey, Weight};
+
+/// The parts of `max_wait` that may be filled by a light tenant, by a task that has no tenants to
+/// compete with, and by a tenant that has exactly its share.
+const LIGHT: f64 = 1.1;
+const ALONE: f64 = 0.9;
+const AT_SHARE: f64 = 0.65;
+/// The least part that any tenant may fill.
+pub(super) const LEAST: f64 = 0.1;
+
+/// The threads that a workload can count on.
+#[derive(Clone, Copy)]
+pub(crate) struct Supply {
+    /// How many run its tasks now.
+    pub(crate) busy: usize,
+    /// How many more are free for it, or would be started.
+    pub(crate) free: usize,
+    /// Its even part of the threads, which it will get as others' tasks end.
+    pub(crate) part: f64,
+    /// The most tasks' worth of work that gets done at once, however many threads there are.
+    pub(crate) speed: f64,
+}
+
+/// The expected seconds of the tasks that have started, over the seconds for which some have waited.
+/// It shows what the count of threads does not: threads that hang, and prices that are wrong.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    started: f64,
+    waited: f64,
+    is_waiting: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct TimeBound {
+    /// In seconds.
+    max_wait: f64,
+    paces: [Pace; 3],
+    observed_at: Instant,
+    faded_at: Instant,
+    last_start: Instant,
+}
+
+impl TimeBound {
+    pub(crate) fn set(&mut self, max_wait: Duration) {
+        self.max_wait = max_wait.as_secs_f64();
+    }
+
+    pub(super) fn seconds(&self) -> f64 {
+        self.max_wait
+    }
+
+    #[inline]
+    pub(crate) fn note_start(&mut self, level: Priority, cost: f32, now: Instant) {
+        self.paces[level as usize].started += f64::from(cost);
+        self.last_start = now;
+    }
+
+    /// Notes how many tasks of each priority wait for a thread from `now` on.
+    #[inline]
+    pub(crate) fn observe(&mut self, waiting: [usize; 3], now: Instant) {
+        let (memory, age) = (2.0 * self.max_wait, now.seconds_since(self.faded_at));
+        if age > memory / 4.0 {
+            let factor = (-age / memory).exp();
+            for pace in &mut self.paces {
+                (pace.started, pace.waited) = (factor * pace.started, factor * pace.waited);
+            }
+            self.faded_at = now;
+        }
+        let passed = now.seconds_since(self.observed_at).min(memory);
+        for (pace, waiting) in self.paces.iter_mut().zip(waiting) {
+            pace.waited += if pace.is_waiting { passed } else { 0.0 };
+            pace.is_waiting = waiting > 0;
+        }
+        self.observed_at = now;
+    }
+
+    /// Whether a newcomer would start in time. One with nothing ahead of it always may try.
+    pub(super) fn check(
+        &self,
+        queue: &Queue,
+        applicant: &Applicant,
+        tenant: Option<&Tenant>,
+        supply: Supply,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        // A job that splits itself up runs its own parts as it joins them, so they never wait.
+        if applicant.is_subtask && queue.has_only_subtasks() {
+            return Ok(());
+        }
+        let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
+            excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
+            _ => Ok(()),
+        };
+        let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
+        if wait > 0.0 && (applicant.tenant.is_some() || queue.tenants().has_named()) {
+            let standing = tenant.map(|it| queue.tenants().standing(it, now));
+            let part = part_for(standing.unwrap_or_default());
+            let is_for_all = wait > LIGHT * self.max_wait;
+            within(
+                wait,
+                part,
+                if is_for_all {
+                    Overload::MaxWait
+                } else {
+                    Overload::Tenant
+                },
+            )?;
+        } else {
+            within(wait, ALONE, Overload::MaxWait)?;
+        }
+        let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, now));
+        within(for_limit.unwrap_or(0.0), ALONE, Overload::Tenant)?;
+        let for_key = applicant
+            .key
+            .and_then(|it| wait_for_key(queue, it, step, now));
+        within(for_key.unwrap_or(0.0), ALONE, Overload::OrderKey)
+    }
+
+    /// The seconds until a thread would be free for a newcomer, and those from one start to the next.
+    fn wait_for_thread(
+        &self,
+        queue: &Queue,
+        level: Priority,
+        supply: Supply,
+        now: Instant,
+    ) -> (f64, f64) {
+        let (mut ahead, mut tasks, mut seconds) = (0, 0, 0.0);
+        for level in level as usize..3 {
+            let backlog = queue.backlog()[level];
+            ahead += queue.tenants().startable()[level] + backlog.granted;
+            (tasks, seconds) = (tasks + backlog.tasks, seconds + backlog.seconds);
+        }
+        let room = supply.free.min(queue.limit().room_for(Weight::ONE));
+        if ahead <= room {
+            return (0.0, 0.0);
+        }
+        let mut threads = (supply.busy as f64).max(if room == 0 { supply.part } else { 0.0 });
+        let pace = self.paces[level as usize];
+        if pace.waited > self.max_wait / 2.0 {
+            threads = threads.min(pace.started / pace.waited);
+        }
+        let speed = (threads + room as f64).min(supply.speed).max(1e-3);
+        let step = (seconds / tasks as f64 / speed).max(1e-9);
+        // A queue that has stood still, or is late already, is slower than its prices say.
+        let waited = queue
+            .waiting_since()
+            .map_or(0.0, |at| now.seconds_since(at));
+        let stall = waited.min(now.seconds_since(self.last_start));
+        let lateness = stall.max(waited - self.max_wait);
+        ((tasks - room) as f64 * step + lateness, step)
+    }
+}
+
+/// The part of `max_wait` that a tenant may fill.
+fn part_for(standing: Standing) -> f64 {
+    match standing.is_light() {
+        true => LIGHT,
+        false => (AT_SHARE - 1.5 * (standing.taken - 1.0)).clamp(LEAST, 0.8),
+    }
+}
+
+fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {
+    let (limit, room) = (
+        queue.tenants().limit_of(tenant)?,
+        queue.tenants().room_of(tenant),
+    );
+    let staying = tenant.waiting().checked_sub(room).filter(|&it| it > 0)?;
+    let seconds = tenant.backlog().max(1e-9) * staying as f64 / tenant.waiting() as f64;
+    Some(seconds / limit as f64 + now.seconds_since(queue.stalled_since(tenant)?))
+}
+
+/// The tasks of a key run one after another, and each first waits a `step` for its thread.
+fn wait_for_key(queue: &Queue, key: OrderKey, step: f64, now: Instant) -> Option<f64> {
+    let (tasks, seconds) = Some(queue.backlog_of(key)).filter(|&(tasks, _)| tasks > 1)?;
+    let first = &queue[queue.turn_of(key)?];
+    // A first task that has outlasted its price is taken to go on for as long again.
+    let (price, age) = (f64::from(first.cost()), now.seconds_since(first.since()));
+    let correction = match first.phase() {
+        Phase::Queued => 0.0,
+        _ if age < price => -age,
+        _ => age - price,
+    };
+    Some((seconds + correction + tasks as f64 * step).max(1e-9))
+}

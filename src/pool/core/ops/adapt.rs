@@ -1,0 +1,152 @@
+//! Sampling the threads, for adaptive growth and for what `max_wait` must know of the CPU.
+
+use std::mem;
+use std::time::Duration;
+
+use crate::pool::core::sizing::{Cpu, Demand};
+use crate::pool::core::timers::Chore;
+use crate::pool::core::{Action, Core, Event, Look};
+use crate::task::{Source, WorkloadId};
+
+/// The time between samples while tasks wait and a thread might help them, and otherwise.
+pub(super) const FAST_SAMPLE: Duration = Duration::from_millis(2);
+const SLOW_SAMPLE: Duration = Duration::from_millis(10);
+/// How many threads stand for all, so that a sample costs about the same in any pool.
+const PANEL: usize = 12;
+const LEAST_PANEL: usize = 3;
+/// With this many runnable threads for each core, more cannot help any workload that computes.
+const EXHAUSTED: f64 = 4.0;
+/// Workers retire once the pool needs less than this part of them.
+const SURPLUS: f64 = 0.8;
+
+impl Core {
+    /// A workload has tasks that only its allowance keeps from starting.
+    #[inline]
+    pub(super) fn note_starved(&mut self, id: WorkloadId) {
+        let now = self.now();
+        if !self.workloads[id].controller.is_watching() {
+            self.workloads.controller(id).watch(now);
+            self.sampled
+                .extend((!self.sampled.contains(&id)).then_some(id));
+        }
+        if !self.workloads[id].controller.is_holding() {
+            self.timers.request(Chore::Sample, now + FAST_SAMPLE);
+        }
+    }
+
+    /// Has a task that has just begun looked at, if it is not known yet whether such tasks compute.
+    #[inline]
+    pub(super) fn look_at_new_kind(&mut self, id: WorkloadId, source: Source) {
+        let (costs, soon) = (self.workloads[id].queue.costs(), FAST_SAMPLE / 2);
+        if self.sizes.max > 2 && costs.needs_look(source, 3.0 * soon.as_secs_f32()) {
+            self.sampled
+                .extend((!self.sampled.contains(&id)).then_some(id));
+            self.timers.request(Chore::Sample, self.now() + soon);
+        }
+    }
+
+    /// Chooses the threads to ask the system about.
+    pub(super) fn sample(&mut self) {
+        let panel = (PANEL / self.sampled.len().max(1)).max(LEAST_PANEL);
+        let (mut looks, turn) = (Vec::new(), self.cx.next_serial() as usize);
+        for &id in &self.sampled {
+            let (workload, load) = (&self.workloads[id], self.workloads.load(id));
+            // Only a workload whose tasks wait has anything to decide.
+            let is_of_use = load.runnable > 0 || !workload.controller.is_watching();
+            let stride = load.running.div_ceil(panel).max(1);
+            let running = workload.queue.running().skip(turn % stride).step_by(stride);
+            for entry in running.filter(|_| is_of_use) {
+                let thread = &self.threads[workload.queue[entry].thread()];
+                let run = workload.queue.id_of(entry);
+                looks.extend(
+                    thread
+                        .frames
+                        .last()
+                        .filter(|it| it.run == run)
+                        .map(|frame| Look {
+                            task: run,
+                            source: frame.source,
+                            vitals: thread.identity().vitals.clone(),
+                            is_runnable: None,
+                        }),
+                );
+            }
+        }
+        self.cx.push(Action::Sample(looks));
+    }
+
+    /// Takes in the system's answers.
+    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64) {
+        self.count();
+        let (now, mut shares) = (self.now(), Vec::new());
+        for id in mem::take(&mut self.sampled) {
+            let (workload, mut seen) = (self.workloads.edit(id), (0.0, 0.0));
+            for look in looks.iter().filter(|it| it.task.workload == id) {
+                let Some(is_runnable) = look.is_runnable else {
+                    continue;
+                };
+                seen = (seen.0 + f64::from(is_runnable), seen.1 + 1.0);
+                if workload.queue.get(look.task).is_some() {
+                    workload.queue.record_look(look.source, is_runnable);
+                }
+            }
+            if workload.controller.is_watching() {
+                shares.push((id, (seen.1 > 0.0).then(|| seen.0 / seen.1)));
+            }
+        }
+        self.cores = cores;
+        let runnable_in = |&(id, share): &(_, Option<f64>)| {
+            share.unwrap_or(0.0) * self.workloads.load(id).busy as f64
+        };
+        let is_exhausted = shares.iter().map(runnable_in).sum::<f64>() >= EXHAUSTED * cores;
+        let computing = shares.iter().filter(|it| it.1 > Some(0.5)).count();
+
+        let (mut needed, mut reason) = (self.workloads.total().busy, None);
+        for (id, runnable) in shares {
+            let load = *self.workloads.load(id);
+            let demand = Demand {
+                threads: load.busy,
+                max: self.sizes.max,
+                is_starved: load.runnable > load.startable,
+                is_waiting: load.runnable > 0,
+            };
+            let cpu = Cpu {
+                cores: cores / computing.max(1) as f64,
+                runnable,
+                is_exhausted,
+            };
+            let controller = &mut self.workloads.edit(id).controller;
+            reason = controller.sample(demand, cpu, now).or(reason);
+            needed = needed + controller.allowance() - load.busy;
+            if controller.is_watching() {
+                let is_pressing = demand.is_starved && !controller.is_holding();
+                self.timers.request(
+                    Chore::Sample,
+                    now + if is_pressing {
+                        FAST_SAMPLE
+                    } else {
+                        SLOW_SAMPLE
+                    },
+                );
+                self.sampled.push(id);
+            }
+        }
+        let needed = needed.max(self.sizes.floor());
+        if let Some(reason) = reason.filter(|_| (needed as f64) < SURPLUS * self.target as f64) {
+            self.set_target(needed, reason);
+            self.threads.nudge(&mut self.cx);
+        }
+    }
+
+    pub(super) fn set_target(&mut self, to: usize, reason: &'static str) {
+        let from = mem::replace(&mut self.target, to);
+        if from != to {
+            self.workloads.edit(crate::pool::core::DEFAULT);
+            self.cx.push(Action::Log(Box::new(Event::TargetChanged {
+                from,
+                to,
+                reason,
+            })));
+        }
+    }
+}

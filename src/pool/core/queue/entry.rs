@@ -1,0 +1,198 @@
+//! One task, as its workload knows it.
+
+use std::sync::Arc;
+
+use crate::pool::core::collections::{Links, linked};
+use crate::priority::Priority;
+use crate::sync::{Deadline, Instant};
+use crate::task::{
+    Details, EntryId, Options, OrderKey, Runnable, TaskId, TaskInfo, ThreadId, Weight,
+};
+
+/// Where a task is. Those from `Granted` to `Suspended` hold a place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Phase {
+    /// It is a job, or its submitter has let a place lapse.
+    Held,
+    /// It waits for its time.
+    Scheduled,
+    /// It is due, and waits in line.
+    Due,
+    /// Its submitter waits in line.
+    InLine,
+    /// Its submitter has been woken to collect a place.
+    Granted,
+    Queued,
+    /// It is queued in a worker's own deque.
+    Local,
+    Running,
+    /// It is a future that waits to be woken.
+    Suspended,
+    /// It runs in its submitter, or as a job.
+    Outside,
+    /// It will never run again, and its closure is being dropped.
+    Ending,
+}
+
+impl Phase {
+    pub(super) const COUNT: usize = Self::Ending as usize + 1;
+}
+
+pub(super) enum Stored {
+    Shared(Arc<dyn Runnable>),
+    /// The index of a closure. There is none while it runs, or for a wait in line for a permit.
+    Bare(Option<u32>),
+}
+
+/// It takes 56 bytes, so that a queued task with a handle takes under 128.
+pub(crate) struct Entry {
+    pub(super) work: Stored,
+    /// When it entered its phase.
+    pub(super) since: Instant,
+    pub(super) serial: u64,
+    pub(super) links: Links,
+    pub(super) tenant: u32,
+    extra: u32,
+    /// How many seconds it was expected to take when it came to wait.
+    pub(super) cost: f32,
+    thread: u16,
+    pub(super) phase: Phase,
+    flags: u8,
+}
+
+linked!(Entry);
+
+const NO_EXTRA: u32 = u32::MAX;
+
+/// The two lowest bits of the flags are the priority, where 3 follows the workload's.
+const PRIORITY: u8 = 0b11;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Flag {
+    /// It is never evicted or handed back.
+    Pinned = 1 << 2,
+    ChoseTenant = 1 << 3,
+    Subtask = 1 << 4,
+    /// It is a future, and a poll of it has ended.
+    Polled = 1 << 5,
+    /// It runs on the part of its tenant's limit that its waiting parent holds.
+    Borrows = 1 << 6,
+    /// It waits, and a child runs on its part of the tenant's limit.
+    Lends = 1 << 7,
+}
+
+/// What only a task with an order key or details needs.
+#[derive(Default)]
+pub(super) struct Extra {
+    pub(super) entry: EntryId,
+    /// They are with the thread while the task runs, so the next two are copies.
+    pub(super) details: Option<Box<Details>>,
+    pub(super) info: Option<Arc<TaskInfo>>,
+    pub(super) weight: Weight,
+    /// The weight by which its running time is multiplied.
+    pub(super) charged: f32,
+    pub(super) key: Option<OrderKey>,
+    /// It is among the tasks of its key, which `links` joins.
+    pub(super) is_chained: bool,
+    pub(super) chained_cost: f32,
+    pub(super) links: Links,
+    pub(super) alarm: Deadline,
+    /// The parent whose part it borrows.
+    pub(super) lender: Option<TaskId>,
+}
+
+linked!(Extra);
+
+impl Entry {
+    #[inline]
+    pub(super) fn new(work: Stored, options: &Options, tenant: u32, serial: u64) -> Self {
+        let flag = |flag: Flag, is_set: bool| if is_set { flag as u8 } else { 0 };
+        Self {
+            work,
+            since: Instant::START,
+            serial,
+            links: Links::default(),
+            tenant,
+            extra: NO_EXTRA,
+            cost: 0.0,
+            thread: 0,
+            phase: Phase::Held,
+            flags: options.priority.map_or(PRIORITY, |it| it as u8)
+                | flag(Flag::Pinned, options.is_pinned)
+                | flag(Flag::ChoseTenant, options.chose_tenant)
+                | flag(Flag::Subtask, options.is_subtask),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    #[inline]
+    pub(crate) fn since(&self) -> Instant {
+        self.since
+    }
+
+    #[inline]
+    pub(crate) fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    #[inline]
+    pub(crate) fn cost(&self) -> f32 {
+        self.cost
+    }
+
+    /// The index of its tenant.
+    #[inline]
+    pub(crate) fn tenant(&self) -> u32 {
+        self.tenant
+    }
+
+    /// The thread that runs it, or in whose deque it lies.
+    #[inline]
+    pub(crate) fn thread(&self) -> ThreadId {
+        self.thread.into()
+    }
+
+    #[inline]
+    pub(super) fn set_thread(&mut self, thread: ThreadId) {
+        self.thread = u16::try_from(thread).expect("a pool has fewer than 65,536 threads");
+    }
+
+    #[inline]
+    pub(crate) fn cell(&self) -> Option<&Arc<dyn Runnable>> {
+        match &self.work {
+            Stored::Shared(cell) => Some(cell),
+            Stored::Bare(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn priority(&self) -> Option<Priority> {
+        Priority::ALL
+            .get(usize::from(self.flags & PRIORITY))
+            .copied()
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, flag: Flag) -> bool {
+        self.flags & flag as u8 != 0
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, flag: Flag, is_set: bool) {
+        self.flags = self.flags & !(flag as u8) | if is_set { flag as u8 } else { 0 };
+    }
+
+    #[inline]
+    pub(super) fn extra(&self) -> Option<u32> {
+        (self.extra != NO_EXTRA).then_some(self.extra)
+    }
+
+    #[inline]
+    pub(super) fn set_extra(&mut self, extra: u32) {
+        self.extra = extra;
+    }
+}

@@ -1,0 +1,388 @@
+//! Every task of one workload, from its submit to its end, and which of them is next.
+//!
+//! A task is one [`Entry`], in one [`Phase`]. [`Queue::shift`] is the one way to change that, and
+//! keeps the lists and counts of tenants, keys and limits exact.
+//!
+//! A queued task can start if it has its key's turn and its tenant is below its limit. Within the
+//! highest priority that has such a task, the fair queue picks a tenant, and that tenant's oldest is
+//! next.
+
+mod deques;
+mod entry;
+mod keys;
+mod limit;
+mod order;
+mod shift;
+mod tenant;
+mod tenants;
+mod usage;
+
+use std::ops::Index;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use entry::{Entry, Flag, Phase};
+pub(super) use shift::Loan;
+pub(super) use tenant::Tenant;
+pub(super) use tenants::Standing;
+
+use super::collections::{Arena, List};
+use super::cost::Costs;
+use super::cx::Cx;
+use crate::priority::Priority;
+use crate::sync::{Deadline, Instant};
+use crate::task::{
+    Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId, TaskInfo,
+    TenantId, Weight, Work, WorkloadId,
+};
+use deques::Deques;
+use entry::{Extra, Stored};
+use keys::Keys;
+use limit::Limit;
+use tenants::Tenants;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    workload: WorkloadId,
+    entries: Arena<Entry>,
+    closures: Arena<Closure>,
+    extras: Arena<Extra>,
+    /// How many entries are in each phase.
+    counts: [usize; Phase::COUNT],
+    running: List,
+    deques: Deques,
+    tenants: Tenants,
+    keys: Keys,
+    limit: Limit,
+    costs: Costs,
+    backlog: [Backlog; 3],
+    /// How many queued tasks are not subtasks.
+    outsiders: usize,
+    /// For each priority, a heavy task that has come first. It stays first, so that nothing lighter
+    /// overtakes it.
+    heavy: [Option<EntryId>; 3],
+    /// The priority of tasks that have none of their own.
+    priority: Priority,
+    /// A task that has waited this long goes ahead of other tenants' later ones.
+    max_wait: Option<Duration>,
+}
+
+/// The tasks of one priority that are queued, or have been granted a place in the queue.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backlog {
+    pub(super) tasks: usize,
+    pub(super) granted: usize,
+    /// The seconds that they are expected to take.
+    pub(super) seconds: f64,
+}
+
+impl Index<EntryId> for Queue {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, id: EntryId) -> &Entry {
+        &self.entries[id]
+    }
+}
+
+impl Queue {
+    pub(super) fn set_workload(&mut self, workload: WorkloadId) {
+        self.workload = workload;
+    }
+
+    // Coming and going.
+
+    /// Takes in a task, or a wait for a permit, as [`Phase::Held`].
+    #[inline]
+    pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
+        let tenant = self.tenants.acquire(options.tenant);
+        let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
+        let stored = work.map_or(Stored::Bare(None), |work| self.store(work));
+        let mut entry = Entry::new(stored, &options, tenant, cx.next_serial());
+        entry.cost = cost;
+        let id = self.entries.insert(entry);
+        self.counts[Phase::Held as usize] += 1;
+        self.entries[id]
+            .cell()
+            .inspect(|it| it.state().set_entry(id));
+        if options.key.is_some() || options.details.is_some() {
+            let (weight, extra) = (options.weight(), self.extra_mut(id));
+            extra.info = options.details.as_ref().and_then(|it| it.info.clone());
+            (extra.key, extra.weight, extra.details) = (options.key, weight, options.details);
+        }
+        id
+    }
+
+    /// Forgets a task whose closure and details have been taken. Its cell must have another owner.
+    #[inline]
+    pub(super) fn remove(&mut self, id: EntryId, cx: &mut Cx) {
+        self.retire(id, cx);
+        self.counts[Phase::Ending as usize] -= 1;
+        let entry = self.entries.remove(id);
+        self.tenants.release(entry.tenant, cx.now());
+        entry.extra().map(|extra| self.extras.remove(extra));
+    }
+
+    /// Has a task give up all that it holds, its key's turn included.
+    #[inline]
+    pub(super) fn retire(&mut self, id: EntryId, cx: &mut Cx) {
+        self.entries[id].set(Flag::Polled, false);
+        self.shift(id, Phase::Ending, cx);
+    }
+
+    /// Hands out what a thread needs to run the task or to drop it.
+    #[inline]
+    pub(super) fn lend(&mut self, id: EntryId) -> (Option<Work>, Option<Box<Details>>) {
+        let entry = &mut self.entries[id];
+        let work = match &mut entry.work {
+            Stored::Shared(cell) => Some(Work::Shared(Arc::clone(cell))),
+            Stored::Bare(closure) => closure
+                .take()
+                .map(|it| Work::Bare(self.closures.remove(it))),
+        };
+        (
+            work,
+            entry.extra().and_then(|it| self.extras[it].details.take()),
+        )
+    }
+
+    /// As `lend`, for a task that is ending. Its cell goes too, since dropping that may run users' code.
+    pub(super) fn take(&mut self, id: EntryId) -> Option<Task> {
+        let (work, details) = self.lend(id);
+        self.entries[id].work = Stored::Bare(None);
+        let options = Options {
+            details,
+            ..Options::default()
+        };
+        Some(Task {
+            work: work?,
+            options,
+        })
+    }
+
+    /// Undoes `lend`. A cell has stayed here, and so need not be given.
+    #[inline]
+    pub(super) fn restore(
+        &mut self,
+        id: EntryId,
+        work: Option<Work>,
+        details: Option<Box<Details>>,
+    ) {
+        if let Some(work) = work {
+            self.entries[id].work = self.store(work);
+        }
+        if details.is_some() {
+            self.extra_mut(id).details = details;
+        }
+    }
+
+    #[inline]
+    fn store(&mut self, work: Work) -> Stored {
+        match work {
+            Work::Shared(cell) => Stored::Shared(cell),
+            Work::Bare(closure) => Stored::Bare(Some(self.closures.insert(closure))),
+        }
+    }
+
+    // Finding a task.
+
+    #[inline]
+    pub(super) fn id_of(&self, entry: EntryId) -> TaskId {
+        TaskId {
+            serial: self.entries[entry].serial,
+            workload: self.workload,
+            entry,
+        }
+    }
+
+    /// `None` if the task has moved on.
+    #[inline]
+    pub(super) fn get(&self, task: TaskId) -> Option<&Entry> {
+        (self.entries.get(task.entry)).filter(|entry| entry.serial == task.serial)
+    }
+
+    /// `None` if the task has ended, or is being dropped.
+    #[inline]
+    pub(super) fn find(&self, task: &dyn Runnable) -> Option<EntryId> {
+        let id = task.state().entry();
+        let entry = self.entries.get(id)?;
+        (Id::of(&**entry.cell()?) == Id::of(task)).then_some(id)
+    }
+
+    /// The tasks in these phases, oldest first.
+    pub(super) fn all_in(&self, phases: &[Phase]) -> Vec<EntryId> {
+        let found = self
+            .entries
+            .iter()
+            .filter(|it| phases.contains(&it.1.phase));
+        let mut found = Vec::from_iter(found.map(|(id, entry)| (entry.serial, id)));
+        found.sort_unstable();
+        found.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// Newest first.
+    pub(super) fn running(&self) -> impl Iterator<Item = EntryId> {
+        self.running.newest_first(&self.entries)
+    }
+
+    // One task's options.
+
+    #[inline]
+    fn extra(&self, id: EntryId) -> Option<&Extra> {
+        Some(&self.extras[self.entries[id].extra()?])
+    }
+
+    #[inline]
+    fn extra_mut(&mut self, id: EntryId) -> &mut Extra {
+        let entry = &mut self.entries[id];
+        let index = entry.extra().unwrap_or_else(|| {
+            let extra = Extra {
+                entry: id,
+                ..Extra::default()
+            };
+            self.extras.insert(extra)
+        });
+        entry.set_extra(index);
+        &mut self.extras[index]
+    }
+
+    #[inline]
+    pub(super) fn weight(&self, id: EntryId) -> Weight {
+        self.extra(id).map_or(Weight::ONE, |it| it.weight)
+    }
+
+    #[inline]
+    pub(super) fn key(&self, id: EntryId) -> Option<OrderKey> {
+        self.extra(id)?.key
+    }
+
+    #[inline]
+    pub(super) fn level(&self, id: EntryId) -> Priority {
+        self.entries[id].priority().unwrap_or(self.priority)
+    }
+
+    #[inline]
+    pub(super) fn tenant(&self, id: EntryId) -> &Tenant {
+        self.tenants.get(self.entries[id].tenant)
+    }
+
+    pub(super) fn info(&self, id: EntryId) -> Option<&TaskInfo> {
+        self.extra(id)?.info.as_deref()
+    }
+
+    /// `None` while the task runs, and for a wait for a permit.
+    pub(super) fn source(&self, id: EntryId) -> Option<Source> {
+        match self.entries[id].work {
+            Stored::Shared(ref cell) => Some(cell.source()),
+            Stored::Bare(closure) => Some(self.closures[closure?].source()),
+        }
+    }
+
+    /// `None` while the task runs.
+    #[inline]
+    pub(super) fn details(&self, id: EntryId) -> Option<&Details> {
+        self.extra(id)?.details.as_deref()
+    }
+
+    pub(super) fn details_mut(&mut self, id: EntryId) -> &mut Details {
+        self.extra_mut(id).details.get_or_insert_default()
+    }
+
+    /// Notes when the task's one alarm rings, and returns when it did.
+    #[inline]
+    pub(super) fn replace_alarm(&mut self, id: EntryId, at: Deadline) -> Deadline {
+        std::mem::replace(&mut self.extras[self.entries[id].extra()?].alarm, at)
+    }
+
+    /// Says that a task was accepted at an earlier time than it was queued.
+    #[inline]
+    pub(super) fn backdate(&mut self, id: EntryId, at: Instant) {
+        self.entries[id].since = self.entries[id].since.min(at);
+    }
+
+    // The whole.
+
+    #[inline]
+    pub(super) fn count(&self, phase: Phase) -> usize {
+        self.counts[phase as usize]
+    }
+
+    /// How many tasks hold a place and wait for a thread, their key or a limit.
+    #[inline]
+    pub(super) fn queued(&self) -> usize {
+        self.count(Phase::Queued) + self.count(Phase::Local)
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.len() == 0
+    }
+
+    #[inline]
+    pub(super) fn backlog(&self) -> &[Backlog; 3] {
+        &self.backlog
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub(super) fn has_only_subtasks(&self) -> bool {
+        self.outsiders == 0
+    }
+
+    #[inline]
+    pub(super) fn tenants(&self) -> &Tenants {
+        &self.tenants
+    }
+
+    #[inline]
+    pub(super) fn limit(&self) -> &Limit {
+        &self.limit
+    }
+
+    pub(super) fn deques(&self) -> &Deques {
+        &self.deques
+    }
+
+    pub(super) fn expect_exclusive(&mut self) {
+        self.limit.expect_exclusive();
+    }
+
+    pub(super) fn forget_quiet_tenants(&mut self, now: Instant) {
+        self.tenants.forget_quiet(now);
+    }
+
+    // Costs.
+
+    pub(super) fn costs(&self) -> &Costs {
+        &self.costs
+    }
+
+    /// How many seconds a task is expected to take. Its tenant's own such tasks say it best.
+    #[inline]
+    pub(super) fn price(&self, tenant: Option<u32>, source: Option<Source>) -> f32 {
+        let source = source.unwrap_or(Source::of::<()>());
+        let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source));
+        own.unwrap_or_else(|| self.costs.of(source))
+    }
+
+    /// A running task has taken so many seconds of its own.
+    #[inline]
+    pub(super) fn record_cost(&mut self, id: EntryId, source: Source, seconds: f32, now: Instant) {
+        (self.costs).record(source, seconds, self.count(Phase::Running), now);
+        if self.tenants.has_named() {
+            (self.tenants.edit(self.entries[id].tenant)).record_cost(source, seconds, now);
+        }
+    }
+
+    pub(super) fn record_look(&mut self, source: Source, is_runnable: bool) {
+        self.costs.record_look(source, is_runnable);
+    }
+
+    /// A task has found no place. That counts in its tenant's demand.
+    pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
+        let seconds = self.price(self.tenants.find(tenant), Some(of));
+        self.tenants.refuse(tenant, seconds, now);
+    }
+}

@@ -1,0 +1,152 @@
+//! One tenant of one workload: its queued tasks, and what it holds and has used.
+
+use std::collections::BTreeMap;
+
+use super::entry::{Entry, Flag};
+use super::usage::Usage;
+use crate::pool::core::collections::{Arena, Links, List, linked};
+use crate::pool::core::cost::Mean;
+use crate::pool::core::fair::{Account, ranked};
+use crate::priority::Priority;
+use crate::sync::Instant;
+use crate::task::{EntryId, Source, TenantId};
+
+/// A queued task is *ready* unless it waits for the turn of its order key.
+#[derive(Default)]
+pub(crate) struct Tenant {
+    /// `None` for the tasks that have no tenant.
+    pub(super) id: Option<TenantId>,
+    /// The oldest ready task of the highest priority, as of the last update.
+    pub(super) head: Option<(Priority, EntryId)>,
+    /// How many entries belong to it.
+    pub(super) entries: u32,
+    /// Its tasks that hold a place and are not running, and those of them that are queued.
+    pub(super) waiting: u32,
+    pub(super) queued: u32,
+    /// Its running tasks, without those that borrow.
+    pub(super) running: u32,
+    pub(super) ready: [u32; 3],
+    /// How many of the ready ones its limit would let start now.
+    pub(super) startable: [u32; 3],
+    /// The seconds that its queued tasks are expected to take.
+    pub(super) backlog: f64,
+    /// When it last started a task, or else when its last task left.
+    pub(super) moved_at: Instant,
+    /// The kind of task that it ran last, and what such tasks of its have cost.
+    cost: (usize, Mean),
+    pub(super) usage: Usage,
+    pub(super) account: Account,
+    levels: [Level; 3],
+    /// The tasks that have the turn of their key, by priority and age.
+    turns: BTreeMap<u64, EntryId>,
+    /// Its neighbours among the tenants that have no task.
+    pub(super) links: Links,
+}
+
+linked!(Box<Tenant>);
+
+impl AsMut<Account> for Tenant {
+    fn as_mut(&mut self) -> &mut Account {
+        &mut self.account
+    }
+}
+
+/// The queued tasks of one priority, oldest first. They lie apart so that neither a start nor an
+/// eviction has to skip any. A pinned task with a key is in none of the lists.
+#[derive(Default)]
+struct Level {
+    plain: List,
+    pinned: List,
+    keyed: List,
+}
+
+impl Level {
+    #[inline]
+    fn list_of(&mut self, entry: &Entry, is_keyed: bool) -> Option<&mut List> {
+        match (is_keyed, entry.is(Flag::Pinned)) {
+            (false, false) => Some(&mut self.plain),
+            (false, true) => Some(&mut self.pinned),
+            (true, false) => Some(&mut self.keyed),
+            (true, true) => None,
+        }
+    }
+}
+
+#[inline]
+fn older(a: Option<EntryId>, b: Option<EntryId>, entries: &Arena<Entry>) -> Option<EntryId> {
+    match a.zip(b) {
+        Some((a, b)) if entries[b].serial < entries[a].serial => Some(b),
+        _ => a.or(b),
+    }
+}
+
+impl Tenant {
+    #[inline]
+    pub(super) fn push(&mut self, id: EntryId, at: Priority, keyed: bool, all: &mut Arena<Entry>) {
+        if let Some(list) = self.levels[at as usize].list_of(&all[id], keyed) {
+            list.push_back(id, all);
+        }
+        self.queued += 1;
+        self.ready[at as usize] += u32::from(!keyed);
+    }
+
+    /// A queued task has got the turn of its key.
+    #[inline]
+    pub(super) fn give_turn(&mut self, id: EntryId, level: Priority, serial: u64) {
+        self.turns.insert(ranked(level, serial), id);
+        self.ready[level as usize] += 1;
+    }
+
+    #[inline]
+    pub(super) fn pull(&mut self, id: EntryId, at: Priority, keyed: bool, all: &mut Arena<Entry>) {
+        let was_ready = !keyed || self.turns.remove(&ranked(at, all[id].serial)).is_some();
+        if let Some(list) = self.levels[at as usize].list_of(&all[id], keyed) {
+            list.remove(id, all);
+        }
+        self.queued -= 1;
+        self.ready[at as usize] -= u32::from(was_ready);
+    }
+
+    #[inline]
+    pub(super) fn find_head(&self, entries: &Arena<Entry>) -> Option<(Priority, EntryId)> {
+        let level = (Priority::Low.and_above()).find(|&it| self.ready[it as usize] > 0)?;
+        let Level { plain, pinned, .. } = &self.levels[level as usize];
+        let turn = self.turns.first_key_value();
+        let turn = turn.filter(|(key, _)| *key ^ ranked(level, 0) < 1 << 62);
+        let unkeyed = older(plain.first(), pinned.first(), entries);
+        Some((level, older(unkeyed, turn.map(|(_, &id)| id), entries)?))
+    }
+
+    /// Its oldest task of the lowest priority, of those up to `ceiling` that may be evicted.
+    pub(super) fn victim(&self, ceiling: Priority, entries: &Arena<Entry>) -> Option<EntryId> {
+        let mut levels = self.levels[..=ceiling as usize].iter();
+        levels.find_map(|level| older(level.plain.first(), level.keyed.first(), entries))
+    }
+
+    /// How many seconds its own tasks of this kind take, once a few have run.
+    #[inline]
+    pub(crate) fn cost_of(&self, source: Source) -> Option<f32> {
+        self.cost.1.get(4).filter(|_| self.cost.0 == source.kind())
+    }
+
+    #[inline]
+    pub(super) fn record_cost(&mut self, source: Source, seconds: f32, now: Instant) {
+        if self.cost.0 != source.kind() {
+            self.cost = (source.kind(), Mean::default());
+        }
+        self.cost.1.add(seconds, now);
+    }
+
+    pub(crate) fn id(&self) -> Option<TenantId> {
+        self.id
+    }
+
+    /// How many of its tasks hold a place and are not running.
+    pub(crate) fn waiting(&self) -> usize {
+        self.waiting as usize
+    }
+
+    pub(crate) fn backlog(&self) -> f64 {
+        self.backlog
+    }
+}

@@ -1,0 +1,334 @@
+//! The tenants of one workload, and which of them is next.
+//!
+//! The tasks that have no tenant are one more, which always exists. Any other is remembered for a
+//! while after its last task, so that its debt and its use still count when it comes back.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::entry::Entry;
+use super::tenant::Tenant;
+use super::usage::Share;
+use crate::pool::core::collections::{Arena, Heap, List, remove_from};
+use crate::pool::core::fair::{Charge, Fair, ranked};
+use crate::priority::Priority;
+use crate::sync::{Deadline, Instant};
+use crate::task::{EntryId, TenantId, WordMap};
+
+/// The index of the tenant of tasks that have none.
+const UNNAMED: u32 = 0;
+/// How long a tenant with no task is remembered.
+const MEMORY: Duration = Duration::from_secs(5);
+/// So many are remembered whatever they have used, and need no timer to forget them.
+const FEW_IDLE: usize = 32;
+const MOST_IDLE: usize = 16_384;
+/// Beyond those few, a tenant is remembered only if it has asked for this many seconds.
+const MEMORABLE: f64 = 0.5e-3;
+
+pub(crate) struct Tenants {
+    all: Arena<Box<Tenant>>,
+    named: WordMap<TenantId, u32>,
+    /// Those with no task, in the order in which their last one left.
+    idle: List,
+    idle_count: usize,
+    fair: Fair,
+    /// Those that can start a task, by the age of that task. It is kept only where age can decide.
+    by_age: Option<Heap>,
+    /// Those with queued tasks, by how many. It is kept from an eviction until none is queued.
+    by_queued: Option<BTreeSet<(u32, u32)>>,
+    share: Share,
+    /// The sums of the tenants' own.
+    startable: [usize; 3],
+    named_entries: usize,
+    limit: Option<usize>,
+}
+
+/// How a tenant's demand compares with a share, where 1 is a whole one.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Standing {
+    /// What it has used and has queued.
+    pub(crate) taken: f64,
+    /// That, and what it has been refused.
+    pub(crate) asked: f64,
+}
+
+impl Default for Tenants {
+    fn default() -> Self {
+        let mut all = Arena::default();
+        all.insert(Box::default());
+        Self {
+            all,
+            named: WordMap::default(),
+            idle: List::default(),
+            idle_count: 0,
+            fair: Fair::default(),
+            by_age: None,
+            by_queued: None,
+            share: Share::default(),
+            startable: [0; 3],
+            named_entries: 0,
+            limit: None,
+        }
+    }
+}
+
+impl Tenants {
+    pub(super) fn configure(
+        &mut self,
+        limit: Option<usize>,
+        keeps_ages: bool,
+        entries: &Arena<Entry>,
+        now: Instant,
+    ) {
+        (self.limit, self.by_age) = (limit, keeps_ages.then(Heap::default));
+        (self.all.ids().into_iter()).for_each(|index| self.update(index, entries, now));
+    }
+
+    #[inline]
+    pub(crate) fn find(&self, tenant: Option<TenantId>) -> Option<u32> {
+        tenant.map_or(Some(UNNAMED), |id| self.named.get(&id).copied())
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, index: u32) -> &Tenant {
+        &self.all[index]
+    }
+
+    #[inline]
+    pub(super) fn edit(&mut self, index: u32) -> &mut Tenant {
+        &mut self.all[index]
+    }
+
+    /// Whether the workload has had a tenant of late.
+    #[inline]
+    pub(crate) fn has_named(&self) -> bool {
+        !self.named.is_empty()
+    }
+
+    /// How many entries have a tenant.
+    pub(crate) fn named_entries(&self) -> usize {
+        self.named_entries
+    }
+
+    /// How many tenants have a task.
+    pub(crate) fn active(&self) -> usize {
+        self.named.len() - self.idle_count
+    }
+
+    // Coming and going.
+
+    /// Counts one more entry of a tenant, and returns the tenant's index.
+    #[inline]
+    pub(super) fn acquire(&mut self, tenant: Option<TenantId>) -> u32 {
+        let Some(id) = tenant else { return UNNAMED };
+        let mut is_new = false;
+        let index = *self.named.entry(id).or_insert_with(|| {
+            is_new = true;
+            self.all.insert(Box::default())
+        });
+        if !is_new && self.all[index].entries == 0 {
+            self.idle.remove(index, &mut self.all);
+            self.idle_count -= 1;
+        }
+        let it = &mut self.all[index];
+        (it.id, it.entries) = (tenant, it.entries + 1);
+        self.named_entries += 1;
+        index
+    }
+
+    /// Undoes `acquire`.
+    #[inline]
+    pub(super) fn release(&mut self, index: u32, now: Instant) {
+        if index == UNNAMED {
+            return;
+        }
+        self.named_entries -= 1;
+        let tenant = &mut self.all[index];
+        tenant.entries -= 1;
+        if tenant.entries > 0 {
+            return;
+        }
+        tenant.moved_at = now;
+        self.idle.push_back(index, &mut self.all);
+        self.idle_count += 1;
+        if let Some(oldest) = self.idle.first().filter(|_| self.idle_count > FEW_IDLE) {
+            let is_trifling = |&index: &u32| {
+                let usage = self.all[index].usage.at(now);
+                usage.used + usage.refused < MEMORABLE
+            };
+            let excess = (self.idle_count > MOST_IDLE).then_some(oldest);
+            if let Some(index) = [oldest, index].into_iter().find(is_trifling).or(excess) {
+                self.forget(index, now);
+            }
+        }
+    }
+
+    /// When enough memory could be freed for it to be worth a call of `forget_quiet`.
+    #[inline]
+    pub(crate) fn next_forgetting(&self) -> Deadline {
+        let oldest = self.idle.first().filter(|_| self.idle_count > FEW_IDLE)?;
+        Some(self.all[oldest].moved_at + (MEMORY + Duration::from_secs(1)))
+    }
+
+    pub(super) fn forget_quiet(&mut self, now: Instant) {
+        while let Some(oldest) = self.idle.first() {
+            if now - self.all[oldest].moved_at < MEMORY {
+                return;
+            }
+            self.forget(oldest, now);
+        }
+    }
+
+    fn forget(&mut self, index: u32, now: Instant) {
+        self.idle.remove(index, &mut self.all);
+        self.idle_count -= 1;
+        let mut tenant = self.all.remove(index);
+        tenant.id.map(|id| remove_from(&mut self.named, &id));
+        let (used, scale) = (tenant.usage.at(now).used, tenant.account.scale());
+        self.share.add(&mut tenant.usage, -used, scale, now);
+    }
+
+    // Use.
+
+    #[inline]
+    pub(super) fn start(&mut self, index: u32, charge: Charge, now: Instant) {
+        let tenant = &mut *self.all[index];
+        (tenant.running, tenant.moved_at) = (tenant.running + 1, now);
+        self.fair.start(&mut tenant.account, charge, now);
+    }
+
+    /// Undoes `start`, for a task that ran `since` then.
+    #[inline]
+    pub(super) fn stop(&mut self, index: u32, charge: Charge, since: Instant, now: Instant) {
+        let tenant = &mut *self.all[index];
+        tenant.running -= 1;
+        self.fair.stop(&mut tenant.account, charge, now);
+        let seconds = now.seconds_since(since) * f64::from(charge.weight);
+        (self.share).add(&mut tenant.usage, seconds, tenant.account.scale(), now);
+    }
+
+    /// Notes that a task of so many seconds was refused.
+    pub(super) fn refuse(&mut self, tenant: Option<TenantId>, seconds: f32, now: Instant) {
+        let index = self.acquire(tenant);
+        let usage = &mut self.all[index].usage;
+        *usage = usage.at(now);
+        usage.refused += f64::from(seconds);
+        self.release(index, now);
+    }
+
+    pub(crate) fn standing(&self, tenant: &Tenant, now: Instant) -> Standing {
+        let usage = tenant.usage.at(now);
+        let share = self.share.at(now).max(1e-9) / tenant.account.scale();
+        let taken = usage.used + tenant.backlog;
+        Standing {
+            taken: taken / share,
+            asked: (taken + usage.refused) / share,
+        }
+    }
+
+    // Who is next.
+
+    /// How many tasks a tenant may run at once.
+    #[inline]
+    pub(crate) fn limit_of(&self, tenant: &Tenant) -> Option<usize> {
+        tenant.id.and(self.limit)
+    }
+
+    #[inline]
+    pub(crate) fn has_limits(&self) -> bool {
+        self.limit.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn limits(&self, tenant: Option<TenantId>) -> bool {
+        tenant.and(self.limit).is_some()
+    }
+
+    /// How many more it may start.
+    #[inline]
+    pub(crate) fn room_of(&self, tenant: &Tenant) -> usize {
+        let room = |limit: usize| limit.saturating_sub(tenant.running as usize);
+        self.limit_of(tenant).map_or(usize::MAX, room)
+    }
+
+    /// How many tasks of each priority wait for nothing but a thread and the workload's limit.
+    #[inline]
+    pub(crate) fn startable(&self) -> [usize; 3] {
+        self.startable
+    }
+
+    /// Brings the order of the tenants up to date with one that has changed.
+    #[inline]
+    pub(super) fn update(&mut self, index: u32, entries: &Arena<Entry>, now: Instant) {
+        let mut room = self.room_of(&self.all[index]);
+        let tenant = &mut *self.all[index];
+        tenant.head = tenant.find_head(entries);
+        let head = tenant.head.filter(|_| room > 0);
+        for level in (0..3).rev() {
+            let startable = room.min(tenant.ready[level] as usize);
+            room -= startable;
+            self.startable[level] += startable;
+            self.startable[level] -= tenant.startable[level] as usize;
+            tenant.startable[level] = startable as u32;
+        }
+        (self.fair).update(index, &mut tenant.account, head.map(|it| it.0), now);
+        match (&mut self.by_age, head) {
+            (Some(ages), Some((level, id))) => ages.set(index, ranked(level, entries[id].serial)),
+            (Some(ages), None) => ages.remove(index),
+            (None, _) => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn refresh(&mut self, now: Instant) {
+        self.fair.refresh(&mut self.all, now);
+    }
+
+    /// The next task of the tenant that has had least.
+    #[inline]
+    pub(super) fn fairest(&self) -> Option<(Priority, EntryId)> {
+        self.all[self.fair.first()?].head
+    }
+
+    /// The oldest task of the highest priority that could start, if ages are kept.
+    #[inline]
+    pub(super) fn oldest(&self) -> Option<EntryId> {
+        Some(self.all[self.by_age.as_ref()?.first()?.1].head?.1)
+    }
+
+    // Eviction.
+
+    /// Notes that a tenant had so many tasks queued `before` a change.
+    #[inline]
+    pub(super) fn rerank(&mut self, index: u32, before: u32) {
+        if let Some(ranking) = &mut self.by_queued {
+            ranking.remove(&(before, index));
+            ranking.extend(Some((self.all[index].queued, index)).filter(|it| it.0 > 0));
+            self.by_queued.take_if(|ranking| ranking.is_empty());
+        }
+    }
+
+    /// The task that a newcomer may replace. It belongs to the tenant with the most queued, and never
+    /// to one that has fewer than the newcomer's.
+    pub(super) fn victim(
+        &mut self,
+        newcomer: Option<TenantId>,
+        ceiling: Priority,
+        entries: &Arena<Entry>,
+    ) -> Option<EntryId> {
+        let own = self.find(newcomer).map_or(0, |it| self.all[it].queued);
+        let ranking = self.by_queued.get_or_insert_with(|| {
+            let counts = self.all.iter().map(|(index, it)| (it.queued, index));
+            counts.filter(|it| it.0 > 0).collect()
+        });
+        let mut heaviest_first = ranking.range((own, 0)..).rev();
+        heaviest_first.find_map(|&(_, index)| self.all[index].victim(ceiling, entries))
+    }
+}
+
+impl Standing {
+    /// Whether the tenant asks for clearly less than its share.
+    pub(crate) fn is_light(self) -> bool {
+        self.asked < 0.7
+    }
+}

@@ -1,0 +1,164 @@
+//! One thread, as its pool knows it.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::pool::core::collections::{Links, linked};
+use crate::pool::core::waiting::{Errand, Wait};
+use crate::pool::core::workloads::Engagement;
+use crate::pool::sensors::Vitals;
+use crate::pool::telemetry::Telemetry;
+use crate::sync::{Deadline, Instant};
+use crate::task::context::Role;
+use crate::task::{Details, Id, Runner, Source, TaskId, TenantId, Token, Work};
+
+/// What a thread tells its pool as it begins.
+#[derive(Default)]
+pub(crate) struct Identity {
+    pub(crate) name: Option<Arc<str>>,
+    /// It ends the thread's sleep.
+    pub(crate) waker: Option<Waker>,
+    pub(crate) vitals: Option<Arc<Vitals>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Status {
+    /// It is starting, has a task, or has yet to come back from one.
+    Working,
+    /// It has no task, is awake, and will look for one before it does anything else.
+    Searching,
+    Sleeping,
+}
+
+pub(crate) struct Thread {
+    pub(super) role: Role,
+    pub(super) status: Status,
+    pub(super) links: Links,
+    pub(super) identity: Identity,
+    /// What it is parked for, and since when.
+    pub(super) blocked: Option<(Arc<Wait>, Instant)>,
+    /// When it first slept since its last task.
+    pub(super) idle_since: Deadline,
+    /// Its last idle spell was so short that spinning would have paid.
+    pub(super) spins: bool,
+    /// Its runs, outermost first. Their serial numbers rise.
+    pub(crate) frames: Vec<Frame>,
+    pub(crate) engagement: Option<Engagement>,
+    /// What it is to run once it is awake.
+    pub(super) errand: Option<Errand>,
+    /// What it last waited for with a spare thread's help, and that thread's run.
+    pub(crate) helper: Option<(Id, TaskId)>,
+    /// How many tasks it has taken, and when it last made a point of stealing one.
+    pub(crate) taken: u64,
+    pub(crate) last_steal: Deadline,
+}
+
+linked!(Box<Thread>);
+
+/// One run in progress.
+pub(crate) struct Frame {
+    pub(crate) run: TaskId,
+    pub(crate) source: Source,
+    pub(crate) runner: Runner,
+    /// It is the task that a worker took from a queue.
+    pub(crate) has_worker: bool,
+    /// The frames from this depth up each wait for the one above them.
+    pub(crate) chain_from: u32,
+    /// How many workers were running its workload's tasks as it began.
+    pub(crate) crowd: u32,
+    /// The seconds for which it has waited for the pool's other tasks, which are not its cost.
+    pub(crate) excluded: f64,
+    pub(crate) stop: Stop,
+    pub(crate) stop_by: Deadline,
+    pub(crate) token: Option<Arc<Token>>,
+    /// From when its time counts towards being stuck. `None` once it has been reported.
+    pub(crate) watched_from: Deadline,
+}
+
+/// What has been asked to stop.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Stop {
+    Nothing,
+    /// A series goes on after this.
+    Run,
+    Task,
+}
+
+/// A task that counts as running, with what its thread needs to run it.
+pub(crate) struct Started {
+    pub(crate) work: Work,
+    pub(crate) details: Option<Box<Details>>,
+    pub(crate) run: TaskId,
+    pub(crate) tenant: Option<TenantId>,
+    pub(crate) runner: Runner,
+    /// It holds a part of a limit, or the turn of an order key.
+    pub(crate) holds_limit: bool,
+    pub(crate) queued_at: Instant,
+    pub(crate) at: Instant,
+    /// It is there if the pool has hooks or probes to show the run to.
+    pub(crate) telemetry: Option<Arc<Telemetry>>,
+}
+
+impl Started {
+    pub(crate) fn waited(&self) -> Duration {
+        self.at - self.queued_at
+    }
+}
+
+impl Thread {
+    pub(super) fn new(role: Role) -> Box<Self> {
+        Box::new(Self {
+            role,
+            status: Status::Working,
+            links: Links::default(),
+            identity: Identity::default(),
+            blocked: None,
+            idle_since: None,
+            spins: false,
+            frames: Vec::new(),
+            engagement: None,
+            errand: None,
+            helper: None,
+            taken: 0,
+            last_steal: None,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    #[inline]
+    pub(crate) fn status(&self) -> Status {
+        self.status
+    }
+
+    pub(crate) fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub(crate) fn has_errand(&self) -> bool {
+        self.errand.is_some()
+    }
+
+    pub(crate) fn idle_since(&self) -> Deadline {
+        self.idle_since
+    }
+
+    #[inline]
+    pub(crate) fn wait(&self) -> Option<&Wait> {
+        self.blocked.as_ref().map(|(wait, _)| &**wait)
+    }
+
+    /// The depth of the frame of a run that is on this thread.
+    pub(crate) fn depth_of(&self, serial: u64) -> usize {
+        (self.frames).partition_point(|frame| frame.run.serial < serial)
+    }
+
+    /// The frames that cannot go on until this thread's innermost wait has ended.
+    pub(crate) fn chain(&self) -> &[Frame] {
+        &self.frames[self.frames.last().map_or(0, |top| top.chain_from as usize)..]
+    }
+}

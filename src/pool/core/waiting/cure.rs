@@ -1,0 +1,206 @@
+//! Ending a deadlock by the least that will.
+
+use std::collections::HashSet;
+
+use super::errand::{Errand, Force};
+use super::obstacle::{Obstacle, is_doomed, is_strict, loan_from, obstacle};
+use super::search::{Graph, Node, Site};
+use crate::error::TaskError;
+use crate::pool::core::Core;
+use crate::pool::core::queue::{Loan, Phase};
+use crate::task::{Awaited, EntryId, Id, TaskId};
+
+/// The first that applies is taken.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Cure {
+    /// A task lacks only a thread.
+    Start(TaskId, Loan),
+    /// A task can never run beside those that wait for it.
+    Doomed(TaskId),
+    /// One in line gets a place beyond the bound.
+    Overdraw(TaskId),
+    /// A task starts beyond a limit.
+    Pass(TaskId),
+    /// A queued task starts, in case it is the one that wakes a future.
+    StartAny,
+    /// Nothing else would do, short of entering a lane or a key twice or out of turn.
+    Fail(TaskId),
+}
+
+impl Cure {
+    pub(super) fn is_harmless(self) -> bool {
+        matches!(self, Self::Start(..))
+    }
+}
+
+impl Graph<'_> {
+    /// The best cure on a cycle through the first node, and its pool. Any other cycle has had, or will
+    /// have, a search of its own.
+    pub(super) fn cure(&self) -> Option<(usize, Cure)> {
+        let cycle = self.leading_to(0, |_, _| true);
+        // A wait with a time limit ends by itself, and a future may be woken by anything.
+        let is_timed = self.waits.values().any(|it| it.limit.is_some());
+        let is_allowed = |cure: &Cure| match cure {
+            Cure::Doomed(_) | Cure::Fail(_) => !is_timed && !self.has_hints,
+            Cure::Overdraw(_) | Cure::Pass(_) => !is_timed,
+            Cure::Start(..) | Cure::StartAny => true,
+        };
+        let cures = cycle.into_iter().filter_map(|at| self.cure_at(at));
+        cures
+            .filter(|it| is_allowed(&it.1))
+            .min_by_key(|&(pool, cure)| (cure, pool))
+    }
+
+    /// The nodes from which there is a way to `end`, along the edges that `follows` accepts.
+    fn leading_to(&self, end: usize, follows: impl Fn(Node, Node) -> bool) -> Vec<usize> {
+        let (mut found, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(end));
+        for done in 0.. {
+            let Some(to) = next else { break };
+            let is_new =
+                |&from: &usize| follows(self.nodes[from], self.nodes[to]) && seen.insert(from);
+            found.extend(self.needed_by[to].iter().copied().filter(is_new));
+            next = found.get(done).copied();
+        }
+        found
+    }
+
+    fn cure_at(&self, at: usize) -> Option<(usize, Cure)> {
+        let (site, entry) = match self.nodes[at] {
+            Node::Task(site, entry) => (site, entry),
+            Node::Wait(id) => {
+                let (Awaited::Place(task), address) =
+                    (&self.waits[&id].awaited, &self.waits[&id].address)
+                else {
+                    return None;
+                };
+                return Some((self.site(address).ok()?.0, Cure::Overdraw(*task)));
+            }
+            _ => return None,
+        };
+        let (core, queue) = (self.pools[site.0].1, self.queue(site));
+        let cure = match queue[entry].phase() {
+            Phase::Due => Cure::Overdraw(queue.id_of(entry)),
+            Phase::Suspended
+                if core.workloads.total().runnable > 0 && core.threads.are_all_blocked() =>
+            {
+                Cure::StartAny
+            }
+            Phase::Queued | Phase::Local => self.cure_for_queued(at, site, entry)?,
+            _ => return None,
+        };
+        Some((site.0, cure))
+    }
+
+    fn cure_for_queued(&self, at: usize, site: Site, entry: EntryId) -> Option<Cure> {
+        let (queue, now) = (self.queue(site), self.pools[site.0].1.now());
+        let (task, weight) = (queue.id_of(entry), queue.weight(entry));
+        if obstacle(queue, entry, None, now).is_none() {
+            return Some(Cure::Start(task, None));
+        }
+        let is_joined = self.needed_by[at]
+            .iter()
+            .any(|&it| matches!(self.nodes[it], Node::Wait(_)));
+        let ancestors = self.ancestors(at, site);
+        let loan = loan_from(queue, entry, &ancestors);
+        let fits = queue.limit().room_for(weight) > 0 || queue.limit().may_be_passed_by(weight);
+        match obstacle(queue, entry, loan, now) {
+            None => Some(Cure::Start(task, loan)),
+            Some(Obstacle::Ahead(_)) if !is_strict(queue, entry) => {
+                // The task ahead goes first if it can start at all.
+                let is_stuck = queue
+                    .peek(now)
+                    .is_some_and(|it| obstacle(queue, it, None, now).is_some());
+                is_stuck.then_some(Cure::Start(task, loan))
+            }
+            _ if is_joined && is_doomed(queue, entry, &ancestors) && !self.has_hints => {
+                Some(Cure::Doomed(task))
+            }
+            Some(Obstacle::Limit | Obstacle::Tenant) if fits => Some(Cure::Pass(task)),
+            _ => is_joined.then_some(Cure::Fail(task)),
+        }
+    }
+
+    /// The running tasks of a workload that wait for a task, directly or through other running tasks,
+    /// the nearest first.
+    fn ancestors(&self, at: usize, site: Site) -> Vec<EntryId> {
+        let is_join = |from, to| {
+            matches!(
+                (from, to),
+                (Node::Wait(_), Node::Task(..)) | (Node::Task(..), Node::Wait(_))
+            )
+        };
+        let (core, queue, mut found) = (self.pools[site.0].1, self.queue(site), Vec::new());
+        for node in self.leading_to(at, is_join) {
+            let is_it = |wait| self.nodes[node] == Node::Wait(Id::of(wait));
+            for (_, thread) in core
+                .threads
+                .own()
+                .filter(|it| it.1.wait().is_some_and(is_it))
+            {
+                let runs = thread
+                    .chain()
+                    .iter()
+                    .rev()
+                    .map(|it| it.run)
+                    .filter(|it| it.workload == site.1);
+                found.extend(
+                    runs.map(|it| it.entry)
+                        .filter(|&it| queue[it].phase() == Phase::Running),
+                );
+            }
+        }
+        found
+    }
+}
+
+impl Core {
+    /// Returns whether it has changed anything.
+    pub(crate) fn apply(&mut self, cure: Cure) -> bool {
+        let (task, loan, force) = match cure {
+            Cure::Doomed(task) | Cure::Fail(task) => {
+                self.abort(task.workload, task.entry, TaskError::Deadlocked);
+                return true;
+            }
+            Cure::Overdraw(task) => {
+                self.grant(task.workload, task.entry);
+                return true;
+            }
+            Cure::Start(task, loan) => (task, loan, Force::Order),
+            Cure::Pass(task) => (task, None, Force::Limit),
+            Cure::StartAny => match self.any_runnable() {
+                Some(task) => (task, None, Force::Order),
+                None => return false,
+            },
+        };
+        self.dispatch(Errand {
+            task,
+            loan,
+            force,
+            waiter: None,
+            may_be_refused: false,
+        })
+    }
+
+    /// The oldest of the tasks that each workload would start next.
+    fn any_runnable(&self) -> Option<TaskId> {
+        let ids = self
+            .workloads
+            .ids()
+            .into_iter()
+            .filter(|&id| self.workloads.load(id).runnable > 0);
+        let next = |id| {
+            let queue = &self.workloads[id].queue;
+            let entry = queue
+                .peek(self.now())
+                .or_else(|| queue.deques().loot_for(u32::MAX))?;
+            obstacle(queue, entry, None, self.now())
+                .is_none()
+                .then(|| queue.id_of(entry))
+        };
+        ids.filter_map(next).min()
+    }
+
+    pub(super) fn has_free_worker(&self) -> bool {
+        !self.rules.is_driven && self.threads.idle() > 0 && self.workloads.has_work(&self.sizes)
+    }
+}

@@ -1,0 +1,142 @@
+//! Tasks that a thread runs for a waiter: a spare thread if there can be one, or else a blocked one.
+//!
+//! The task stays queued until that thread is there to begin it, so a spare that fails to start leaves
+//! nothing to undo.
+
+use std::io;
+
+use super::obstacle::{Obstacle, is_strict, obstacle};
+use super::wants::Want;
+use crate::error::{SubmitError, TaskError};
+use crate::pool::core::ops::Seat;
+use crate::pool::core::queue::{Flag, Loan};
+use crate::pool::core::{Action, Core, Event, Started, Suspect};
+use crate::task::context::Role;
+use crate::task::{Id, Runner, Runs, TaskId, ThreadId};
+
+/// With this many spare threads busy, errands go to blocked threads.
+const MOST_SPARES: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Errand {
+    pub(crate) task: TaskId,
+    pub(super) loan: Loan,
+    pub(super) force: Force,
+    /// The thread that it is for, and what that waits for.
+    pub(super) waiter: Option<(ThreadId, Id)>,
+    /// That thread must not run it, and is to be told if no spare can.
+    pub(super) may_be_refused: bool,
+}
+
+/// What an errand may disregard.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Force {
+    /// The order of the queue.
+    Order,
+    /// That, and any limit that may be passed.
+    Limit,
+}
+
+impl Core {
+    /// Returns whether some thread has taken it on.
+    pub(super) fn dispatch(&mut self, errand: Errand) -> bool {
+        // A search follows each failure, so its cure must not fail the same way again and again.
+        let would_fail = errand.waiter.is_none() && self.threads.lacks_spares(self.now());
+        if self.rules.is_driven || would_fail || self.threads.busy_spares() >= MOST_SPARES {
+            return self.give_to_blocked(errand);
+        }
+        let spare = self.threads.wake_spare(&mut self.cx).unwrap_or_else(|| {
+            let ticket = self.add_thread(Role::Spare);
+            self.cx.push(Action::Spawn(ticket));
+            ticket.thread
+        });
+        self.threads.give_errand(spare, errand);
+        true
+    }
+
+    /// The spare thread for an errand has failed to start.
+    pub(in crate::pool::core) fn reassign(&mut self, errand: Errand) {
+        if errand.may_be_refused {
+            let cause = io::Error::other("a time limit called for a spare thread");
+            self.abort_held(errand.task, TaskError::Refused(SubmitError::Spawn(cause)));
+        } else if !self.give_to_blocked(errand) {
+            // The waiter has a time limit, and waits that out rather than have the spawner called again.
+            let wants = self.workloads.get(errand.task.workload).map(|it| &it.wants);
+            let is_its = |it: &(u64, &Want)| it.1.thread == errand.waiter.map(|it| it.0);
+            if let Some((key, _)) = wants.and_then(|it| it.behind(None).find(is_its)) {
+                (self.workloads.wants(errand.task.workload))
+                    .put_behind(key, Some(errand.task.entry));
+            }
+        }
+    }
+
+    fn give_to_blocked(&mut self, errand: Errand) -> bool {
+        let wait_of = |id| {
+            self.threads
+                .get(id)
+                .filter(|it| it.role() != Role::Guest && !it.has_errand())?
+                .wait()
+        };
+        let may_run = |&id: &ThreadId| {
+            wait_of(id).is_some_and(|it| it.limit.is_none() && it.runs != Runs::OnlyAside)
+        };
+        let any = || self.threads.own().map(|it| it.0).find(may_run);
+        let thread = errand
+            .waiter
+            .map_or_else(any, |it| Some(it.0).filter(may_run));
+        let Some((thread, wait)) = thread.and_then(|it| Some((it, wait_of(it)?))) else {
+            return false;
+        };
+        self.cx.push(Action::Wake(wait.parker.waker()));
+        self.threads.give_errand(thread, errand);
+        true
+    }
+
+    /// Begins a thread's errand, unless the task has moved on or can no longer start.
+    pub(in crate::pool::core) fn run_errand(&mut self, thread: ThreadId) -> Option<Started> {
+        let Errand {
+            task,
+            loan,
+            force,
+            waiter,
+            ..
+        } = self.threads.take_errand(thread)?;
+        let (id, entry, now) = (task.workload, task.entry, self.now());
+        self.workloads.get(id)?;
+        let workload = self.workloads.edit(id);
+        let queue = &workload.queue;
+        queue.get(task)?;
+        let loan = loan.filter(|&it| queue.get(it).is_some_and(|it| !it.is(Flag::Lends)));
+        let (limit, weight) = (queue.limit(), queue.weight(entry));
+        let fits = limit.room_for(weight) > 0 || limit.may_be_passed_by(weight);
+        let is_in_turn = !is_strict(queue, entry) || queue.peek(now).is_none_or(|it| it == entry);
+        match obstacle(queue, entry, loan, now) {
+            None => {}
+            Some(Obstacle::Ahead(_)) if is_in_turn => {}
+            Some(Obstacle::Limit | Obstacle::Tenant) if force == Force::Limit && fits => {
+                workload.counts.over_limit += 1;
+                self.cx.push(Action::Log(Box::new(Event::LimitPassed(
+                    workload.info(entry).clone(),
+                ))));
+            }
+            Some(_) => {
+                self.cx.push(Action::Search(Suspect::Task(task)));
+                return None;
+            }
+        }
+        let is_spare =
+            self.threads[thread].role() == Role::Spare && self.threads[thread].frames.is_empty();
+        let runner = if is_spare {
+            Runner::Pool
+        } else {
+            Runner::Waiter
+        };
+        let started = self.begin((id, entry), loan, thread, Seat::Errand(runner))?;
+        if let Some((waiter, awaited)) =
+            waiter.filter(|it| it.0 != thread && self.threads.get(it.0).is_some())
+        {
+            self.threads[waiter].helper = Some((awaited, started.run));
+        }
+        Some(started)
+    }
+}

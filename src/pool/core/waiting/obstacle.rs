@@ -1,0 +1,79 @@
+//! What keeps a queued task from starting, other than the lack of a thread.
+
+use crate::pool::core::queue::{Flag, Loan, Phase, Queue};
+use crate::sync::Instant;
+use crate::task::{EntryId, Weight};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Obstacle {
+    /// This task has the turn of its order key.
+    Key(EntryId),
+    Tenant,
+    Limit,
+    /// This task is to start first, in a serial lane or because one of the two is exclusive.
+    Ahead(EntryId),
+}
+
+pub(crate) fn obstacle(
+    queue: &Queue,
+    entry: EntryId,
+    loan: Loan,
+    now: Instant,
+) -> Option<Obstacle> {
+    if queue[entry].phase() == Phase::Local {
+        return None;
+    }
+    if let Some(turn) = queue
+        .key(entry)
+        .and_then(|it| queue.turn_of(it))
+        .filter(|&it| it != entry)
+    {
+        return Some(Obstacle::Key(turn));
+    }
+    if loan.is_none() && queue.tenants().room_of(queue.tenant(entry)) == 0 {
+        return Some(Obstacle::Tenant);
+    }
+    let (limit, weight) = (queue.limit(), queue.weight(entry));
+    if !limit.applies() {
+        return None;
+    }
+    if limit.room_for(weight) == 0 {
+        return Some(Obstacle::Limit);
+    }
+    let keeps_turn = is_strict(queue, entry) || limit.has_exclusive_before(queue[entry].serial());
+    let first = queue.peek(now).filter(|&it| keeps_turn && it != entry);
+    first.map(Obstacle::Ahead)
+}
+
+/// Whether a task never starts out of turn, for any reason.
+pub(super) fn is_strict(queue: &Queue, entry: EntryId) -> bool {
+    queue.limit().is_serial() || queue.weight(entry) == Weight::Exclusive
+}
+
+/// The part of its tenant's limit that a task needs and can borrow from one of its `ancestors`, which
+/// are running tasks of its workload that cannot go on without it, the nearest first.
+pub(super) fn loan_from(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) -> Loan {
+    if queue[entry].is(Flag::ChoseTenant) || queue.tenants().room_of(queue.tenant(entry)) > 0 {
+        return None;
+    }
+    let parent = ancestors
+        .iter()
+        .find(|&&it| queue[it].tenant() == queue[entry].tenant())?;
+    (!queue[*parent].is(Flag::Lends)).then(|| queue.id_of(*parent))
+}
+
+/// Whether a task could not start even if only its `ancestors` were running.
+pub(super) fn is_doomed(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) -> bool {
+    let weights = Vec::from_iter(ancestors.iter().map(|&it| queue.weight(it)));
+    let turn = queue.key(entry).and_then(|it| queue.turn_of(it));
+    let holds_part = |&&it: &&EntryId| {
+        queue[it].tenant() == queue[entry].tenant() && !queue[it].is(Flag::Borrows)
+    };
+    let limit = queue
+        .tenants()
+        .limit_of(queue.tenant(entry))
+        .filter(|_| queue[entry].is(Flag::ChoseTenant));
+    turn.is_some_and(|it| ancestors.contains(&it))
+        || !queue.limit().fits_beside(queue.weight(entry), &weights)
+        || limit.is_some_and(|limit| ancestors.iter().filter(holds_part).count() >= limit)
+}

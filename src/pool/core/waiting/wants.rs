@@ -1,0 +1,177 @@
+//! What blocked threads want of one workload.
+//!
+//! A want is *dormant* while it is behind a task that is running, suspended or scheduled, and costs
+//! nothing until that task moves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::Wait;
+use super::obstacle::{Obstacle, is_strict, loan_from, obstacle};
+use crate::pool::core::queue::{Loan, Phase, Queue};
+use crate::sync::Instant;
+use crate::task::{Awaited, EntryId, ThreadId};
+
+/// How many of a batch's queued tasks are considered. A search finds what lies further back.
+const REACH: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Wants {
+    all: BTreeMap<u64, Want>,
+    /// Each one's key, after the task that it is dormant behind.
+    index: BTreeSet<(Option<EntryId>, u64)>,
+    active: usize,
+    /// A search has passed through one of its futures, so what they await may close a cycle.
+    pub(super) is_followed: bool,
+}
+
+pub(super) struct Want {
+    pub(super) wait: Arc<Wait>,
+    /// The waiter, if it is one of the pool's own threads.
+    pub(super) thread: Option<ThreadId>,
+    /// The waiter's runs in this workload, the innermost first.
+    pub(super) ancestors: Vec<EntryId>,
+    pub(super) behind: Option<EntryId>,
+}
+
+/// What a waiter needs next, the most useful first.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    /// A thread, for its own task or for one that is ahead of that.
+    Thread {
+        entry: EntryId,
+        loan: Loan,
+        is_own: bool,
+    },
+    /// A place, for a task that is due.
+    Place(EntryId),
+    Limit,
+    Tenant,
+    /// That this task moves.
+    Patience(EntryId),
+    Nothing,
+}
+
+/// What wants mean for a free worker.
+pub(crate) enum First {
+    None,
+    /// The next free part of the limit is kept for a wanted task.
+    Waiting,
+    Ready(EntryId, Loan),
+}
+
+impl Wants {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_active(&self) -> bool {
+        self.active > 0
+    }
+
+    pub(super) fn insert(&mut self, key: u64, want: Want) {
+        self.index.insert((want.behind, key));
+        self.active += usize::from(want.behind.is_none());
+        self.all.insert(key, want);
+    }
+
+    pub(super) fn remove(&mut self, key: u64) -> Option<Want> {
+        let want = self.all.remove(&key)?;
+        self.index.remove(&(want.behind, key));
+        self.active -= usize::from(want.behind.is_none());
+        Some(want)
+    }
+
+    pub(super) fn put_behind(&mut self, key: u64, behind: Option<EntryId>) {
+        self.remove(key)
+            .into_iter()
+            .for_each(|it| self.insert(key, Want { behind, ..it }));
+    }
+
+    /// Those that are dormant behind a task, or else the active ones, oldest first.
+    pub(super) fn behind(&self, task: Option<EntryId>) -> impl Iterator<Item = (u64, &Want)> {
+        (self.index.range((task, 0)..=(task, u64::MAX))).map(|&(_, key)| (key, &self.all[&key]))
+    }
+
+    pub(super) fn revive(&mut self, moved: EntryId) {
+        let keys = Vec::from_iter(self.behind(Some(moved)).map(|it| it.0));
+        keys.into_iter().for_each(|key| self.put_behind(key, None));
+    }
+
+    /// A task that a holder of the limit waits for goes ahead of new work.
+    #[inline]
+    pub(crate) fn first(&self, queue: &Queue, now: Instant) -> First {
+        let mut first = First::None;
+        if !self.has_active() || !queue.limit().applies() && !queue.tenants().has_limits() {
+            return first;
+        }
+        // A wait with a time limit is no reason to reorder or hold up the others.
+        let is_holder = |it: &&Want| !it.ancestors.is_empty() && it.wait.limit.is_none();
+        for want in self.behind(None).map(|it| it.1).filter(is_holder) {
+            match need(queue, &want.wait.awaited, &want.ancestors, now) {
+                Need::Thread { entry, loan, .. } => return First::Ready(entry, loan),
+                Need::Limit => first = First::Waiting,
+                _ => {}
+            }
+        }
+        first
+    }
+}
+
+pub(super) fn need(queue: &Queue, awaited: &Awaited, ancestors: &[EntryId], now: Instant) -> Need {
+    let (mut best, mut reach) = (Need::Nothing, REACH);
+    awaited.visit(|task| {
+        let Some(entry) = queue.find(task) else {
+            return ControlFlow::Continue(());
+        };
+        let need = need_for(queue, entry, ancestors, now);
+        reach -= usize::from(queue[entry].phase() != Phase::Running);
+        best = match (best, need) {
+            (_, Need::Thread { .. } | Need::Place(_)) | (Need::Nothing, _) => need,
+            (Need::Patience(_) | Need::Tenant, Need::Limit | Need::Tenant) => need,
+            // A running task's end wakes a waiter for its batch anyway.
+            (Need::Patience(_), Need::Patience(_)) if queue[entry].phase() != Phase::Running => {
+                need
+            }
+            _ => best,
+        };
+        match best {
+            Need::Thread { .. } | Need::Place(_) => ControlFlow::Break(()),
+            _ if reach == 0 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
+    });
+    best
+}
+
+fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) -> Need {
+    let mut entry = own;
+    // A task that has the turn of its key, or that the queue would start next, has nothing ahead.
+    loop {
+        match queue[entry].phase() {
+            Phase::Queued | Phase::Local => {}
+            Phase::Due => return Need::Place(entry),
+            _ => return Need::Patience(entry),
+        }
+        let loan = loan_from(queue, entry, ancestors);
+        entry = match obstacle(queue, entry, loan, now) {
+            Some(Obstacle::Tenant) => return Need::Tenant,
+            Some(Obstacle::Limit) => return Need::Limit,
+            Some(Obstacle::Key(turn)) => turn,
+            // An exclusive task cannot start before the waiter ends, if that is of its workload.
+            Some(Obstacle::Ahead(first)) if ancestors.is_empty() || is_strict(queue, entry) => {
+                first
+            }
+            _ => {
+                return Need::Thread {
+                    entry,
+                    loan,
+                    is_own: entry == own,
+                };
+            }
+        };
+    }
+}

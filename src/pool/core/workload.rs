@@ -1,0 +1,214 @@
+//! Everything that one workload does not share with the others.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::admission::{Line, Places};
+use super::cx::Cx;
+use super::load::Load;
+use super::queue::{Loan, Phase, Queue};
+use super::sizing::{Controller, Sizes};
+use super::waiting::{First, Wants};
+use crate::config::WorkloadConfig;
+use crate::policy::RejectionPolicy;
+use crate::pool::telemetry::Telemetry;
+use crate::priority::Priority;
+use crate::stats::Stats;
+use crate::sync::{Deadline, Instant, earlier};
+use crate::task::{EntryId, TaskInfo, Weight};
+
+/// Its components guard their own fields, and the operations combine them.
+pub(super) struct Workload {
+    pub(super) queue: Queue,
+    pub(super) places: Places,
+    pub(super) line: Line,
+    pub(super) wants: Wants,
+    pub(super) controller: Controller,
+    /// The counters, and the gauge of stuck tasks.
+    pub(super) counts: Stats,
+    /// How many workers are running its tasks.
+    busy: usize,
+    /// How many `WorkloadRef`s there are to it.
+    refs: usize,
+    config: WorkloadConfig,
+    telemetry: Arc<Telemetry>,
+}
+
+impl Workload {
+    /// It has no places until it is configured.
+    pub(super) fn new(telemetry: Arc<Telemetry>) -> Self {
+        Self {
+            queue: Queue::default(),
+            places: Places::default(),
+            line: Line::default(),
+            wants: Wants::default(),
+            controller: Controller::default(),
+            counts: Stats::default(),
+            busy: 0,
+            refs: 0,
+            config: WorkloadConfig::default(),
+            telemetry,
+        }
+    }
+
+    #[inline]
+    pub(super) fn config(&self) -> &WorkloadConfig {
+        &self.config
+    }
+
+    /// Returns the old settings, to drop with no lock held.
+    #[must_use]
+    pub(super) fn configure(
+        &mut self,
+        new: WorkloadConfig,
+        max: usize,
+        cx: &mut Cx,
+    ) -> WorkloadConfig {
+        self.queue.configure(&new, cx);
+        let old = mem::replace(&mut self.config, new);
+        self.fit_to(max);
+        old
+    }
+
+    pub(super) fn fit_to(&mut self, max_threads: usize) {
+        let config = &self.config;
+        let width = max_threads.min(config.max_concurrency.unwrap_or(usize::MAX));
+        (self.places).configure(config.queue_capacity, width, config.max_wait);
+    }
+
+    #[must_use]
+    pub(super) fn replace_policy(&mut self, policy: RejectionPolicy) -> RejectionPolicy {
+        mem::replace(&mut self.config.rejection_policy, policy)
+    }
+
+    #[inline]
+    pub(super) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.telemetry
+    }
+
+    pub(super) fn info(&self, id: EntryId) -> &TaskInfo {
+        self.queue.info(id).unwrap_or(self.telemetry.info())
+    }
+
+    pub(super) fn add_ref(&mut self) {
+        self.refs += 1;
+    }
+
+    pub(super) fn remove_ref(&mut self) {
+        self.refs -= 1;
+    }
+
+    /// Whether it has no task, and nothing can give it one.
+    #[inline]
+    pub(super) fn is_unused(&self) -> bool {
+        self.refs == 0 && self.queue.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn busy(&self) -> usize {
+        self.busy
+    }
+
+    #[inline]
+    pub(super) fn add_worker(&mut self) {
+        self.busy += 1;
+    }
+
+    #[inline]
+    pub(super) fn remove_worker(&mut self) {
+        self.busy -= 1;
+    }
+
+    #[inline]
+    pub(super) fn free_places(&self) -> usize {
+        self.places.free(&self.queue, self.busy)
+    }
+
+    /// Its figures, without those of the threads.
+    pub(super) fn stats(&self) -> Stats {
+        let count = |phase| self.queue.count(phase);
+        Stats {
+            active: count(Phase::Running),
+            queued: self.queue.queued(),
+            scheduled: count(Phase::Scheduled) + count(Phase::Due),
+            suspended: count(Phase::Suspended),
+            permits: self.places.permits() + count(Phase::Granted),
+            waiters: count(Phase::InLine) + count(Phase::Due),
+            ..self.counts
+        }
+    }
+
+    /// The task that a free worker is to take from the shared queue. The load must allow one.
+    #[inline]
+    pub(super) fn choose(&mut self, now: Instant) -> Option<(EntryId, Loan)> {
+        match self.wants.first(&self.queue, now) {
+            First::Ready(id, loan) => Some((id, loan)),
+            _ => Some((self.queue.choose(now)?, None)),
+        }
+    }
+
+    /// Its load, and the priority at which a task of its shared queue could start.
+    #[inline]
+    pub(super) fn measure(&mut self, sizes: &Sizes, now: Instant) -> (Load, Option<Priority>) {
+        let by_level = self.queue.tenants().startable();
+        let (mut shared, mut level) = (by_level.iter().sum::<usize>(), self.queue.top());
+        if self.queue.limit().applies() {
+            // The queued tasks are taken to weigh what the first does.
+            let weight = (self.queue.choose(now)).map_or(Weight::ONE, |it| self.queue.weight(it));
+            shared = shared.min(self.queue.limit().room_for(weight));
+        }
+        match self.wants.first(&self.queue, now) {
+            First::None => {}
+            First::Waiting => shared = 0,
+            First::Ready(id, _) => {
+                (shared, level) = (shared.max(1), level.max(Some(self.queue.level(id))));
+            }
+        }
+        if let Some(bound) = self.places.time_bound() {
+            bound.observe(by_level, now);
+        }
+        let runnable = shared + self.queue.count(Phase::Local);
+        let reserved = self.config.reserved_threads.saturating_sub(self.busy);
+        let urgent = shared.min(by_level[Priority::High as usize] + reserved);
+        let startable = match sizes.adapts() {
+            true => runnable.min(self.controller.allowance().saturating_sub(self.busy)),
+            false => runnable,
+        };
+        let pressing = match self.pressing_from(sizes) {
+            Some(at) if at <= now => runnable,
+            _ => runnable.min(self.places.beyond_capacity(&self.queue)),
+        };
+        let running = self.queue.count(Phase::Running);
+        let load = Load {
+            tasks: self.queue.queued() + running + self.queue.count(Phase::Suspended),
+            busy: self.busy,
+            runnable,
+            startable: startable.max(urgent),
+            pressing: pressing.max(urgent),
+            urgent,
+            running,
+            active: usize::from(self.busy + runnable > 0),
+        };
+        (load, level.filter(|_| shared > 0))
+    }
+
+    /// When a pool that queues first stops doing so, because half of `max_wait` is gone.
+    #[inline]
+    fn pressing_from(&self, sizes: &Sizes) -> Deadline {
+        let may_grow = self.places.has_time_bound() && sizes.queues_first();
+        let since =
+            (may_grow && sizes.floor() < sizes.max).then(|| self.queue.waiting_since())??;
+        Some(since + self.config.max_wait / 2)
+    }
+
+    /// When the passing of time alone will change something in it.
+    #[inline]
+    pub(super) fn next_review(&self, sizes: &Sizes, now: Instant) -> Deadline {
+        let lapse = self.line.next_lapse().filter(|_| !self.line.is_empty());
+        let pressing = self.pressing_from(sizes).filter(|&at| at > now);
+        earlier(
+            earlier(lapse, pressing),
+            self.queue.tenants().next_forgetting(),
+        )
+    }
+}

@@ -1,0 +1,185 @@
+//! The one way to the core. Taking the lock drains the intake, and releasing it settles the core and
+//! then carries out the actions.
+
+use std::ops::{Deref, DerefMut};
+use std::{io, mem};
+
+use super::Pool;
+use super::core::{Action, Core};
+use super::intake::{Accepted, Inner};
+use crate::sync::{Backoff, MutexGuard, thread};
+use crate::task::{Source, WorkloadId};
+
+pub(super) struct State {
+    core: Core,
+    timer: Option<thread::Thread>,
+    /// It is empty, and takes turns with the intake's.
+    buffer: Vec<Accepted>,
+    /// What the intake was last told, so that it is not told twice.
+    is_intake_open: bool,
+    has_terms: bool,
+}
+
+impl State {
+    pub(super) fn new(core: Core) -> Self {
+        Self {
+            core,
+            timer: None,
+            buffer: Vec::new(),
+            is_intake_open: false,
+            has_terms: false,
+        }
+    }
+
+    #[inline(never)]
+    fn drain(&mut self, pool: &Pool, change: impl FnOnce(&mut Inner)) {
+        pool.intake.exchange(&mut self.buffer, change);
+        (self.buffer.drain(..)).for_each(|(id, task, at)| self.core.accept(id, task, at));
+    }
+}
+
+pub(super) struct Locked<'a> {
+    pool: &'a Pool,
+    /// `None` once it is released.
+    state: Option<MutexGuard<'a, State>>,
+    /// The submitter's next tasks are likely to be of this workload and kind.
+    expected: Option<(WorkloadId, Source)>,
+}
+
+impl Pool {
+    /// Enough for whatever takes no place and keeps every worker.
+    #[inline]
+    pub(super) fn lock(&self) -> Locked<'_> {
+        self.lock_with(&mut Backoff::default())
+    }
+
+    #[inline]
+    pub(super) fn lock_with(&self, backoff: &mut Backoff) -> Locked<'_> {
+        let now = self.now();
+        let mut state = backoff.lock(&self.state);
+        state.core.advance_to(now);
+        if self.intake.has_tasks() {
+            state.drain(self, |_| {});
+        }
+        Locked {
+            pool: self,
+            state: Some(state),
+            expected: None,
+        }
+    }
+
+    /// For anything else. It revokes the terms of one workload, or of all.
+    #[inline]
+    pub(super) fn lock_revoking(&self, id: Option<WorkloadId>) -> Locked<'_> {
+        let mut locked = self.lock();
+        locked.revoke(id);
+        locked
+    }
+}
+
+impl<'a> Locked<'a> {
+    #[inline]
+    fn state(&mut self) -> &mut State {
+        self.state
+            .as_mut()
+            .expect("it is not used after its release")
+    }
+
+    #[inline]
+    pub(super) fn revoke(&mut self, id: Option<WorkloadId>) {
+        let (pool, state) = (self.pool, self.state());
+        if state.has_terms {
+            state.has_terms = id.is_some();
+            state.drain(pool, |intake| intake.revoke(id));
+        }
+    }
+
+    /// Has the release grant terms for more such tasks. The old ones must have been revoked.
+    pub(super) fn expect_more(&mut self, id: WorkloadId, source: Source) {
+        self.expected = Some((id, source));
+    }
+
+    /// Makes sure that there is a thread to ring the alarms.
+    pub(super) fn start_timer(&mut self) -> io::Result<()> {
+        let (pool, state) = (self.pool, self.state());
+        if state.timer.is_none() {
+            state.timer = Some((pool.start_timer)(pool)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn wake_timer(&mut self) {
+        self.state().timer.iter().for_each(thread::Thread::unpark);
+    }
+
+    /// Releases the lock, and leaves the actions to the caller.
+    #[inline(never)]
+    #[must_use]
+    pub(super) fn release(&mut self) -> Vec<Action> {
+        let (pool, expected, state) = (self.pool, self.expected.take(), self.state());
+        let mut actions = state.core.settle();
+        if !state.core.will_drain() {
+            if mem::take(&mut state.is_intake_open) {
+                state.drain(pool, Inner::close);
+                state.buffer.shrink_to(32);
+                actions.extend(state.core.settle());
+            }
+        } else if let Some((id, source)) = expected {
+            let terms = state.core.terms(id, source);
+            if terms.allowance.tasks > 0 {
+                pool.intake.open(id, terms);
+                (state.is_intake_open, state.has_terms) = (true, true);
+            }
+        }
+        if state.core.take_timer_news() {
+            // A timer that cannot start is tried again with the next alarm.
+            match self.start_timer() {
+                Ok(()) => self.wake_timer(),
+                Err(_) => self.forget_next_tick(),
+            }
+        }
+        self.state = None;
+        actions
+    }
+
+    /// Releases the lock and carries out the actions. Returns whether there were any. They may park,
+    /// and so use up a wake-up that is meant for this thread.
+    #[inline]
+    pub(super) fn unlock(&mut self) -> bool {
+        let actions = self.release();
+        let has_actions = !actions.is_empty();
+        if has_actions {
+            (self.pool.perform)(self.pool, actions);
+        }
+        has_actions
+    }
+}
+
+impl Drop for Locked<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.state.is_some() {
+            self.unlock();
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Core;
+
+    #[inline]
+    fn deref(&self) -> &Core {
+        &self
+            .state
+            .as_ref()
+            .expect("it is not used after its release")
+            .core
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Core {
+        &mut self.state().core
+    }
+}

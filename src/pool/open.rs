@@ -1,0 +1,79 @@
+//! Making a pool, its workloads and its first threads.
+
+use std::io;
+use std::sync::Arc;
+
+use super::core::{Core, Rules, Sizes};
+use super::lock::State;
+use super::perform::perform;
+use super::reconfigure::check_reservation;
+use super::telemetry::Telemetry;
+use super::{Pool, Setup, WorkloadRef, timer, worker};
+use crate::config::{Config, WorkloadConfig};
+use crate::error::ConfigError;
+use crate::sync::Mutex;
+use crate::task::context::Role;
+
+/// Returns the new pool's default workload. `config` must be valid.
+pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
+    let rules = Rules {
+        is_driven: setup.driven,
+        steals_work: setup.work_stealing,
+        is_observed: setup.probes.is_some() || !setup.task_hooks.is_empty(),
+        stuck_after: setup.watchdog.as_ref().map(|it| it.after),
+    };
+    let pool = Arc::new_cyclic(|me| Pool {
+        me: me.clone(),
+        setup,
+        state: Mutex::new(State::new(Core::new(rules, Sizes::of(config)))).into(),
+        intake: Default::default(),
+        stop: Default::default(),
+        changed: Default::default(),
+        exits: Arc::default(),
+        sensors: Mutex::default(),
+        publishing: Mutex::default(),
+        perform,
+        start_timer: timer::start,
+    });
+    let (telemetry, mut core) = (telemetry(&pool, None), pool.lock());
+    let id = core.add_workload(telemetry, config.for_workload());
+    WorkloadRef::new(&pool, &mut core, id)
+}
+
+/// `config` must be valid in itself.
+pub(crate) fn add_workload(
+    pool: &Pool,
+    name: &str,
+    config: WorkloadConfig,
+) -> Result<Arc<WorkloadRef>, ConfigError> {
+    let telemetry = telemetry(pool, Some(name));
+    let mut core = pool.lock_revoking(None);
+    check_reservation(&core, None, config.reserved_threads).map_err(|it| it.in_workload(name))?;
+    let id = core.add_workload(telemetry, config);
+    Ok(WorkloadRef::new(pool, &mut core, id))
+}
+
+fn telemetry(pool: &Pool, workload: Option<&str>) -> Arc<Telemetry> {
+    Telemetry::new(
+        workload,
+        pool.setup
+            .probes
+            .as_ref()
+            .map(|make| make(pool.name(), workload)),
+    )
+}
+
+pub(crate) fn prestart(pool: &Pool) -> io::Result<usize> {
+    // Bounded, because threads with a short keep-alive may go as fast as they come.
+    let wanted = pool.lock().sizes().core;
+    for started in 0..wanted {
+        let mut core = pool.lock();
+        if !core.lifecycle().is_open() || core.workers() >= core.sizes().core {
+            return Ok(started);
+        }
+        let ticket = core.add_thread(Role::Worker);
+        drop(core);
+        worker::launch(pool, ticket)?;
+    }
+    Ok(wanted)
+}

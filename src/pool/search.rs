@@ -1,0 +1,45 @@
+//! Locking the pools that a search for a deadlock passes through.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Pool;
+use super::core::{Finding, Search, Suspect};
+use crate::task::Scheduler;
+use crate::unwind;
+
+pub(super) fn downcast(pool: Arc<dyn Scheduler>) -> Arc<Pool> {
+    let pool: Arc<dyn Any + Send + Sync> = pool;
+    pool.downcast().expect("only a pool is a scheduler")
+}
+
+/// It begins with the suspect's pool, and starts again whenever it needs another.
+pub(super) fn search(home: &Pool, suspect: Suspect) {
+    let (mut pools, mut search) = (vec![home.shared()], Search::default());
+    loop {
+        let mut locks = Vec::from_iter(pools.iter().map(|it| it.lock()));
+        let mut cores = Vec::from_iter(
+            pools
+                .iter()
+                .zip(&mut locks)
+                .map(|(pool, it)| (pool.id(), &mut **it)),
+        );
+        let position = pools.partition_point(|it| it.id() < home.id());
+        let finding = search.run(&mut cores, position, suspect);
+        if let Finding::Deadlock(pool, cure) = finding {
+            locks[pool].revoke(None);
+            locks[pool].apply(cure);
+        }
+        let actions = Vec::from_iter(locks.into_iter().map(|mut it| it.release()));
+        (pools.iter().zip(actions)).for_each(|(pool, actions)| (pool.perform)(pool, actions));
+        let Finding::Needs(address) = finding else {
+            break;
+        };
+        let Some(pool) = address.pool.upgrade() else {
+            break;
+        };
+        pools.push(downcast(pool));
+        pools.sort_by_key(|it| it.id());
+    }
+    unwind::discard((search, pools));
+}

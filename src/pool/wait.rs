@@ -1,0 +1,104 @@
+//! Blocking a thread until something happens in a pool.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::WorkloadRef;
+use super::core::{Suspect, Wait};
+use super::run::run_nested;
+use super::search::{downcast, search};
+use crate::sync::{Deadline, Instant, Parker, block_until};
+use crate::task::context::{self, Role};
+use crate::task::{Awaited, Runs};
+
+/// As [`Host::help`](crate::task::Host::help). Returns whether it has run a task.
+pub(super) fn help(workload: &WorkloadRef, awaited: &dyn Fn() -> Awaited, runs: Runs) -> bool {
+    let pool = workload.pool();
+    let Some((thread, _)) = context::thread_in(pool.id()).filter(|it| it.1 != Role::Guest) else {
+        return false;
+    };
+    let awaited = awaited();
+    if awaited.narrow(runs) != Runs::Inline {
+        return false;
+    }
+    let started = pool.lock().help(workload.id(), thread, &awaited);
+    started.map(|it| run_nested(pool, thread, it)).is_some()
+}
+
+/// As [`Host::wait`](crate::task::Host::wait).
+pub(super) fn wait(
+    workload: &WorkloadRef,
+    awaited: Awaited,
+    runs: Runs,
+    deadline: Deadline,
+    poll: &mut dyn FnMut(&Waker) -> bool,
+) -> bool {
+    if !context::is_in_a_pool() {
+        return block_until(deadline, poll);
+    }
+    loop {
+        let parker = Parker::new();
+        if poll(&parker.waker()) {
+            return true;
+        }
+        let limit = deadline.map(|at| at - Instant::now());
+        if limit.is_some_and(|it| it.is_zero()) {
+            return false;
+        }
+        if !help(workload, &|| awaited.clone(), runs) {
+            let (address, awaited) = (workload.address(), awaited.clone());
+            let wait = Wait {
+                address,
+                awaited,
+                runs,
+                limit,
+                parker,
+            };
+            park(workload, &Arc::new(wait), deadline);
+        }
+    }
+}
+
+/// Parks once, and has every pool that depends on this thread know why. Any of them may wake it for an
+/// errand.
+fn park(workload: &WorkloadRef, wait: &Arc<Wait>, deadline: Deadline) {
+    let homes = Vec::from_iter(
+        context::homes()
+            .into_iter()
+            .map(|it| (downcast(it.pool), it.thread)),
+    );
+    let target = workload.pool();
+    for (pool, thread) in homes.iter().filter(|it| it.0.id() != target.id()) {
+        pool.lock().block(*thread, wait);
+    }
+    let (mut core, own) = (
+        target.lock(),
+        context::thread_in(target.id()).map(|it| it.0),
+    );
+    own.inspect(|&thread| core.block(thread, wait));
+    let key = core.want(wait, own);
+    drop(core);
+    if !wait.parker.is_woken() {
+        search(&homes[0].0, Suspect::Thread(homes[0].1));
+    }
+
+    wait.parker.park_once(deadline);
+
+    let mut errands = Vec::new();
+    for (pool, thread) in &homes {
+        let mut core = pool.lock();
+        errands.extend(
+            core.unblock(*thread, pool.id() == target.id())
+                .map(|it| (pool, *thread, it)),
+        );
+        if pool.id() == target.id() {
+            core.unwant(workload.id(), key);
+        }
+    }
+    if own.is_none() {
+        target.lock().unwant(workload.id(), key);
+    }
+    errands
+        .into_iter()
+        .for_each(|(pool, thread, it)| run_nested(pool, thread, it));
+}
