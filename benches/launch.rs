@@ -3,7 +3,7 @@
 
 use std::env;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 fn main() -> io::Result<ExitCode> {
@@ -13,11 +13,12 @@ fn main() -> io::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let target = env::var_os("CARGO_TARGET_DIR").map_or(root.join("target"), PathBuf::from);
     let status = Command::new(env!("CARGO"))
         .args(["run", "--release", "--manifest-path"])
         .arg(root.join("benches/suite/Cargo.toml"))
         .arg("--target-dir")
-        .arg(root.join("target/suite"))
+        .arg(target)
         .arg("--")
         .args(args)
         .status()?;

@@ -1,163 +1,118 @@
-//! workyard's benchmark. `cargo bench -- --help` lists the options, and `rows` has the rows.
+//! workyard's benchmarks. `cargo bench -- --help` lists the options.
 
-mod baseline;
-mod chart;
-mod distance;
-mod fold;
-mod load;
-mod outcome;
-mod peers;
-mod pool;
+mod benchmark;
+mod machine;
+mod page;
 mod report;
-mod rounds;
-mod row;
-mod rows;
-mod tally;
+mod speed;
+mod table;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::outcome::Outcome;
-use crate::rounds::Plan;
-use crate::row::Row;
+use crate::benchmark::Benchmark;
+use crate::report::Runs;
+use crate::table::Table;
 
-/// Measures workyard beside the published pools and prints Markdown tables.
+/// Measures workyard beside other pools and prints Markdown tables.
 #[derive(argh::FromArgs)]
 struct Args {
-    /// run the rows whose name contains any of these (default: all)
+    /// run the benchmarks whose name contains any of these (default: all)
     #[argh(positional)]
     filters: Vec<String>,
-    /// run only the headline rows
-    #[argh(switch)]
-    headline: bool,
-    /// take 3 rounds, and drop the slow peers after the first
-    #[argh(switch)]
-    quick: bool,
-    /// take exactly this many rounds (default: 7, or as few as 3 in a slow row)
+    /// how often to run each (default: 5)
+    #[argh(option, default = "NonZeroUsize::new(5).unwrap()")]
+    runs: NonZeroUsize,
+    /// a page in which to replace each table that is measured in full, between its markers; may be
+    /// repeated
     #[argh(option)]
-    rounds: Option<NonZeroUsize>,
-    /// run these entrants alone, as in "workyard,rayon"
-    #[argh(option)]
-    only: Option<String>,
-    /// add workyard as it is in this git revision to each row
-    #[argh(option)]
-    against: Option<String>,
-    /// add the results to this file, for --fold
-    #[argh(option)]
-    save: Option<PathBuf>,
-    /// measure nothing, and print the median and worst ratios of the runs saved in this file
-    #[argh(option)]
-    fold: Option<PathBuf>,
-    /// draw the ratios in this SVG file
-    #[argh(option)]
-    chart: Option<PathBuf>,
-    /// list the rows and their entrants
+    write: Vec<PathBuf>,
+    /// list the benchmarks
     #[argh(switch)]
     list: bool,
-    /// print one sample of this row's first entrant, for a parent process
-    #[argh(option, hidden_help)]
+    /// take one sample of this entrant in this process, as a profiler needs; the filter must be a
+    /// whole name
+    #[argh(option)]
     sample: Option<String>,
 }
 
 fn main() -> Result<()> {
     let args: Args = argh::from_env();
-    let rows = select(&args)?;
-    if let Some(name) = &args.sample {
-        let row = rows
-            .iter()
-            .find(|row| row.name == *name)
-            .context("no such row")?;
-        println!("{}", row.entrants[0].sample()?);
-    } else if args.list {
-        for row in rows {
-            let names: Vec<_> = row.entrants.iter().map(|entrant| entrant.name).collect();
-            println!("{:36}{}", row.name, names.join(","));
-        }
-    } else if let Some(path) = &args.fold {
-        let rows = fold::load(path)?;
-        report::print_fold(&rows);
-        draw(
-            &Vec::from_iter(rows.iter().map(|runs| runs.middle().clone())),
-            &args,
-        )?;
-    } else {
-        draw(&measure(&rows, &args)?, &args)?;
+    if let Some(entrant) = &args.sample {
+        println!("{}", speed::sample(&args.filters.join(" "), entrant)?);
+        return Ok(());
     }
+    let all = speed::benchmarks();
+    let chosen = choose(&all, &args.filters)?;
+    if args.list {
+        chosen.iter().for_each(|it| println!("{}", it.name()));
+        return Ok(());
+    }
+
+    // A wrong path or marker fails now, and not after the runs.
+    let size = |table: &Table| all.iter().filter(|it| it.table == table).count();
+    let groups = chosen.chunk_by(|a, b| a.table == b.table);
+    let whole = groups.filter(|group| group.len() == size(group[0].table));
+    let whole = Vec::from_iter(whole.map(|group| group[0].table));
+    for path in &args.write {
+        page::check(path, &whole)?;
+    }
+
+    let results = measure(&chosen, args.runs.get());
+    let groups = results.chunk_by(|a, b| a.table() == b.table());
+    let tables = Vec::from_iter(groups.map(|group| (group[0].table(), report::markdown(group))));
+    for (table, text) in &tables {
+        println!("\n{}", page::section(table, text));
+    }
+    for path in &args.write {
+        for (table, text) in tables.iter().filter(|it| whole.contains(&it.0)) {
+            page::write(path, table, text)?;
+        }
+    }
+    ensure!(!results.iter().any(Runs::has_failed), "a benchmark failed");
     Ok(())
 }
 
-fn select(args: &Args) -> Result<Vec<Row>> {
-    let mut rows = rows::all();
-    rows.retain(|row| row.headline || !args.headline);
-    for filter in &args.filters {
-        let known = rows.iter().any(|row| row.name.contains(filter));
-        ensure!(known, "no row's name contains {filter:?}; see --list");
+fn choose<'a>(all: &'a [Benchmark], filters: &[String]) -> Result<Vec<&'a Benchmark>> {
+    for filter in filters {
+        let is_known = all.iter().any(|it| it.name().contains(filter));
+        ensure!(
+            is_known,
+            "no benchmark's name contains {filter:?}; see --list"
+        );
     }
-    if !args.filters.is_empty() {
-        rows.retain(|row| args.filters.iter().any(|filter| row.name.contains(filter)));
-    }
-    if let Some(only) = &args.only {
-        for name in only.split(',') {
-            let known = rows
-                .iter()
-                .flat_map(|row| &row.entrants)
-                .any(|entrant| entrant.name == name);
-            ensure!(known, "these rows have no entrant {name:?}; see --list");
+    let is_chosen = |it: &&Benchmark| {
+        filters.is_empty() || filters.iter().any(|filter| it.name().contains(filter))
+    };
+    Ok(all.iter().filter(is_chosen).collect())
+}
+
+/// Each run goes through every benchmark, so a slow spell of the machine spoils only one run of each.
+fn measure<'a>(chosen: &[&'a Benchmark], runs: usize) -> Vec<Runs<'a>> {
+    let (start, mut results) = (
+        Instant::now(),
+        Vec::from_iter(chosen.iter().map(|it| Runs::new(it))),
+    );
+    for run in 1..=runs {
+        for (benchmark, result) in chosen.iter().zip(&mut results) {
+            // A hang is waited for once only.
+            if !result.has_failed() {
+                eprintln!(
+                    "[run {run} of {runs}, {:.1?}] {}",
+                    start.elapsed(),
+                    benchmark.name()
+                );
+                result.add(
+                    benchmark
+                        .run()
+                        .inspect_err(|error| eprintln!("  failed: {error:#}")),
+                );
+            }
         }
-        rows.retain_mut(|row| {
-            row.entrants
-                .retain(|entrant| only.split(',').any(|name| name == entrant.name));
-            !row.entrants.is_empty()
-        });
     }
-    Ok(rows)
-}
-
-fn measure(rows: &[Row], args: &Args) -> Result<Vec<Outcome>> {
-    let (rounds, opening_rounds) = if args.quick { (3, 1) } else { (7, 2) };
-    let plan = Plan {
-        rounds: args.rounds.map_or(rounds, usize::from),
-        opening_rounds,
-        time_each: args
-            .rounds
-            .map_or(Duration::from_millis(450), |_| Duration::MAX),
-        baseline: args.against.as_deref().map(baseline::build).transpose()?,
-    };
-    let work = load::cost(1000, |tasks| {
-        (0..tasks).for_each(|_| load::work(0, 4 * load::MICROSECOND))
-    }) / 1000.0;
-
-    let (start, mut outcomes) = (Instant::now(), Vec::new());
-    for (row, number) in rows.iter().zip(1..) {
-        eprintln!(
-            "[{number}/{}, {:.1?}] {}",
-            rows.len(),
-            start.elapsed(),
-            row.name
-        );
-        outcomes.push(
-            plan.measure(row)
-                .with_context(|| format!("in row {}", row.name))?,
-        );
-    }
-
-    let (cores, time) = (thread::available_parallelism()?, start.elapsed());
-    println!("\nCores: {cores}. Time: {time:.0?}. The \"4 µs\" task takes {work:.1} µs here.");
-    report::print_run(&outcomes);
-    if let Some(path) = &args.save {
-        fold::save(path, &outcomes)?;
-    }
-    Ok(outcomes)
-}
-
-fn draw(outcomes: &[Outcome], args: &Args) -> Result<()> {
-    let Some(path) = &args.chart else {
-        return Ok(());
-    };
-    fs::write(path, chart::draw(outcomes))
-        .with_context(|| format!("cannot write {}", path.display()))
+    eprintln!("{:.0?} in all", start.elapsed());
+    results
 }

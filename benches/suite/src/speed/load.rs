@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 
-use crate::pool::Pool;
-use crate::tally;
+use super::pool::Pool;
+use super::tally;
 
 /// Steps of [`work`] that take about a microsecond. It is a count and not a time so that a
 /// preempted task still has all of its work to do.
@@ -30,8 +30,6 @@ pub fn work(number: u64, steps: u64) {
 pub enum Load {
     /// Empty tasks from this many producers. Each captures one word, its number.
     Execute(u64),
-    /// Empty tasks that capture nothing, so that boxing them allocates nothing.
-    ZeroSized,
     /// 1,000 submits, then their joins.
     SubmitBatch,
     /// Submit and join, one at a time.
@@ -53,10 +51,6 @@ impl Load {
             }),
             Self::Execute(producers) => timed_cost(BATCH.max(10_000 * producers), |tasks| {
                 contend(pool, producers, tasks)
-            }),
-            Self::ZeroSized => cost(BATCH, |tasks| {
-                (0..tasks).for_each(|_| pool.post(|| tally::add(1)));
-                tally::wait_for_sum(tasks);
             }),
             Self::SubmitBatch => cost(1000, |tasks| {
                 let joins: Vec<_> = (0..tasks).map(|n| pool.post_joinable(move || n)).collect();

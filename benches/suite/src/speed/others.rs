@@ -11,27 +11,23 @@ use futures::task::SpawnExt;
 use qubit_executor::ExecutorService;
 use qubit_thread_pool::FixedThreadPool;
 
-use crate::load::Load;
-use crate::pool::{Pool, Task};
-use crate::row::Row;
+use super::load::Load;
+use super::pool::{Pool, Task};
+use super::row::Row;
 
-/// Enters all eight peers in a row, or the seven that can have more than 32 threads.
+/// Enters all eight peers in a row.
 pub fn enter(row: Row, load: Load, threads: usize) -> Row {
     fn on<P: Pool>(load: Load, threads: usize, build: fn(usize) -> P) -> impl Fn() -> f64 {
         move || load.run(&build(threads).warm(threads))
     }
-    let row = row
-        .peer("threadpool", on(load, threads, threadpool::ThreadPool::new))
+    row.peer("threadpool", on(load, threads, threadpool::ThreadPool::new))
         .peer("rusty_pool", on(load, threads, rusty_pool))
         .peer("threadfin", on(load, threads, threadfin))
         .peer("rayon", on(load, threads, rayon))
         .peer("futures", on(load, threads, futures))
         .peer("tokio", on(load, threads, tokio))
-        .peer("qubit", on(load, threads, qubit));
-    match threads {
-        ..=32 => row.peer("executors", on(load, threads, executors)),
-        _ => row,
-    }
+        .peer("qubit", on(load, threads, qubit))
+        .peer("executors", on(load, threads, executors))
 }
 
 impl Pool for threadpool::ThreadPool {

@@ -50,12 +50,7 @@ pub fn add(number: u64) {
 
 /// Waits until tasks 1 to `tasks` have run.
 pub fn wait(tasks: u64) {
-    wait_for_sum(tasks * (tasks + 1) / 2);
-}
-
-/// [`wait`] for tasks that are not numbered in order.
-pub fn wait_for_sum(sum: u64) {
-    TALLY.lock().unwrap().expected += sum;
+    TALLY.lock().unwrap().expected += tasks * (tasks + 1) / 2;
     poll(Tally::is_settled);
 }
 

@@ -1,4 +1,4 @@
-//! `futures/`: spawning futures and joining their handles, beside the pools that run futures.
+//! Spawning futures and joining their handles, beside the pools that run futures.
 
 use std::future::poll_fn;
 use std::task::Poll;
@@ -6,30 +6,28 @@ use std::task::Poll;
 use futures::executor::block_on;
 use futures::task::SpawnExt;
 
-use crate::load::cost;
-use crate::peers;
-use crate::pool::{Pool, plain};
-use crate::row::Row;
+use super::load::cost;
+use super::others;
+use super::pool::{Pool, plain};
+use super::row::Row;
+use crate::table::Aim::AtLeast;
 
 const THREADS: usize = 2;
 
 pub fn rows() -> Vec<Row> {
-    let row = |name, at_once, yields| {
-        Row::new(format!("futures/{name}"), move || {
+    let row = |name, label, least, at_once, yields| {
+        Row::new(name, label, AtLeast(least), move || {
             run(plain, at_once, yields)
         })
-        .peer("futures", move || run(peers::futures, at_once, yields))
-        .peer("threadfin", move || run(peers::threadfin, at_once, yields))
+        .peer("futures", move || run(others::futures, at_once, yields))
+        .peer("threadfin", move || run(others::threadfin, at_once, yields))
         .peer("rusty_pool", move || {
-            run(peers::rusty_pool, at_once, yields)
+            run(others::rusty_pool, at_once, yields)
         })
-        .target(1.0)
     };
     vec![
-        row("ready/one", 1, 0),
-        row("ready/1000", 1000, 0),
-        row("100-yields/one", 1, 100),
-        row("100-yields/100", 100, 100),
+        row("futures-yield", "100 futures that yield", 0.6, 100, 100),
+        row("futures-ready", "1,000 ready futures", 1.0, 1000, 0),
     ]
 }
 

@@ -1,28 +1,25 @@
-//! `size/`: the cost of one operation in a pool with 1,000 threads or busy workloads, beside 10.
+//! The cost of one operation in a pool with 1,000 threads or busy workloads, beside 10.
 
 use std::time::Duration;
 
 use workyard::{Growth, ThreadPoolExecutor, Workload, current};
 
-use crate::load::{cost, execute, time, timed_cost};
-use crate::pool::{builder, start};
-use crate::row::Row;
-use crate::tally;
+use super::load::{cost, execute, time, timed_cost};
+use super::pool::{Pool, builder, start};
+use super::row::Row;
+use super::tally;
+use crate::table::Aim::AtMost;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 pub fn rows() -> Vec<Row> {
-    let row = |name: &str, run: fn(usize) -> f64| {
-        Row::new(format!("size/{name}"), move || run(1000))
-            .beside("10", move || run(10))
-            .target(0.5)
+    let row = |name, label, run: fn(usize) -> f64| {
+        Row::new(name, label, AtMost(2.0), move || run(1000)).beside("small", move || run(10))
     };
     vec![
-        row("submit-by-busy-workloads", submit),
-        row("weighted-by-busy-workloads", weighted),
-        row("invoke-any-by-sleepers", invoke_any),
-        row("steal-by-threads", steal),
-        row("close-by-stealing-threads", close),
+        row("busy-workloads", "1,000 busy workloads; 10", submit),
+        row("steal", "Stealing among 1,000 threads; 10", steal),
+        row("close", "Closing 1,000 threads; 10", close),
     ]
 }
 
@@ -59,59 +56,17 @@ fn with_busy_workloads(count: usize) -> (ThreadPoolExecutor, Vec<Workload>) {
     (pool, workloads)
 }
 
-/// Queues tasks behind the running task of one workload.
+/// Queues tasks behind the running task of every workload, in turn.
 fn submit(workloads: usize) -> f64 {
     let (pool, busy) = with_busy_workloads(workloads);
     let mut queued = 0;
-    let cost = cost(200, |tasks| {
-        execute(&busy[0], 1..=tasks);
+    let cost = cost(10_000, |tasks| {
+        for (n, workload) in (1..=tasks).zip(busy.iter().cycle()) {
+            workload.post(move || tally::add(n));
+        }
         queued += tasks;
     });
     assert_eq!(stop(&pool) as u64, queued);
-    cost
-}
-
-/// Runs tasks that each weigh their workload's whole limit.
-fn weighted(workloads: usize) -> f64 {
-    let (pool, _busy) = with_busy_workloads(workloads);
-    let heavy = pool.workload("heavy").max_concurrency(2).build().unwrap();
-    let cost = cost(300, |tasks| {
-        for n in 1..tasks {
-            heavy
-                .task()
-                .weight(2)
-                .execute(move || tally::add(n))
-                .unwrap();
-        }
-        // They run one at a time and in order, so this one ends last.
-        let last = heavy.task().weight(2).submit(move || tally::add(tasks));
-        last.unwrap().join().unwrap();
-        tally::wait(tasks);
-    });
-    stop(&pool);
-    cost
-}
-
-/// Races two attempts. The loser is always running when it is cancelled.
-fn invoke_any(sleepers: usize) -> f64 {
-    let pool = builder(sleepers + 2).build().unwrap();
-    (0..sleepers).for_each(|_| occupy(&pool));
-    let race = || {
-        let (started, has_started) = crossbeam_channel::bounded(1);
-        let attempt = |wins: bool| {
-            let (started, has_started) = (started.clone(), has_started.clone());
-            move || {
-                if wins {
-                    return has_started.recv().map_err(drop);
-                }
-                started.send(()).unwrap();
-                current::sleep(HOUR).map_err(drop)
-            }
-        };
-        pool.invoke_any([false, true].map(attempt)).unwrap();
-    };
-    let cost = cost(10, |races| (0..races).for_each(|_| race()));
-    stop(&pool);
     cost
 }
 

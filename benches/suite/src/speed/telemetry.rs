@@ -1,9 +1,9 @@
-//! `real/`: an `execute` as a service makes it, beside peers that do the same by hand.
+//! An `execute` as a service makes it, beside peers that do the same by hand.
 //!
 //! Every entrant has the Prometheus recorder and a `fmt` subscriber installed.
 
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
@@ -11,11 +11,11 @@ use tokio::sync::Semaphore;
 use tracing::Span;
 use workyard::ThreadPoolExecutor;
 
-use super::overhead::subscribe;
-use crate::load::{BATCH, execute, time, timed_cost};
-use crate::pool::{CAPACITY, Pool, Task, builder, plain, start};
-use crate::row::Row;
-use crate::{peers, tally};
+use super::load::{BATCH, execute, time, timed_cost};
+use super::pool::{CAPACITY, Pool, Task, builder, plain, start};
+use super::row::Row;
+use super::{others, tally};
+use crate::table::Aim::{AtLeast, AtMost};
 
 const THREADS: usize = 2;
 /// No task waits this long.
@@ -23,40 +23,36 @@ const DEADLINE: Duration = Duration::from_secs(60);
 
 pub fn rows() -> Vec<Row> {
     let metered = || start(builder(THREADS).metrics());
-    let rusty_pool = || peers::rusty_pool(THREADS).warm(THREADS);
-    let tokio = || peers::tokio(THREADS).warm(THREADS);
-    let rows = [
-        Row::new("real/metrics", move || {
+    let rusty_pool = || Metered::new(others::rusty_pool(THREADS).warm(THREADS));
+    let tokio = || Metered::new(others::tokio(THREADS).warm(THREADS));
+    vec![
+        Row::new(
+            "metrics-deadline-span",
+            "Metrics, deadline and span",
+            AtLeast(1.0),
+            move || in_span(|| Within(metered()), |pool| pool.0.wait_idle()),
+        )
+        .peer("rusty_pool", move || {
+            in_span(|| Guarded(rusty_pool()), |_| ())
+        })
+        .peer("tokio", move || in_span(|| Guarded(tokio()), |_| ())),
+        Row::new("metrics", "Metrics", AtLeast(0.8), move || {
             with_metrics(metered, ThreadPoolExecutor::wait_idle)
         })
-        .peer("rusty_pool", move || {
-            with_metrics(|| Metered::new(rusty_pool()), |_| ())
-        })
-        .peer("tokio", move || {
-            with_metrics(|| Metered::new(tokio()), |_| ())
-        })
-        .target(1.0 / 1.25),
-        Row::new("real/metrics-deadline-span", move || {
-            in_span(|| Within(metered()), |pool| pool.0.wait_idle())
-        })
-        .peer("rusty_pool", move || {
-            in_span(|| Guarded(Metered::new(rusty_pool())), |_| ())
-        })
-        .peer("tokio", move || {
-            in_span(|| Guarded(Metered::new(tokio())), |_| ())
-        })
-        .target(1.0),
-        Row::new("real/deadline", || {
-            run(&install(), &Within(plain(THREADS)), |_| ()).0
-        })
-        .beside("plain", || run(&install(), &plain(THREADS), |_| ()).0)
-        .target(1.0 / 3.0),
-    ];
-    rows.map(Row::headline).into()
+        .peer("rusty_pool", move || with_metrics(rusty_pool, |_| ()))
+        .peer("tokio", move || with_metrics(tokio, |_| ())),
+    ]
+}
+
+pub fn deadline() -> Row {
+    Row::new("deadline", "A deadline; none", AtMost(3.0), || {
+        run(&install(), &Within(plain(THREADS)), |_| ()).0
+    })
+    .beside("plain", || run(&install(), &plain(THREADS), |_| ()).0)
 }
 
 fn install() -> PrometheusHandle {
-    subscribe();
+    tracing_subscriber::fmt().with_writer(io::sink).init();
     PrometheusBuilder::new().install_recorder().unwrap()
 }
 

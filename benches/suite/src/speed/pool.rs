@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use workyard::{Builder, ThreadPoolExecutor, Workload};
 
-use crate::tally;
+use super::tally;
 
 pub trait Task<T = ()>: FnOnce() -> T + Send + 'static {}
 impl<T, F: FnOnce() -> T + Send + 'static> Task<T> for F {}
@@ -68,6 +68,13 @@ pub fn start(builder: Builder) -> ThreadPoolExecutor {
 
 pub fn plain(threads: usize) -> ThreadPoolExecutor {
     start(builder(threads))
+}
+
+/// A workload with no limit that has run a task before.
+pub fn named(pool: &ThreadPoolExecutor, name: &str) -> Workload {
+    let workload = pool.workload(name).build().unwrap();
+    workload.submit(|| ()).unwrap().join().unwrap();
+    workload
 }
 
 macro_rules! impl_pool {
