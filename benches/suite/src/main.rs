@@ -3,18 +3,22 @@
 mod benchmark;
 mod machine;
 mod page;
+mod plot;
 mod report;
+mod scenarios;
 mod speed;
 mod table;
 
+use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::benchmark::Benchmark;
 use crate::report::Runs;
+use crate::scenarios::MIXED;
 use crate::table::Table;
 
 /// Measures workyard beside other pools and prints Markdown tables.
@@ -30,6 +34,9 @@ struct Args {
     /// repeated
     #[argh(option)]
     write: Vec<PathBuf>,
+    /// an SVG file in which to draw the mixed scenarios, which must all be chosen
+    #[argh(option)]
+    plot: Option<PathBuf>,
     /// list the benchmarks
     #[argh(switch)]
     list: bool,
@@ -45,7 +52,11 @@ fn main() -> Result<()> {
         println!("{}", speed::sample(&args.filters.join(" "), entrant)?);
         return Ok(());
     }
-    let all = speed::benchmarks();
+    let all = Vec::from_iter(
+        speed::benchmarks()
+            .into_iter()
+            .chain(scenarios::benchmarks()),
+    );
     let chosen = choose(&all, &args.filters)?;
     if args.list {
         chosen.iter().for_each(|it| println!("{}", it.name()));
@@ -60,6 +71,11 @@ fn main() -> Result<()> {
     for path in &args.write {
         page::check(path, &whole)?;
     }
+    if let Some(path) = &args.plot {
+        ensure!(whole.contains(&&MIXED), "--plot needs all of mixed/");
+        let file = File::options().create(true).append(true).open(path);
+        file.with_context(|| format!("cannot write {}", path.display()))?;
+    }
 
     let results = measure(&chosen, args.runs.get());
     let groups = results.chunk_by(|a, b| a.table() == b.table());
@@ -71,6 +87,10 @@ fn main() -> Result<()> {
         for (table, text) in tables.iter().filter(|it| whole.contains(&it.0)) {
             page::write(path, table, text)?;
         }
+    }
+    if let Some(path) = &args.plot {
+        let mixed = results.iter().filter(|it| *it.table() == MIXED);
+        plot::draw(&Vec::from_iter(mixed.flat_map(Runs::lines)), path)?;
     }
     ensure!(!results.iter().any(Runs::has_failed), "a benchmark failed");
     Ok(())

@@ -45,7 +45,7 @@ impl<'a> Runs<'a> {
         let first = self.runs.first().filter(|_| !self.has_failed);
         (0..first.map_or(0, Vec::len)).map(|index| {
             let mut lines = Vec::from_iter(self.runs.iter().map(|run| &run[index]));
-            lines.sort_by(|a, b| a.shortfall().total_cmp(&b.shortfall()));
+            lines.sort_by(|a, b| a.badness().total_cmp(&b.badness()));
             Folded(lines)
         })
     }
@@ -92,13 +92,10 @@ impl Folded<'_> {
         );
         let judged = match judged_by {
             Run::Median => median,
-            Run::Worst => worst,
+            // An aim may follow a reference of the same run, so the worst figure need not be the one.
+            Run::Worst => self.0.iter().rfind(|it| !it.is_met()).unwrap_or(&worst),
         };
-        let verdict = if judged.shortfall() <= 0.0 {
-            ""
-        } else {
-            " **missed**"
-        };
+        let verdict = if judged.is_met() { "" } else { " **missed**" };
         cells.push(format!("{}{verdict}", judged.aim));
         cells
     }

@@ -46,12 +46,19 @@ impl Table {
 }
 
 impl Line {
-    /// How far the figure is on the wrong side of the aim. It is not above zero if the aim is met.
-    pub fn shortfall(&self) -> f64 {
+    pub fn is_met(&self) -> bool {
+        match self.aim {
+            Aim::AtLeast(least) => self.figure >= least,
+            Aim::AtMost(most) => self.figure <= most,
+        }
+    }
+
+    /// Of two runs of a line, the worse has more of this.
+    pub fn badness(&self) -> f64 {
         match self.aim {
             _ if self.figure.is_nan() => f64::INFINITY,
-            Aim::AtLeast(least) => least - self.figure,
-            Aim::AtMost(most) => self.figure - most,
+            Aim::AtLeast(_) => -self.figure,
+            Aim::AtMost(_) => self.figure,
         }
     }
 }

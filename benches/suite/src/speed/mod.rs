@@ -5,6 +5,7 @@ mod execute;
 mod flat;
 mod futures;
 mod load;
+mod memory;
 mod others;
 mod pool;
 mod published;
@@ -14,6 +15,7 @@ mod size;
 mod stealing;
 mod tally;
 mod telemetry;
+mod waiting;
 
 use anyhow::{Context, Result};
 
@@ -44,6 +46,20 @@ const SCALE: Table = Table {
     method: "The cost of one operation, as a multiple of its cost in the second case.",
     columns: &["Operation", "Cost"],
     judged_by: Run::Median,
+};
+
+const WAITING: Table = Table {
+    name: "waiting",
+    method: "The tasks are empty, so all of the time is the pool's.",
+    columns: &["Case", "workyard"],
+    judged_by: Run::Worst,
+};
+
+const MEMORY: Table = Table {
+    name: "memory",
+    method: "The growth of the heap in the README's pool, within ten seconds of the last task.",
+    columns: &["After", "KB"],
+    judged_by: Run::Worst,
 };
 
 /// Turns the costs of a row's entrants into its figure and its other cells.
@@ -78,6 +94,8 @@ fn tables() -> Vec<(&'static Table, Figure, Vec<Row>)> {
             |it| (it.ours / it.best, vec![]),
             scale.into_iter().flatten().collect(),
         ),
+        (&WAITING, |it| (it.ours, vec![]), waiting::rows()),
+        (&MEMORY, |it| (it.ours, vec![]), memory::rows()),
     ]
 }
 

@@ -82,16 +82,14 @@ pub fn measure(row: &str, entrants: &[Entrant]) -> Result<Costs> {
 }
 
 fn sample(row: &str, entrant: &Entrant) -> Result<f64> {
-    // A peer's sample takes well under a second. workyard has some that take several.
-    let patience = Duration::from_secs(if entrant.is_peer { 1 } else { 40 });
     let mut child = Command::new(env::current_exe()?)
         .args([row, "--sample", entrant.name])
         .stdout(Stdio::piped())
         .spawn()?;
-    let Some(status) = child.wait_timeout(patience)? else {
+    let Some(status) = child.wait_timeout(entrant.time_limit)? else {
         child.kill()?;
         child.wait()?;
-        bail!("a sample did not end within {patience:?}");
+        bail!("a sample did not end within {:?}", entrant.time_limit);
     };
     ensure!(status.success(), "a sample ended with {status}");
     let output = io::read_to_string(child.stdout.take().context("no output")?)?;

@@ -1,6 +1,7 @@
 //! A row of a table: what is measured, beside what, and with which aim.
 
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
@@ -19,36 +20,51 @@ pub struct Entrant {
     pub name: &'static str,
     /// Whether it is another library, and not workyard.
     pub is_peer: bool,
+    /// A sample that takes this long has hung.
+    pub time_limit: Duration,
     /// Builds a pool, measures a cost and drops the pool.
     run: Box<dyn Fn() -> f64 + Sync>,
 }
 
 impl Row {
     pub fn new(name: &str, label: &str, aim: Aim, run: impl Fn() -> f64 + Sync + 'static) -> Self {
-        let (is_peer, run) = (false, Box::new(run));
+        let (name, label, entrants) = (name.into(), label.into(), Vec::new());
         Self {
-            name: name.into(),
-            label: label.into(),
+            name,
+            label,
             aim,
-            entrants: vec![Entrant {
-                name: "workyard",
-                is_peer,
-                run,
-            }],
+            entrants,
         }
+        .beside("workyard", run)
     }
 
     /// Adds workyard with other settings, or at another size.
     pub fn beside(mut self, name: &'static str, run: impl Fn() -> f64 + Sync + 'static) -> Self {
-        let (is_peer, run) = (false, Box::new(run));
-        self.entrants.push(Entrant { name, is_peer, run });
+        let (time_limit, run) = (Duration::from_secs(30), Box::new(run));
+        self.entrants.push(Entrant {
+            name,
+            is_peer: false,
+            time_limit,
+            run,
+        });
         self
     }
 
     /// Adds another library.
     pub fn peer(mut self, name: &'static str, run: impl Fn() -> f64 + Sync + 'static) -> Self {
-        let (is_peer, run) = (true, Box::new(run));
-        self.entrants.push(Entrant { name, is_peer, run });
+        let (time_limit, run) = (Duration::from_secs(2), Box::new(run));
+        self.entrants.push(Entrant {
+            name,
+            is_peer: true,
+            time_limit,
+            run,
+        });
+        self
+    }
+
+    /// Allows workyard's sample minutes.
+    pub fn slow(mut self) -> Self {
+        self.entrants[0].time_limit = Duration::from_secs(180);
         self
     }
 

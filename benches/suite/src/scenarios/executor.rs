@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Semaphore;
-use workyard::{Builder, SubmitError, ThreadPoolExecutor};
+use workyard::{Builder, SubmitError, ThreadPoolExecutor, Workload};
 
 /// The length of a pool's queue by default.
 pub const QUEUE: usize = 1024;
@@ -18,40 +18,70 @@ pub trait Executor: Send {
     fn offer(&mut self, sender: usize, task: Task) -> bool;
 }
 
-/// A pool that is not told who sends a task.
-pub struct Pool(pub ThreadPoolExecutor);
+/// workyard, from a cold start.
+pub struct Pool {
+    pool: ThreadPoolExecutor,
+    senders: Senders,
+}
 
-impl Executor for Pool {
-    fn offer(&mut self, _: usize, task: Task) -> bool {
-        is_accepted(self.0.execute(task))
-    }
+/// What the pool is told of a task's sender.
+enum Senders {
+    Unknown,
+    Tenants,
+    Workloads(Vec<Workload>),
+}
+
+pub fn fixed(threads: usize) -> Builder {
+    ThreadPoolExecutor::builder()
+        .core_threads(threads)
+        .max_threads(threads)
 }
 
 impl Pool {
-    pub fn fixed(threads: usize) -> Builder {
-        ThreadPoolExecutor::builder()
-            .core_threads(threads)
-            .max_threads(threads)
+    pub fn plain(builder: Builder) -> Self {
+        Self::new(builder, |_| Senders::Unknown)
     }
 
-    pub fn start(builder: Builder) -> Self {
+    pub fn by_tenant(builder: Builder) -> Self {
+        Self::new(builder, |_| Senders::Tenants)
+    }
+
+    /// Each sender has a workload, with these shares.
+    pub fn by_workload(builder: Builder, shares: &[u32]) -> Self {
+        Self::new(builder, |pool| {
+            let workload = |(sender, &shares): (usize, _)| {
+                let builder = pool.workload(sender.to_string()).shares(shares);
+                builder.build().expect("the shares are valid")
+            };
+            Senders::Workloads(shares.iter().enumerate().map(workload).collect())
+        })
+    }
+
+    fn new(builder: Builder, senders: impl FnOnce(&ThreadPoolExecutor) -> Senders) -> Self {
         let pool = builder.build().expect("the settings are valid");
-        pool.prestart_core_threads().expect("threads can start");
-        Self(pool)
+        let senders = senders(&pool);
+        Self { pool, senders }
+    }
+}
+
+impl Executor for Pool {
+    fn offer(&mut self, sender: usize, task: Task) -> bool {
+        let result = match &self.senders {
+            Senders::Unknown => self.pool.execute(task),
+            Senders::Tenants => self.pool.task().tenant(sender).execute(task),
+            Senders::Workloads(workloads) => workloads[sender].execute(task),
+        };
+        match result {
+            Ok(()) => true,
+            Err(SubmitError::Full) => false,
+            Err(error) => panic!("a submit failed: {error}"),
+        }
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-pub fn is_accepted(result: Result<(), SubmitError>) -> bool {
-    match result {
-        Ok(()) => true,
-        Err(SubmitError::Full) => false,
-        Err(error) => panic!("a submit failed: {error}"),
+        self.pool.close();
     }
 }
 
@@ -62,11 +92,10 @@ pub struct Blocking {
 }
 
 impl Blocking {
-    pub fn new(threads: usize, queue: usize, on_thread_start: fn()) -> Self {
+    pub fn new(threads: usize, queue: usize) -> Self {
         let runtime = runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .max_blocking_threads(threads)
-            .on_thread_start(on_thread_start)
             .build();
         Self {
             runtime: runtime.expect("a runtime starts"),

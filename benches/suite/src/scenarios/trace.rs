@@ -2,16 +2,13 @@
 
 use std::ops::Range;
 
-use hdrhistogram::Histogram;
-
 #[derive(Clone)]
 pub struct Record {
     pub sender: usize,
     /// When the schedule had it arrive.
     pub due: f64,
-    /// When the submit began and when it returned.
+    /// When the submit began.
     pub offered: f64,
-    pub answered: f64,
     /// `None` if it was refused.
     pub ran: Option<Range<f64>>,
 }
@@ -29,6 +26,16 @@ impl Trace {
     pub fn of(&self, senders: Range<usize>) -> Self {
         let theirs = self.0.iter().filter(|it| senders.contains(&it.sender));
         theirs.cloned().collect()
+    }
+
+    /// The part that ended within this many seconds of its submit.
+    pub fn ended_within(&self, seconds: f64) -> Self {
+        let is_in_time = |it: &&Record| {
+            it.ran
+                .as_ref()
+                .is_some_and(|ran| ran.end - it.offered <= seconds)
+        };
+        self.0.iter().filter(is_in_time).cloned().collect()
     }
 
     /// The percentage of the tasks due in `window` that were refused.
@@ -61,16 +68,30 @@ impl Trace {
         counts.max().unwrap_or(0)
     }
 
-    /// The 99th percentile, in milliseconds, of a time that some of the tasks due in `window` have.
-    pub fn p99(&self, window: &Range<f64>, time: impl Fn(&Record) -> Option<f64>) -> f64 {
-        let mut micros = Histogram::<u64>::new(3).expect("three digits are allowed");
-        for seconds in self.due_in(window).filter_map(time) {
-            micros.record((seconds * 1e6) as u64).expect("it resizes");
-        }
-        match micros.is_empty() {
-            true => f64::NAN,
-            false => micros.value_at_quantile(0.99) as f64 / 1e3,
-        }
+    /// The percentage of these threads' time that went to tasks.
+    pub fn busy(&self, window: &Range<f64>, threads: usize) -> f64 {
+        100.0 * self.mean_running(window) / threads as f64
+    }
+
+    /// From the submit to the start.
+    pub fn p99_wait(&self, window: &Range<f64>) -> f64 {
+        self.p99(window, |ran| ran.start)
+    }
+
+    /// From the submit to the end.
+    pub fn p99_latency(&self, window: &Range<f64>) -> f64 {
+        self.p99(window, |ran| ran.end)
+    }
+
+    /// The 99th percentile of the milliseconds until `moment`, over the accepted tasks due in `window`.
+    fn p99(&self, window: &Range<f64>, moment: fn(&Range<f64>) -> f64) -> f64 {
+        let time = |it: &Record| Some(1e3 * (moment(it.ran.as_ref()?) - it.offered));
+        let mut times = Vec::from_iter(self.due_in(window).filter_map(time));
+        times.sort_by(f64::total_cmp);
+        times
+            .get(times.len() * 99 / 100)
+            .copied()
+            .unwrap_or(f64::NAN)
     }
 
     fn due_in(&self, window: &Range<f64>) -> impl Iterator<Item = &Record> {

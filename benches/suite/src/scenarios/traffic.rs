@@ -5,8 +5,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::executor::Executor;
-use crate::trace::{Record, Trace};
+use super::executor::Executor;
+use super::trace::{Record, Trace};
 
 /// The driver sleeps at least this long, and then offers all that is due.
 const TICK: Duration = Duration::from_micros(500);
@@ -26,15 +26,36 @@ pub type Work = Arc<dyn Fn(Turn) + Send + Sync>;
 pub struct Stream {
     pub during: Range<f64>,
     /// Tasks a second.
-    pub rate: f64,
+    rate: f64,
     /// Each task comes from one of these, at random.
-    pub senders: Range<usize>,
-    pub work: Work,
+    senders: Range<usize>,
+    work: Work,
 }
 
-/// Every executor gets the same arrivals. Tasks that start after the last stream ends do no work.
-pub fn drive(mut executor: Box<dyn Executor>, streams: &[Stream]) -> Trace {
-    let end = streams.iter().map(|it| it.during.end).fold(0.0, f64::max);
+impl Stream {
+    /// Its tasks all come from sender 0.
+    pub fn new(during: Range<f64>, rate: f64, work: impl Fn(Turn) + Send + Sync + 'static) -> Self {
+        Self {
+            during,
+            rate,
+            senders: 0..1,
+            work: Arc::new(work),
+        }
+    }
+
+    pub fn at_once(at: f64, tasks: usize, work: impl Fn(Turn) + Send + Sync + 'static) -> Self {
+        const MOMENT: f64 = 1e-6;
+        Self::new(at..at + MOMENT, tasks as f64 / MOMENT, work)
+    }
+
+    pub fn sent_by(self, senders: Range<usize>) -> Self {
+        Self { senders, ..self }
+    }
+}
+
+/// Every executor gets the same arrivals. Tasks that start after `end` do no work, so
+/// that a long queue is soon empty.
+pub fn drive(mut executor: Box<dyn Executor>, streams: &[Stream], end: f64) -> Trace {
     let (arrivals, (done, ended)) = (arrivals(streams), mpsc::channel());
     let (mut records, start) = (Vec::with_capacity(arrivals.len()), Instant::now());
     let clock = move || start.elapsed().as_secs_f64();
@@ -55,7 +76,6 @@ pub fn drive(mut executor: Box<dyn Executor>, streams: &[Stream]) -> Trace {
         let accepted = executor.offer(sender, Box::new(task));
         let record = Record {
             sender,
-            answered: clock(),
             due,
             offered,
             ran: None,
