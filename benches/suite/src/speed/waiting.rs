@@ -1,5 +1,6 @@
 //! What it costs for tasks to wait for each other, and for a pool to wait for tasks.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, RwLock, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -70,29 +71,30 @@ fn parents(limit: usize) -> f64 {
     spent.as_secs_f64() * 1e3
 }
 
-/// Each worker joins a future that awaits one empty task after another.
+/// Each worker joins a future that awaits one empty task after another. The futures share one count,
+/// so that neither ends early and leaves its worker free to run the other's tasks.
 fn awaits() -> f64 {
-    const THREADS: usize = 2;
-    const AWAITS: u32 = 500;
-    let (pool, all) = (plain(THREADS), Arc::new(Barrier::new(THREADS)));
-    let joiners = [(); THREADS].map(|()| {
+    const THREADS: u32 = 2;
+    const AWAITS_EACH: u32 = 300;
+    // `Relaxed` is enough, because the count publishes no other data.
+    static BEGUN: AtomicU32 = AtomicU32::new(0);
+    let pool = plain(THREADS as usize);
+    let all = Arc::new(Barrier::new(THREADS as usize));
+    let joiners = [(); THREADS as usize].map(|()| {
         let (outer, inner, all) = (pool.clone(), pool.clone(), all.clone());
         let future = async move {
-            for n in 0..AWAITS {
-                assert_eq!(inner.submit(move || n).unwrap().await.unwrap(), n);
+            while BEGUN.fetch_add(1, Relaxed) < THREADS * AWAITS_EACH {
+                inner.submit(|| ()).unwrap().await.unwrap();
             }
         };
         let join = move || {
             all.wait();
-            let spent = time(|| outer.spawn(future).unwrap().join().unwrap());
-            // A worker that left early would be free to run the others' tasks.
-            all.wait();
-            spent
+            time(|| outer.spawn(future).unwrap().join().unwrap())
         };
         pool.submit(join).unwrap()
     });
     let slowest = joiners.map(|it| it.join().unwrap()).into_iter().max();
-    (slowest.unwrap() / AWAITS).as_secs_f64() * 1e6
+    (slowest.unwrap() / AWAITS_EACH).as_secs_f64() * 1e6
 }
 
 /// Every joiner is a worker that waits for a task behind a held one in a serial lane.
