@@ -19,7 +19,7 @@ const COLOURS: [RGBColor; 3] = [
 ];
 
 // Lengths are in pixels.
-const LABEL_WIDTH: i32 = 260;
+const LABEL_WIDTH: i32 = 280;
 const PANEL_WIDTH: i32 = 300;
 const LONGEST_BAR: f64 = 230.0;
 const BAR_HEIGHT: i32 = 13;
