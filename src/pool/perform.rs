@@ -51,7 +51,7 @@ fn perform_one(pool: &Pool, action: Action) {
             report_stuck(pool, *sighting);
             pool.lock().lifecycle().release();
         }
-        Action::Log(event) => log(pool.name(), *event),
+        Action::Log(event) => log(pool, *event),
         Action::TellWatchers => pool.changed.notify_all(),
         Action::Publish => publish(pool),
         Action::Terminate => terminate(pool),

@@ -60,7 +60,8 @@ pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
     unwind::contain("on_stuck", || (watchdog.hook)(&run));
 }
 
-pub(super) fn log(pool: &str, event: Event) {
+pub(super) fn log(pool: &Pool, event: Event) {
+    let (watchdog, pool) = (pool.setup.watchdog.as_ref(), pool.name());
     match event {
         Event::TargetChanged { from, to, reason } => {
             event!(DEBUG, pool, from, to, reason, "thread target changed");
@@ -77,7 +78,9 @@ pub(super) fn log(pool: &str, event: Event) {
         }
         Event::StuckTaskEnded(info, elapsed) => {
             let (task, workload) = (info.name(), info.workload());
-            event!(WARN, pool, workload, task, ?elapsed, "stuck task has ended");
+            Trace::dispatching(watchdog.and_then(|it| it.trace.as_ref()), || {
+                event!(WARN, pool, workload, task, ?elapsed, "stuck task has ended")
+            });
         }
     }
 }

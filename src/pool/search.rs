@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Pool;
-use super::core::{Finding, Search, Suspect};
+use super::core::{Finding, Suspect, find_deadlock};
 use crate::task::Scheduler;
 use crate::unwind;
 
@@ -15,7 +15,7 @@ pub(super) fn downcast(pool: Arc<dyn Scheduler>) -> Arc<Pool> {
 
 /// It begins with the suspect's pool, and starts again whenever it needs another.
 pub(super) fn search(home: &Pool, suspect: Suspect) {
-    let (mut pools, mut search) = (vec![home.shared()], Search::default());
+    let mut pools = vec![home.shared()];
     loop {
         let mut locks = Vec::from_iter(pools.iter().map(|it| it.lock()));
         let mut cores = Vec::from_iter(
@@ -25,7 +25,7 @@ pub(super) fn search(home: &Pool, suspect: Suspect) {
                 .map(|(pool, it)| (pool.id(), &mut **it)),
         );
         let position = pools.partition_point(|it| it.id() < home.id());
-        let finding = search.run(&mut cores, position, suspect);
+        let finding = find_deadlock(&mut cores, position, suspect);
         if let Finding::Deadlock(pool, cure) = finding {
             locks[pool].revoke(None);
             locks[pool].apply(cure);
@@ -41,5 +41,5 @@ pub(super) fn search(home: &Pool, suspect: Suspect) {
         pools.push(downcast(pool));
         pools.sort_by_key(|it| it.id());
     }
-    unwind::discard((search, pools));
+    unwind::discard(pools);
 }

@@ -1,8 +1,8 @@
 //! What a blocked thread or a suspended future waits for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::ControlFlow;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use super::{Address, Id, Runnable, TaskId};
 
@@ -74,15 +74,15 @@ impl Awaited {
 /// a handle again before that has woken it. So what is found here may start a task on a spare
 /// thread, but never fails one.
 #[derive(Clone, Default)]
-pub(crate) struct Awaits(VecDeque<(Weak<dyn Runnable>, Address)>);
+pub(crate) struct Awaits(VecDeque<(Arc<dyn Runnable>, Address)>);
 
 impl Awaits {
-    pub(super) fn push(&mut self, task: Weak<dyn Runnable>, address: Address) {
+    pub(super) fn push(&mut self, task: Arc<dyn Runnable>, address: Address) {
         let list = &mut self.0;
         // Sweeping just before the list would grow spreads the cost over the pushes.
         if list.len() == list.capacity() {
-            let mut seen = std::collections::BTreeSet::new();
-            list.retain(|(task, _)| is_awaited(task) && seen.insert(task.as_ptr().addr()));
+            let mut seen = BTreeSet::new();
+            list.retain(|(task, _)| is_awaited(&**task) && seen.insert(Id::of(&**task)));
             list.reserve_exact(list.len() + 1);
         }
         list.push_back((task, address));
@@ -90,18 +90,17 @@ impl Awaits {
 
     /// Forgets the oldest tasks if they have ended, and returns whether any task is left.
     pub(super) fn trim(&mut self) -> bool {
-        while self.0.front().is_some_and(|(task, _)| !is_awaited(task)) {
+        while self.0.front().is_some_and(|it| !is_awaited(&*it.0)) {
             self.0.pop_front();
         }
         !self.0.is_empty()
     }
 
-    /// Dropping one of these tasks may run users' code.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Arc<dyn Runnable>, &Address)> {
-        (self.0.iter()).filter_map(|(task, address)| Some((task.upgrade()?, address)))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&dyn Runnable, &Address)> {
+        (self.0.iter().map(|it| (&*it.0, &it.1))).filter(|it| is_awaited(it.0))
     }
 }
 
-fn is_awaited(task: &Weak<dyn Runnable>) -> bool {
-    (task.upgrade()).is_some_and(|task| !task.state().is_done() && !task.state().is_detached())
+fn is_awaited(task: &dyn Runnable) -> bool {
+    !task.state().is_done() && !task.state().is_detached()
 }

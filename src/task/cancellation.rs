@@ -102,7 +102,7 @@ impl Token {
         let mut key = None;
         let ended = block_until(deadline, |waker| {
             key.get_or_insert_with(|| self.listen(Listener::Sleeper(waker.clone())));
-            poll(waker) || self.cancelled.load(Acquire)
+            self.cancelled.load(Acquire) || poll(waker)
         });
         key.into_iter().for_each(|key| _ = self.forget(key));
         ended

@@ -239,7 +239,7 @@ impl<T> TaskHandle<T> {
     /// Tells the pool's future that this thread is polling, if any, that it awaits this task.
     pub(crate) fn note_awaited(&self) {
         context::with_awaits(|awaits| {
-            awaits.push(Arc::downgrade(&self.runnable()), self.host.address());
+            awaits.push(self.runnable(), self.host.address());
         });
     }
 

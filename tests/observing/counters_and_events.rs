@@ -418,7 +418,7 @@ fn the_life_of_a_pool_is_told_in_events_that_name_it() {
     resize(&pool, 1, 2);
     gate.open();
     finish(&pool);
-    for word in ["started", "stopped", "rejected", "reconfigured", "shutdown"] {
+    for word in ["started", "stopped", "refused", "reconfigured", "shutdown"] {
         trace.assert_count(&["chronicle", word], 1);
     }
 }

@@ -29,7 +29,7 @@ pub(crate) use lifecycle::{Lifecycle, Stage};
 pub(crate) use ops::{Ended, Step, Terms, Turn};
 pub(crate) use sizing::Sizes;
 pub(crate) use threads::{Identity, Started};
-pub(crate) use waiting::{Finding, Search, Wait};
+pub(crate) use waiting::{Finding, Wait, find_deadlock};
 pub(crate) use workloads::DEFAULT;
 
 use crate::sync::Instant;

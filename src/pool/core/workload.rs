@@ -204,7 +204,7 @@ impl Workload {
     /// When the passing of time alone will change something in it.
     #[inline]
     pub(super) fn next_review(&self, sizes: &Sizes, now: Instant) -> Deadline {
-        let lapse = self.line.next_lapse().filter(|_| !self.line.is_empty());
+        let lapse = self.line.next_lapse();
         let pressing = self.pressing_from(sizes).filter(|&at| at > now);
         earlier(
             earlier(lapse, pressing),

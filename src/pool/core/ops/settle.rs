@@ -3,8 +3,9 @@
 use std::mem;
 
 use crate::pool::core::timers::Chore;
-use crate::pool::core::{Action, Core, Suspect, Ticket};
+use crate::pool::core::{Action, Core, DEFAULT, Suspect, Ticket};
 use crate::pool::telemetry::TICK;
+use crate::task::WorkloadId;
 use crate::task::context::Role;
 
 impl Core {
@@ -53,7 +54,7 @@ impl Core {
     }
 
     #[inline(never)]
-    fn count_one(&mut self, id: crate::task::WorkloadId) {
+    fn count_one(&mut self, id: WorkloadId) {
         if !self.workloads[id].line.is_empty() {
             self.serve_line(id);
         }
@@ -97,6 +98,8 @@ impl Core {
         let ticket = self.threads.add(role, &mut self.cx);
         self.lifecycle.hold();
         self.lifecycle.hold();
+        // The figures of the threads are reported with the default workload's.
+        self.workloads.edit(DEFAULT);
         if self.threads.workers() > self.target {
             self.set_target(self.threads.workers(), "tasks wait for a thread");
         }

@@ -32,8 +32,8 @@ use super::cx::Cx;
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId, TaskInfo,
-    TenantId, Weight, Work, WorkloadId,
+    Address, Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId,
+    TaskInfo, TenantId, Weight, Work, WorkloadId,
 };
 use deques::Deques;
 use entry::{Extra, Stored};
@@ -50,6 +50,8 @@ pub(super) struct Queue {
     /// How many entries are in each phase.
     counts: [usize; Phase::COUNT],
     running: List,
+    /// The suspended futures that await tasks.
+    awaiting: List,
     deques: Deques,
     tenants: Tenants,
     keys: Keys,
@@ -223,6 +225,20 @@ impl Queue {
     /// Newest first.
     pub(super) fn running(&self) -> impl Iterator<Item = EntryId> {
         self.running.newest_first(&self.entries)
+    }
+
+    /// Newest first.
+    pub(super) fn awaiting(&self) -> impl Iterator<Item = EntryId> {
+        self.awaiting.newest_first(&self.entries)
+    }
+
+    /// The tasks that a future awaited as its last poll ended.
+    pub(super) fn awaits(&self, id: EntryId) -> impl Iterator<Item = (&dyn Runnable, &Address)> {
+        (self
+            .details(id)
+            .and_then(|it| it.awaits.as_ref())
+            .into_iter())
+        .flat_map(|it| it.iter())
     }
 
     // One task's options.

@@ -146,7 +146,12 @@ impl Queue {
                     (self.tenants).start(it.tenant, Charge { weight, estimate }, now);
                 }
             }
-            Phase::Suspended => self.tenants.edit(it.tenant).waiting += 1,
+            Phase::Suspended => {
+                self.tenants.edit(it.tenant).waiting += 1;
+                if self.details(it.id).is_some_and(|it| it.awaits.is_some()) {
+                    self.awaiting.push_back(it.id, &mut self.entries);
+                }
+            }
             _ => {}
         }
     }
@@ -172,7 +177,12 @@ impl Queue {
                 self.running.remove(it.id, &mut self.entries);
                 self.limit.release(it.weight);
             }
-            Phase::Suspended => self.tenants.edit(it.tenant).waiting -= 1,
+            Phase::Suspended => {
+                self.tenants.edit(it.tenant).waiting -= 1;
+                if self.details(it.id).is_some_and(|it| it.awaits.is_some()) {
+                    self.awaiting.remove(it.id, &mut self.entries);
+                }
+            }
             _ => {}
         }
     }

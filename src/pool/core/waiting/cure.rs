@@ -40,10 +40,8 @@ impl Graph<'_> {
         let cycle = self.leading_to(0, |_, _| true);
         // A wait with a time limit ends by itself, and a future may be woken by anything.
         let is_timed = self.waits.values().any(|it| it.limit.is_some());
-        let is_allowed = |cure: &Cure| match cure {
-            Cure::Doomed(_) | Cure::Fail(_) => !is_timed && !self.has_hints,
-            Cure::Overdraw(_) | Cure::Pass(_) => !is_timed,
-            Cure::Start(..) | Cure::StartAny => true,
+        let is_allowed = |cure: &Cure| {
+            !matches!(cure, Cure::Doomed(_) | Cure::Fail(_)) || !is_timed && !self.has_hints
         };
         let cures = cycle.into_iter().filter_map(|at| self.cure_at(at));
         cures

@@ -10,6 +10,7 @@ use super::wants::{Need, Want, need};
 use crate::error::TaskError;
 use crate::pool::core::ops::Seat;
 use crate::pool::core::queue::Phase;
+use crate::pool::core::workload::Workload;
 use crate::pool::core::{Action, Core, Started, Suspect};
 use crate::task::context::Role;
 use crate::task::{Awaited, EntryId, Runner, Runs, ThreadId, WorkloadId};
@@ -177,8 +178,8 @@ impl Core {
     /// Whether a change in this workload may matter to a thread that waits.
     #[inline]
     pub(in crate::pool::core) fn is_awaited(&self, id: WorkloadId) -> bool {
-        let wants = &self.workloads[id].wants;
-        self.threads.has_blocked() || !wants.is_empty() || wants.is_followed
+        let Workload { wants, line, .. } = &self.workloads[id];
+        self.threads.has_blocked() || !wants.is_empty() || wants.is_followed || !line.is_empty()
     }
 
     /// Follows each move of a task, other than its start. Whatever waits behind the task may now be able
@@ -229,7 +230,11 @@ impl Core {
             }
         }
         let is_suspect = match queue[entry].phase() {
-            Phase::Suspended => workload.wants.is_followed,
+            Phase::Suspended => {
+                workload.wants.is_followed
+                    || queue.count(Phase::Due) > 0 && queue.awaits(entry).next().is_some()
+            }
+            Phase::Due => self.threads.has_blocked() || queue.awaiting().next().is_some(),
             Phase::Queued => matches!(obstacle(queue, entry, None, now),
                 Some(Obstacle::Key(turn)) if queue[turn].phase() == Phase::Running && is_blocked(turn)),
             _ => false,

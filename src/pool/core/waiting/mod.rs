@@ -3,7 +3,7 @@
 //! Local rules keep most waits short. A queued task that such a thread waits for is *wanted*. It goes
 //! first if the waiter holds a part of its workload's limit, and if no worker is free for it, it runs
 //! in the waiter or as an *errand* on a spare thread. What these rules leave is a real deadlock, which
-//! a [`Search`] finds and cures. Both happen when something changes, so waiting costs nothing.
+//! a [search](search) finds and cures. Both happen when something changes, so waiting costs nothing.
 
 mod cure;
 mod errand;
@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(super) use errand::Errand;
 pub(super) use obstacle::{Obstacle, obstacle};
-pub(crate) use search::{Finding, Search};
+pub(crate) use search::{Finding, find_deadlock};
 pub(super) use wants::{First, Wants};
 
 use crate::sync::Parker;
@@ -41,6 +41,8 @@ pub(crate) struct Wait {
 impl Wait {
     /// Whether the thread will go on whatever the pools do.
     fn is_ending(&self) -> bool {
-        self.parker.is_woken() || self.limit.is_some_and(|it| it < BRIEF)
+        // A join with a time limit asks for no help, so the limit is how it means to end.
+        let is_unhelped = self.runs == Runs::Never && self.awaited.id().is_some();
+        self.parker.is_woken() || self.limit.is_some_and(|it| it < BRIEF || is_unhelped)
     }
 }

@@ -53,7 +53,7 @@ pub(super) fn is_strict(queue: &Queue, entry: EntryId) -> bool {
 /// The part of its tenant's limit that a task needs and can borrow from one of its `ancestors`, which
 /// are running tasks of its workload that cannot go on without it, the nearest first.
 pub(super) fn loan_from(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) -> Loan {
-    if queue[entry].is(Flag::ChoseTenant) || queue.tenants().room_of(queue.tenant(entry)) > 0 {
+    if queue.tenants().room_of(queue.tenant(entry)) > 0 {
         return None;
     }
     let parent = ancestors
@@ -66,14 +66,6 @@ pub(super) fn loan_from(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) ->
 pub(super) fn is_doomed(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) -> bool {
     let weights = Vec::from_iter(ancestors.iter().map(|&it| queue.weight(it)));
     let turn = queue.key(entry).and_then(|it| queue.turn_of(it));
-    let holds_part = |&&it: &&EntryId| {
-        queue[it].tenant() == queue[entry].tenant() && !queue[it].is(Flag::Borrows)
-    };
-    let limit = queue
-        .tenants()
-        .limit_of(queue.tenant(entry))
-        .filter(|_| queue[entry].is(Flag::ChoseTenant));
     turn.is_some_and(|it| ancestors.contains(&it))
         || !queue.limit().fits_beside(queue.weight(entry), &weights)
-        || limit.is_some_and(|limit| ancestors.iter().filter(holds_part).count() >= limit)
 }

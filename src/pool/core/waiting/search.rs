@@ -6,7 +6,6 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use super::Wait;
 use super::cure::Cure;
@@ -14,7 +13,7 @@ use super::obstacle::{Obstacle, obstacle};
 use crate::pool::core::queue::{Phase, Queue};
 use crate::pool::core::threads::Status;
 use crate::pool::core::{Core, Suspect};
-use crate::task::{Address, Awaited, EntryId, Id, Runnable, ThreadId, WorkloadId};
+use crate::task::{Address, Awaited, EntryId, Id, ThreadId, WorkloadId};
 
 /// A first search follows so many of a batch's or a future's tasks. Starting one of those is harmless
 /// if it turns out needless, and any other cure waits for a search that follows all.
@@ -42,14 +41,6 @@ pub(crate) enum Finding {
     Deadlock(usize, Cure),
 }
 
-/// What outlasts the pools' locks.
-#[derive(Default)]
-pub(crate) struct Search {
-    /// Dropping one of these may run users' code.
-    kept: Vec<Arc<dyn Runnable>>,
-    followed: Vec<Site>,
-}
-
 /// What a suspect reaches. The suspect is the first node.
 pub(super) struct Graph<'a> {
     pub(super) pools: &'a [(Id, &'a Core)],
@@ -59,40 +50,39 @@ pub(super) struct Graph<'a> {
     pub(super) waits: HashMap<Id, &'a Wait>,
     /// It follows a future to what that awaits, which is only a hint.
     pub(super) has_hints: bool,
+    /// The workloads of the futures that it has met.
+    followed: Vec<Site>,
     reach: usize,
     is_cut_short: bool,
 }
 
-impl Search {
-    /// `home` is the position of the suspect's pool.
-    pub(crate) fn run(
-        &mut self,
-        pools: &mut [(Id, &mut Core)],
-        home: usize,
-        suspect: Suspect,
-    ) -> Finding {
-        pools.iter_mut().for_each(|it| it.1.count());
-        let shared = Vec::from_iter(pools.iter().map(|it| (it.0, &*it.1)));
-        let finding = [GLANCE, usize::MAX].into_iter().find_map(|reach| {
-            let mut graph = Graph::new(&shared, reach);
-            if let Err(finding) = graph
-                .root(home, suspect)
-                .and_then(|it| graph.explore(it, self))
-            {
-                return Some(finding);
+/// `home` is the position of the suspect's pool.
+pub(crate) fn find_deadlock(
+    pools: &mut [(Id, &mut Core)],
+    home: usize,
+    suspect: Suspect,
+) -> Finding {
+    pools.iter_mut().for_each(|it| it.1.count());
+    let (shared, mut followed) = (
+        Vec::from_iter(pools.iter().map(|it| (it.0, &*it.1))),
+        Vec::new(),
+    );
+    let finding = [GLANCE, usize::MAX].into_iter().find_map(|reach| {
+        let mut graph = Graph::new(&shared, reach);
+        let explored = graph.root(home, suspect).and_then(|it| graph.explore(it));
+        followed.append(&mut graph.followed);
+        match explored.map(|()| graph.cure()) {
+            Err(finding) => Some(finding),
+            Ok(Some((pool, cure))) if cure.is_harmless() || !graph.is_cut_short => {
+                Some(Finding::Deadlock(pool, cure))
             }
-            match graph.cure() {
-                Some((pool, cure)) if cure.is_harmless() || !graph.is_cut_short => {
-                    Some(Finding::Deadlock(pool, cure))
-                }
-                _ => (!graph.is_cut_short).then_some(Finding::Nothing),
-            }
-        });
-        for (pool, id) in self.followed.drain(..) {
-            pools[pool].1.workloads.wants(id).is_followed = true;
+            Ok(_) => (!graph.is_cut_short).then_some(Finding::Nothing),
         }
-        finding.unwrap_or(Finding::Nothing)
+    });
+    for (pool, id) in followed {
+        pools[pool].1.workloads.wants(id).is_followed = true;
     }
+    finding.unwrap_or(Finding::Nothing)
 }
 
 /// The end of a search that has met something that moves.
@@ -106,6 +96,7 @@ impl<'a> Graph<'a> {
             needed_by: Vec::new(),
             waits: HashMap::new(),
             has_hints: false,
+            followed: Vec::new(),
             reach,
             is_cut_short: false,
         }
@@ -137,11 +128,11 @@ impl<'a> Graph<'a> {
         })
     }
 
-    fn explore(&mut self, root: Node, search: &mut Search) -> Result<(), Finding> {
+    fn explore(&mut self, root: Node) -> Result<(), Finding> {
         let (mut positions, mut stack) = (HashMap::from([(root, 0)]), vec![0]);
         (self.nodes, self.needed_by) = (vec![root], vec![Vec::new()]);
         while let Some(from) = stack.pop() {
-            let needs = self.needs(self.nodes[from], search)?;
+            let needs = self.needs(self.nodes[from])?;
             if needs.is_empty() {
                 return Err(MOVES);
             }
@@ -158,10 +149,10 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    fn needs(&mut self, node: Node, search: &mut Search) -> Result<Vec<Node>, Finding> {
+    fn needs(&mut self, node: Node) -> Result<Vec<Node>, Finding> {
         match node {
             Node::Wait(id) => self.needs_of_wait(self.waits[&id]),
-            Node::Task(site, entry) => self.needs_of_task(site, entry, search),
+            Node::Task(site, entry) => self.needs_of_task(site, entry),
             Node::Threads(pool) => self.working_threads(pool),
             Node::Holders(site, tenant) => {
                 let queue = self.queue(site);
@@ -172,8 +163,15 @@ impl<'a> Graph<'a> {
                     .map(|it| self.thread(site.0, queue[it].thread()))
                     .collect()
             }
-            // Permits and suspended futures hold places too, but may do so for ever.
-            Node::Places(site) => Ok(self.active_tasks(site).collect()),
+            // Permits and futures that await no task hold places too, but may do so for ever.
+            Node::Places(site) => {
+                let futures = self
+                    .queue(site)
+                    .awaiting()
+                    .take(self.reach)
+                    .map(|it| Node::Task(site, it));
+                Ok(self.active_tasks(site).chain(futures).collect())
+            }
         }
     }
 
@@ -262,23 +260,23 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn needs_of_task(
-        &mut self,
-        site: Site,
-        entry: EntryId,
-        search: &mut Search,
-    ) -> Result<Vec<Node>, Finding> {
+    fn needs_of_task(&mut self, site: Site, entry: EntryId) -> Result<Vec<Node>, Finding> {
         let (core, queue) = (self.pools[site.0].1, self.queue(site));
         if queue[entry].cell().is_some_and(|it| it.is_future()) {
-            search.followed.push(site);
+            self.followed.push(site);
         }
         Ok(vec![match queue[entry].phase() {
             Phase::Running | Phase::Outside => self.thread(site.0, queue[entry].thread())?,
             Phase::Due => Node::Places(site),
-            Phase::Suspended => return self.needs_of_future(site, entry, search),
+            Phase::Suspended => return self.needs_of_future(site, entry),
             Phase::Queued | Phase::Local if !core.threads.has_errand_for(queue.id_of(entry)) => {
                 match obstacle(queue, entry, None, core.now()) {
                     Some(Obstacle::Key(task) | Obstacle::Ahead(task)) => Node::Task(site, task),
+                    Some(Obstacle::Tenant) if queue.limit().room_for(queue.weight(entry)) == 0 => {
+                        return Ok([Some(queue[entry].tenant()), None]
+                            .map(|it| Node::Holders(site, it))
+                            .into());
+                    }
                     Some(Obstacle::Tenant) => Node::Holders(site, Some(queue[entry].tenant())),
                     None if core.workloads.load(site.1).runnable > 0 => {
                         let is_taken = core.threads.idle() > 0 && core.has_worker_for(site.1);
@@ -297,26 +295,15 @@ impl<'a> Graph<'a> {
     }
 
     /// A future needs a task that it awaits, or else any of its pool's that may wake it.
-    fn needs_of_future(
-        &mut self,
-        site: Site,
-        entry: EntryId,
-        search: &mut Search,
-    ) -> Result<Vec<Node>, Finding> {
+    fn needs_of_future(&mut self, site: Site, entry: EntryId) -> Result<Vec<Node>, Finding> {
         let (core, mut nodes) = (self.pools[site.0].1, Vec::new());
         self.has_hints = true;
-        let awaits = self
-            .queue(site)
-            .details(entry)
-            .and_then(|it| it.awaits.as_ref());
-        for (task, address) in awaits.iter().flat_map(|it| it.iter()) {
-            search.kept.push(Arc::clone(&task));
-            if !task.state().is_done() && !task.state().is_detached() {
-                let site = self.site(address)?;
-                nodes.push(Node::Task(
-                    site,
-                    self.queue(site).find(&*task).ok_or(MOVES)?,
-                ));
+        for (task, address) in self.queue(site).awaits(entry) {
+            let site = self.site(address)?;
+            let entry = self.queue(site).find(task).ok_or(MOVES)?;
+            // One that waits for its time may be only a timeout.
+            if self.queue(site)[entry].phase() != Phase::Scheduled {
+                nodes.push(Node::Task(site, entry));
             }
             if nodes.len() == self.reach {
                 self.is_cut_short = true;

@@ -13,7 +13,8 @@ use crate::pool::core::queue::{Loan, Phase, Queue};
 use crate::sync::Instant;
 use crate::task::{Awaited, EntryId, ThreadId};
 
-/// How many of a batch's queued tasks are considered. A search finds what lies further back.
+/// How many of a batch's or a future's tasks are considered, and how many steps are followed. A search
+/// finds what lies further back.
 const REACH: usize = 16;
 
 #[derive(Default)]
@@ -108,8 +109,9 @@ impl Wants {
         if !self.has_active() || !queue.limit().applies() && !queue.tenants().has_limits() {
             return first;
         }
-        // A wait with a time limit is no reason to reorder or hold up the others.
-        let is_holder = |it: &&Want| !it.ancestors.is_empty() && it.wait.limit.is_none();
+        let is_holder = |it: &&Want| {
+            !it.ancestors.is_empty() && (it.wait.parker.is_woken() || !it.wait.is_ending())
+        };
         for want in self.behind(None).map(|it| it.1).filter(is_holder) {
             match need(queue, &want.wait.awaited, &want.ancestors, now) {
                 Need::Thread { entry, loan, .. } => return First::Ready(entry, loan),
@@ -149,11 +151,26 @@ pub(super) fn need(queue: &Queue, awaited: &Awaited, ancestors: &[EntryId], now:
 
 fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) -> Need {
     let mut entry = own;
-    // A task that has the turn of its key, or that the queue would start next, has nothing ahead.
-    loop {
+    for _ in 0..REACH {
         match queue[entry].phase() {
             Phase::Queued | Phase::Local => {}
             Phase::Due => return Need::Place(entry),
+            Phase::Suspended => {
+                let mut awaited = queue
+                    .awaits(entry)
+                    .take(REACH)
+                    .filter_map(|it| queue.find(it.0));
+                match awaited.find(|&it| {
+                    matches!(
+                        queue[it].phase(),
+                        Phase::Queued | Phase::Local | Phase::Suspended
+                    )
+                }) {
+                    Some(next) => entry = next,
+                    None => return Need::Patience(entry),
+                }
+                continue;
+            }
             _ => return Need::Patience(entry),
         }
         let loan = loan_from(queue, entry, ancestors);
@@ -174,4 +191,5 @@ fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) ->
             }
         };
     }
+    Need::Patience(own)
 }
