@@ -105,6 +105,8 @@ impl Core {
             0 => self.choose(Priority::Low),
             _ => self.choose_with_deques(thread),
         };
+        // A worker that finds nothing may have been the last thread that was not blocked.
+        self.has_changed |= choice.is_none();
         match choice {
             Some(choice) => self.take(choice, thread).map_or(Step::Look, Step::Run),
             None if may_spin && self.threads.spin(thread) => Step::Spin,

@@ -2,19 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::errand::{Errand, Force};
+use super::errand::{Errand, Force, Host};
 use super::obstacle::{Obstacle, is_doomed, is_strict, loan_from, obstacle};
 use super::search::{Graph, Node, Site};
 use crate::error::TaskError;
 use crate::pool::core::Core;
 use crate::pool::core::queue::{Loan, Phase};
-use crate::task::{Awaited, EntryId, Id, TaskId};
+use crate::task::{Awaited, EntryId, Id, Runs, TaskId, ThreadId};
 
 /// The first that applies is taken.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cure {
-    /// A task lacks only a thread.
-    Start(TaskId, Loan),
+    /// A task lacks only a thread. It gets a spare, unless a blocked thread needs it.
+    Start(TaskId, Loan, Option<Host>),
     /// A task can never run beside those that wait for it.
     Doomed(TaskId),
     /// One in line gets a place beyond the bound.
@@ -93,7 +93,7 @@ impl Graph<'_> {
         let (queue, now) = (self.queue(site), self.pools[site.0].1.now());
         let (task, weight) = (queue.id_of(entry), queue.weight(entry));
         if obstacle(queue, entry, None, now).is_none() {
-            return Some(Cure::Start(task, None));
+            return self.start(at, site, task, None);
         }
         let is_joined = self.needed_by[at]
             .iter()
@@ -102,13 +102,13 @@ impl Graph<'_> {
         let loan = loan_from(queue, entry, &ancestors);
         let fits = queue.limit().room_for(weight) > 0 || queue.limit().may_be_passed_by(weight);
         match obstacle(queue, entry, loan, now) {
-            None => Some(Cure::Start(task, loan)),
+            None => self.start(at, site, task, loan),
             Some(Obstacle::Ahead(_)) if !is_strict(queue, entry) => {
                 // The task ahead goes first if it can start at all.
                 let is_stuck = queue
                     .peek(now)
                     .is_some_and(|it| obstacle(queue, it, None, now).is_some());
-                is_stuck.then_some(Cure::Start(task, loan))
+                self.start(at, site, task, loan).filter(|_| is_stuck)
             }
             _ if is_joined && is_doomed(queue, entry, &ancestors) && !self.has_hints => {
                 Some(Cure::Doomed(task))
@@ -118,43 +118,78 @@ impl Graph<'_> {
         }
     }
 
+    /// A task may run on top of a wait that cannot end without it. On top of any other it might come to
+    /// wait for what lies below it.
+    fn start(&self, at: usize, site: Site, task: TaskId, loan: Loan) -> Option<Cure> {
+        let core = self.pools[site.0].1;
+        let is_plain_join = |node| match node {
+            Node::Wait(id) => self.waits[&id].awaited.narrow(self.waits[&id].runs) == Runs::Inline,
+            _ => true,
+        };
+        let host_among = |waiters: Vec<usize>| {
+            let mut threads = waiters
+                .into_iter()
+                .filter_map(|it| self.thread_of(it, site.0));
+            threads.find(|&it| core.may_run_errand(it))
+        };
+        let joiner =
+            host_among(self.leading_to(at, |from, to| is_join(from, to) && is_plain_join(from)));
+        let other = || host_among(self.leading_to(at, |from, _| !matches!(from, Node::Threads(_))));
+        let host = joiner
+            .map(|it| (it, true))
+            .or_else(|| Some(((!core.has_spares()).then(other)??, false)));
+        (host.is_some() || core.has_spares()).then_some(Cure::Start(task, loan, host))
+    }
+
+    /// The thread of a pool whose wait is at this node.
+    fn thread_of(&self, at: usize, pool: usize) -> Option<ThreadId> {
+        let Node::Wait(id) = self.nodes[at] else {
+            return None;
+        };
+        let mut threads = self.pools[pool].1.threads.own();
+        Some(
+            threads
+                .find(|it| it.1.wait().is_some_and(|it| Id::of(it) == id))?
+                .0,
+        )
+    }
+
+    /// The queued tasks of a workload that the first node waits for.
+    pub(super) fn queued_in(&self, site: Site) -> Vec<TaskId> {
+        let queue = self.queue(site);
+        let queued = |node: &Node| match *node {
+            Node::Task(at, entry) if at == site && queue[entry].phase() == Phase::Queued => {
+                Some(queue.id_of(entry))
+            }
+            _ => None,
+        };
+        self.nodes.iter().filter_map(queued).collect()
+    }
+
     /// The running tasks of a workload that wait for a task, directly or through other running tasks,
     /// the nearest first.
     fn ancestors(&self, at: usize, site: Site) -> Vec<EntryId> {
-        let is_join = |from, to| {
-            matches!(
-                (from, to),
-                (Node::Wait(_), Node::Task(..)) | (Node::Task(..), Node::Wait(_))
-            )
-        };
-        let (core, queue, mut found) = (self.pools[site.0].1, self.queue(site), Vec::new());
-        for node in self.leading_to(at, is_join) {
-            let is_it = |wait| self.nodes[node] == Node::Wait(Id::of(wait));
-            for (_, thread) in core
-                .threads
-                .own()
-                .filter(|it| it.1.wait().is_some_and(is_it))
-            {
-                let runs = thread
-                    .chain()
-                    .iter()
-                    .rev()
-                    .map(|it| it.run)
-                    .filter(|it| it.workload == site.1);
-                found.extend(
-                    runs.map(|it| it.entry)
-                        .filter(|&it| queue[it].phase() == Phase::Running),
-                );
-            }
-        }
-        found
+        let threads = self
+            .leading_to(at, is_join)
+            .into_iter()
+            .filter_map(|it| self.thread_of(it, site.0));
+        threads
+            .flat_map(|it| self.pools[site.0].1.ancestors(site.1, it))
+            .collect()
     }
+}
+
+fn is_join(from: Node, to: Node) -> bool {
+    matches!(
+        (from, to),
+        (Node::Wait(_), Node::Task(..)) | (Node::Task(..), Node::Wait(_))
+    )
 }
 
 impl Core {
     /// Returns whether it has changed anything.
     pub(crate) fn apply(&mut self, cure: Cure) -> bool {
-        let (task, loan, force) = match cure {
+        let (task, loan, force, host) = match cure {
             Cure::Doomed(task) | Cure::Fail(task) => {
                 self.abort(task.workload, task.entry, TaskError::Deadlocked);
                 return true;
@@ -163,10 +198,10 @@ impl Core {
                 self.grant(task.workload, task.entry);
                 return true;
             }
-            Cure::Start(task, loan) => (task, loan, Force::Order),
-            Cure::Pass(task) => (task, None, Force::Limit),
+            Cure::Start(task, loan, host) => (task, loan, Force::Order, host),
+            Cure::Pass(task) => (task, None, Force::Limit, None),
             Cure::StartAny => match self.any_runnable() {
-                Some(task) => (task, None, Force::Order),
+                Some(task) => (task, None, Force::Order, None),
                 None => return false,
             },
         };
@@ -174,6 +209,7 @@ impl Core {
             task,
             loan,
             force,
+            host,
             waiter: None,
             may_be_refused: false,
         })

@@ -12,7 +12,7 @@ use crate::pool::core::ops::Seat;
 use crate::pool::core::queue::{Flag, Loan};
 use crate::pool::core::{Action, Core, Event, Started, Suspect};
 use crate::task::context::Role;
-use crate::task::{Id, Runner, Runs, TaskId, ThreadId};
+use crate::task::{Awaited, Id, Runner, TaskId, ThreadId};
 
 /// With this many spare threads busy, errands go to blocked threads.
 const MOST_SPARES: usize = 256;
@@ -22,11 +22,16 @@ pub(crate) struct Errand {
     pub(crate) task: TaskId,
     pub(super) loan: Loan,
     pub(super) force: Force,
+    /// A blocked thread that cannot go on without the task, and is to run it.
+    pub(super) host: Option<Host>,
     /// The thread that it is for, and what that waits for.
     pub(super) waiter: Option<(ThreadId, Id)>,
     /// That thread must not run it, and is to be told if no spare can.
     pub(super) may_be_refused: bool,
 }
+
+/// A thread, and whether it waits for the task through nothing but joins.
+pub(super) type Host = (ThreadId, bool);
 
 /// What an errand may disregard.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,11 +43,36 @@ pub(super) enum Force {
 }
 
 impl Core {
+    fn may_add_spare(&self) -> bool {
+        !self.rules.is_driven && self.threads.busy_spares() < MOST_SPARES
+    }
+
+    /// A search follows each failure of the spawner, so its cure must not fail the same way again.
+    pub(super) fn has_spares(&self) -> bool {
+        self.may_add_spare() && !self.threads.lacks_spares(self.now())
+    }
+
+    /// Whether a thread is blocked, and need not be free to leave at a deadline.
+    pub(super) fn may_run_errand(&self, id: ThreadId) -> bool {
+        let thread = self
+            .threads
+            .get(id)
+            .filter(|it| it.role() != Role::Guest && !it.has_errand());
+        let wait = thread.and_then(|it| it.wait());
+        wait.is_some_and(|it| {
+            it.limit.is_none() || matches!(it.awaited, Awaited::Place(_)) && !it.is_ending()
+        })
+    }
+
     /// Returns whether some thread has taken it on.
     pub(super) fn dispatch(&mut self, errand: Errand) -> bool {
-        // A search follows each failure, so its cure must not fail the same way again and again.
-        let would_fail = errand.waiter.is_none() && self.threads.lacks_spares(self.now());
-        if self.rules.is_driven || would_fail || self.threads.busy_spares() >= MOST_SPARES {
+        // A waiter's own request tries the spawner even if that has just failed.
+        let may_spawn = if errand.waiter.is_some() {
+            self.may_add_spare()
+        } else {
+            self.has_spares()
+        };
+        if errand.host.is_some() || !may_spawn {
             return self.give_to_blocked(errand);
         }
         let spare = self.threads.wake_spare(&mut self.cx).unwrap_or_else(|| {
@@ -71,23 +101,21 @@ impl Core {
     }
 
     fn give_to_blocked(&mut self, errand: Errand) -> bool {
-        let wait_of = |id| {
+        let any = || {
             self.threads
-                .get(id)
-                .filter(|it| it.role() != Role::Guest && !it.has_errand())?
-                .wait()
+                .own()
+                .map(|it| it.0)
+                .find(|&it| self.may_run_errand(it))
         };
-        let may_run = |&id: &ThreadId| {
-            wait_of(id).is_some_and(|it| it.limit.is_none() && it.runs != Runs::OnlyAside)
-        };
-        let any = || self.threads.own().map(|it| it.0).find(may_run);
-        let thread = errand
-            .waiter
-            .map_or_else(any, |it| Some(it.0).filter(may_run));
-        let Some((thread, wait)) = thread.and_then(|it| Some((it, wait_of(it)?))) else {
+        let chosen = errand
+            .host
+            .map(|it| it.0)
+            .or(errand.waiter.map(|it| it.0))
+            .or_else(any);
+        let Some(thread) = chosen.filter(|&it| self.may_run_errand(it)) else {
             return false;
         };
-        self.cx.push(Action::Wake(wait.parker.waker()));
+        self.threads.interrupt(thread, &mut self.cx);
         self.threads.give_errand(thread, errand);
         true
     }
@@ -99,6 +127,7 @@ impl Core {
             loan,
             force,
             waiter,
+            host,
             ..
         } = self.threads.take_errand(thread)?;
         let (id, entry, now) = (task.workload, task.entry, self.now());
@@ -131,7 +160,12 @@ impl Core {
         } else {
             Runner::Waiter
         };
-        let started = self.begin((id, entry), loan, thread, Seat::Errand(runner))?;
+        let seat = if host.is_some_and(|it| it.1) {
+            Seat::Nested(runner)
+        } else {
+            Seat::Errand(runner)
+        };
+        let started = self.begin((id, entry), loan, thread, seat)?;
         if let Some((waiter, awaited)) =
             waiter.filter(|it| it.0 != thread && self.threads.get(it.0).is_some())
         {

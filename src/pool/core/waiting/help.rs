@@ -39,7 +39,7 @@ impl Core {
 
     /// The runs in a workload that cannot go on until a thread's wait ends, the innermost first. They
     /// matter only where something is limited.
-    fn ancestors(&self, id: WorkloadId, thread: ThreadId) -> Vec<EntryId> {
+    pub(super) fn ancestors(&self, id: WorkloadId, thread: ThreadId) -> Vec<EntryId> {
         let queue = &self.workloads[id].queue;
         if !queue.limit().applies() && !queue.tenants().has_limits() && !queue.has_keys() {
             return Vec::new();
@@ -166,6 +166,7 @@ impl Core {
                     task: self.workloads[id].queue.id_of(entry),
                     loan,
                     force: Force::Order,
+                    host: None,
                     waiter: wait.awaited.id().map(|it| (thread, it)),
                     may_be_refused: is_own && wait.runs == Runs::OnlyAside,
                 });

@@ -67,11 +67,16 @@ pub(crate) fn find_deadlock(
         Vec::from_iter(pools.iter().map(|it| (it.0, &*it.1))),
         Vec::new(),
     );
+    let mut promoted = None;
     let finding = [GLANCE, usize::MAX].into_iter().find_map(|reach| {
         let mut graph = Graph::new(&shared, reach);
         let explored = graph.root(home, suspect).and_then(|it| graph.explore(it));
         followed.append(&mut graph.followed);
-        match explored.map(|()| graph.cure()) {
+        let cure = explored.map(|()| graph.cure());
+        if let Ok(Some((pool, Cure::Pass(task)))) = cure {
+            promoted = Some((pool, task.workload, graph.queued_in((pool, task.workload))));
+        }
+        match cure {
             Err(finding) => Some(finding),
             Ok(Some((pool, cure))) if cure.is_harmless() || !graph.is_cut_short => {
                 Some(Finding::Deadlock(pool, cure))
@@ -81,6 +86,9 @@ pub(crate) fn find_deadlock(
     });
     for (pool, id) in followed {
         pools[pool].1.workloads.wants(id).is_followed = true;
+    }
+    if let Some((pool, id, tasks)) = promoted {
+        pools[pool].1.workloads.edit(id).wants.promote(tasks);
     }
     finding.unwrap_or(Finding::Nothing)
 }

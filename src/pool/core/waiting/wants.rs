@@ -11,7 +11,7 @@ use super::Wait;
 use super::obstacle::{Obstacle, is_strict, loan_from, obstacle};
 use crate::pool::core::queue::{Loan, Phase, Queue};
 use crate::sync::Instant;
-use crate::task::{Awaited, EntryId, ThreadId};
+use crate::task::{Awaited, EntryId, TaskId, ThreadId};
 
 /// How many of a batch's or a future's tasks are considered, and how many steps are followed. A search
 /// finds what lies further back.
@@ -23,6 +23,8 @@ pub(crate) struct Wants {
     /// Each one's key, after the task that it is dormant behind.
     index: BTreeSet<(Option<EntryId>, u64)>,
     active: usize,
+    /// Queued tasks that a search has found holders of the limit to wait for, perhaps through other pools.
+    promoted: Vec<TaskId>,
     /// A search has passed through one of its futures, so what they await may close a cycle.
     pub(super) is_followed: bool,
 }
@@ -102,18 +104,29 @@ impl Wants {
         keys.into_iter().for_each(|key| self.put_behind(key, None));
     }
 
+    pub(super) fn promote(&mut self, tasks: Vec<TaskId>) {
+        self.promoted = tasks;
+    }
+
     /// A task that a holder of the limit waits for goes ahead of new work.
     #[inline]
-    pub(crate) fn first(&self, queue: &Queue, now: Instant) -> First {
-        let mut first = First::None;
-        if !self.has_active() || !queue.limit().applies() && !queue.tenants().has_limits() {
-            return first;
+    pub(crate) fn first(&mut self, queue: &Queue, now: Instant) -> First {
+        if !self.has_active() && self.promoted.is_empty() {
+            return First::None;
         }
+        self.promoted.retain(|&it| queue.get(it).is_some());
         let is_holder = |it: &&Want| {
             !it.ancestors.is_empty() && (it.wait.parker.is_woken() || !it.wait.is_ending())
         };
-        for want in self.behind(None).map(|it| it.1).filter(is_holder) {
-            match need(queue, &want.wait.awaited, &want.ancestors, now) {
+        let wanted = self.behind(None).map(|it| it.1).filter(is_holder);
+        let wanted = wanted.map(|it| need(queue, &it.wait.awaited, &it.ancestors, now));
+        let mut first = First::None;
+        for need in wanted.chain(
+            self.promoted
+                .iter()
+                .map(|it| need_for(queue, it.entry, &[], now)),
+        ) {
+            match need {
                 Need::Thread { entry, loan, .. } => return First::Ready(entry, loan),
                 Need::Limit => first = First::Waiting,
                 _ => {}
