@@ -1,5 +1,6 @@
 //! The settings that can change while a pool runs, and what makes them valid.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZero;
 use std::str::FromStr;
@@ -253,6 +254,8 @@ pub struct WorkloadConfig {
     /// The most tasks that one [tenant](crate::TaskBuilder::tenant) may run at once, whatever they
     /// weigh. `None`, the default, is no limit. It does not apply to tasks with no tenant.
     pub max_concurrency_per_tenant: Option<usize>,
+    /// The settings of single tenants, by name. They win over what a task says.
+    pub tenants: BTreeMap<String, TenantConfig>,
 }
 
 impl Default for WorkloadConfig {
@@ -266,6 +269,7 @@ impl Default for WorkloadConfig {
             shares: None,
             reserved_threads: 0,
             max_concurrency_per_tenant: None,
+            tenants: BTreeMap::new(),
         }
     }
 }
@@ -288,22 +292,16 @@ impl WorkloadConfig {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn validate(&self) -> Result<(), ConfigError> {
-        let limits = [
-            ("max_concurrency", self.max_concurrency),
-            (
-                "max_concurrency_per_tenant",
-                self.max_concurrency_per_tenant,
-            ),
-        ];
-        if let Some((field, _)) = limits.into_iter().find(|&(_, limit)| limit == Some(0)) {
-            let problem =
-                "is 0, so nothing could run: set it to at least 1, or leave it unset for no limit";
-            return Err(ConfigError::new(field, problem));
-        }
-        if let Some(shares) = self.shares.filter(|it| !(1..=MOST_SHARES).contains(it)) {
-            let problem =
-                format!("is {shares}: set it between 1 and {MOST_SHARES}, or leave it unset");
-            return Err(ConfigError::new("shares", problem));
+        validate_limit("max_concurrency", self.max_concurrency)?;
+        validate_limit(
+            "max_concurrency_per_tenant",
+            self.max_concurrency_per_tenant,
+        )?;
+        validate_shares(self.shares)?;
+        for (name, tenant) in &self.tenants {
+            validate_limit("max_concurrency", tenant.max_concurrency)
+                .and_then(|()| validate_shares(tenant.shares))
+                .map_err(|error| error.for_tenant(name))?;
         }
         let reserved = self.reserved_threads;
         if let Some(limit) = self.max_concurrency.filter(|&limit| limit < reserved) {
@@ -314,6 +312,47 @@ impl WorkloadConfig {
         }
         Ok(())
     }
+}
+
+/// The settings of one tenant in one workload, as kept in [`WorkloadConfig::tenants`].
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// # let pool = ThreadPoolExecutor::builder().build()?;
+/// let api = pool.workload("api").build()?;
+/// let mut paid = TenantConfig::default();
+/// paid.shares = Some(400);
+/// api.reconfigure(|config| _ = config.tenants.insert("acme".into(), paid))?;
+/// assert_eq!(api.config().tenants["acme"].shares, Some(400));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TenantConfig {
+    /// Its part of the workload's time beside the other tenants, from 1 to 10,000. `None`, the
+    /// default, leaves it to the tasks, and is 100 if they do not say.
+    pub shares: Option<u32>,
+    /// The most tasks that it may run at once, in place of
+    /// [`WorkloadConfig::max_concurrency_per_tenant`]. `None`, the default, leaves that in force.
+    pub max_concurrency: Option<usize>,
+}
+
+fn validate_limit(field: &'static str, limit: Option<usize>) -> Result<(), ConfigError> {
+    if limit == Some(0) {
+        let problem = "is 0, so nothing could run: set it to at least 1, or leave it unset";
+        return Err(ConfigError::new(field, problem));
+    }
+    Ok(())
+}
+
+fn validate_shares(shares: Option<u32>) -> Result<(), ConfigError> {
+    if let Some(shares) = shares.filter(|it| !(1..=MOST_SHARES).contains(it)) {
+        let problem = format!("is {shares}: set it between 1 and {MOST_SHARES}, or leave it unset");
+        return Err(ConfigError::new("shares", problem));
+    }
+    Ok(())
 }
 
 /// Checks the name of a pool or a workload.

@@ -218,6 +218,12 @@ impl ConfigError {
         self
     }
 
+    /// Says which tenant's setting it is.
+    pub(crate) fn for_tenant(mut self, name: &str) -> Self {
+        self.problem = format!("{} (for tenant {name:?})", self.problem);
+        self
+    }
+
     /// The name of the setting at fault, such as `"max_threads"`.
     ///
     /// # Examples

@@ -100,7 +100,7 @@ pub use batch::{
     AllFailed, BatchError, Group, GroupTaskId, Map, MapUnordered, Scope, ScopedHandle,
 };
 pub use builder::Builder;
-pub use config::{Config, Growth, WorkloadConfig};
+pub use config::{Config, Growth, TenantConfig, WorkloadConfig};
 pub use driver::Driver;
 pub use error::{Cancelled, ConfigError, Overload, SubmitError, TaskError};
 pub use executor::{Idle, Terminated, ThreadPoolExecutor, WeakExecutor};
