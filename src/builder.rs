@@ -7,7 +7,8 @@ use crate::config::{Config, Growth, validate_name};
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
 use crate::policy::RejectionPolicy;
-use crate::pool::{ProbeFactory, Setup, Watchdog, open};
+use crate::pool::{ProbeFactory, Setup, Watchdog};
+use crate::settings::Settings;
 use crate::sync::{Mutex, thread};
 use crate::task::{RunningTask, TaskInfo, Trace};
 use crate::unwind::Panic;
@@ -56,6 +57,8 @@ pub struct Builder {
     core_threads: Option<usize>,
     max_threads: Option<usize>,
     config: Config,
+    /// Those of the workloads. The fields above take the place of its `pool`.
+    settings: Settings,
     setup: Setup,
 }
 
@@ -65,6 +68,7 @@ impl Default for Builder {
             core_threads: None,
             max_threads: None,
             config: Config::with_sizes(Some(1), None),
+            settings: Config::with_sizes(Some(1), None).into(),
             setup: Setup {
                 name: "workyard".to_owned(),
                 inline_join: true,
@@ -95,6 +99,24 @@ impl Builder {
             config,
             ..self
         }
+    }
+
+    /// Replaces every setting that a [`Config`] has, and gives the pool its workloads, as
+    /// [`apply`](ThreadPoolExecutor::apply) does. Later setters change only the pool's own settings.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let mut settings = Settings::default();
+    /// settings.workload("db").max_concurrency = Some(4);
+    /// let pool = ThreadPoolExecutor::builder().settings(settings).build()?;
+    /// assert_eq!(pool.workloads()[0].name(), "db");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn settings(self, settings: Settings) -> Self {
+        let config = settings.pool.clone();
+        Self { settings, ..self }.config(config)
     }
 
     /// Sets [`Config::core_threads`]. Unset, it is the machine's parallelism, or `max_threads` if
@@ -559,6 +581,7 @@ impl Builder {
     /// - `core_timeout` is on and `keep_alive` is zero.
     /// - `max_threads` can never be reached, because an unbounded queue fills first.
     /// - The name contains NUL.
+    /// - Its [`settings`](Self::settings) are not [valid](Settings::validate).
     ///
     /// # Examples
     ///
@@ -568,24 +591,29 @@ impl Builder {
     /// assert_eq!(pool.unwrap_err().field(), "core_threads");
     /// ```
     pub fn build(self) -> Result<ThreadPoolExecutor, ConfigError> {
-        let (setup, config) = self.finish()?;
-        Ok(ThreadPoolExecutor::open(open::open(setup, &config)))
+        let (setup, settings) = self.finish()?;
+        ThreadPoolExecutor::open(setup, &settings)
     }
 
-    pub(crate) fn finish(self) -> Result<(Setup, Config), ConfigError> {
+    pub(crate) fn finish(self) -> Result<(Setup, Settings), ConfigError> {
         let Config {
             core_threads,
             max_threads,
             ..
         } = Config::with_sizes(self.core_threads, self.max_threads);
-        let config = Config {
+        let pool = Config {
             core_threads,
             max_threads,
             ..self.config
         };
         validate_name(&self.setup.name)?;
-        config.validate()?;
-        Ok((self.setup, config))
+        Ok((
+            self.setup,
+            Settings {
+                pool,
+                ..self.settings
+            },
+        ))
     }
 }
 

@@ -312,6 +312,15 @@ impl WorkloadConfig {
         }
         Ok(())
     }
+
+    /// Checks what only a named workload may have.
+    pub(crate) fn validate_as_default(&self) -> Result<(), ConfigError> {
+        if self.max_concurrency.is_some() {
+            let mend = "cannot be set on the default workload: build a named one";
+            return Err(ConfigError::new("max_concurrency", mend));
+        }
+        Ok(())
+    }
 }
 
 /// The settings of one tenant in one workload, as kept in [`WorkloadConfig::tenants`].
@@ -353,6 +362,36 @@ fn validate_shares(shares: Option<u32>) -> Result<(), ConfigError> {
         return Err(ConfigError::new("shares", problem));
     }
     Ok(())
+}
+
+/// Checks a named workload, whatever its pool.
+pub(crate) fn validate_workload(name: &str, config: &WorkloadConfig) -> Result<(), ConfigError> {
+    if name.is_empty() {
+        return Err(ConfigError::new("name", "is empty: give the workload one"));
+    }
+    validate_name(name)?;
+    config.validate().map_err(|error| error.in_workload(name))
+}
+
+/// Checks that these workloads' reservations leave a thread to share, beside `others` that are
+/// reserved already. The error names the largest.
+pub(crate) fn validate_reservations(
+    max: usize,
+    others: usize,
+    reservations: &[(&str, usize)],
+) -> Result<(), ConfigError> {
+    let mut reservations = reservations.to_vec();
+    reservations.sort_by_key(|it| it.1);
+    let (name, threads) = reservations.pop().unwrap_or_default();
+    let others = (reservations.iter()).fold(others, |sum, it| sum.saturating_add(it.1));
+    if threads.saturating_add(others) < max {
+        return Ok(());
+    }
+    let most = (max - 1).saturating_sub(others);
+    let problem = format!(
+        "is {threads}, which with the {others} that other workloads reserve leaves none of max_threads ({max}) to share: lower it to {most} or raise max_threads"
+    );
+    Err(ConfigError::new("reserved_threads", problem).in_workload(name))
 }
 
 /// Checks the name of a pool or a workload.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::builder::Builder;
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
-use crate::pool::{DriverLoop, open};
+use crate::pool::DriverLoop;
 
 impl Builder {
     /// Makes a pool whose tasks run only on the calling thread, when it calls the [`Driver`].
@@ -32,13 +32,11 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn build_driven(self) -> Result<(ThreadPoolExecutor, Driver), ConfigError> {
-        let (mut setup, mut config) = self.finish()?;
-        (config.core_threads, config.max_threads) = (1, 1);
+        let (mut setup, settings) = self.finish()?;
         setup.driven = true;
         setup.work_stealing = false;
-        let default = open::open(setup, &config);
-        let pool = Arc::clone(default.pool());
-        let executor = ThreadPoolExecutor::open(default);
+        let executor = ThreadPoolExecutor::open(setup, &settings)?;
+        let pool = Arc::clone(executor.inner().pool());
         Ok((
             executor,
             Driver {

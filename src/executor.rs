@@ -9,10 +9,12 @@ use std::{fmt, io};
 
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::pool::{Pool, WorkloadRef, open, publish, reconfigure, running, shutdown};
+use crate::pool::{Pool, Setup, open, reconfigure, running, shutdown};
+use crate::settings::Settings;
 use crate::stats::Stats;
 use crate::sync::{Listener, deadline_after};
 use crate::task::{Job, RunningTask};
+use crate::unwind::event;
 use crate::workload::{Owner, Workload, WorkloadBuilder};
 
 /// A pool of threads that runs closures.
@@ -36,9 +38,9 @@ use crate::workload::{Owner, Workload, WorkloadBuilder};
 pub struct ThreadPoolExecutor(Workload);
 
 impl ThreadPoolExecutor {
-    pub(crate) fn open(default: Arc<WorkloadRef>) -> Self {
-        publish(default.pool());
-        Self(Owner::new(default).default_workload())
+    pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Self, ConfigError> {
+        let owner = Arc::new(Owner(open::open(setup, settings)?));
+        Ok(Self(owner.default_workload()))
     }
 
     fn pool(&self) -> &Arc<Pool> {
@@ -104,6 +106,39 @@ impl ThreadPoolExecutor {
     )]
     pub fn reconfigure(&self, edit: impl FnOnce(&mut Config)) -> Result<(), ConfigError> {
         reconfigure::edit_pool(self.0.inner(), edit)
+    }
+
+    /// Puts the settings of the pool and of its workloads into force, all or none, at once.
+    ///
+    /// It builds the workloads that are new. A workload that any `Settings` have named lasts as long
+    /// as the pool, and returns to the pool's values when later ones leave it out. Other workloads are
+    /// left alone. A driven pool checks the sizes and reservations, and keeps its one shared thread.
+    ///
+    /// # Errors
+    ///
+    /// If [`Settings::validate`] fails, if the other workloads' reservations would leave no thread to
+    /// share, or if it is called from an edit of [`reconfigure`](Self::reconfigure).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let mut settings = Settings::default();
+    /// settings.workload("db").max_concurrency = Some(4);
+    /// pool.apply(&settings)?;
+    /// let db = pool.find_workload("db").unwrap();
+    /// assert_eq!(db.config().max_concurrency, Some(4));
+    ///
+    /// pool.apply(&Settings::default())?;
+    /// assert_eq!(db.config().max_concurrency, None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn apply(&self, settings: &Settings) -> Result<(), ConfigError> {
+        settings.validate()?;
+        self.0.owner().0.apply(settings)?;
+        event!(INFO, pool = self.name(), config = ?settings, "reconfigured");
+        Ok(())
     }
 
     /// Starts the core threads that are missing, and returns how many it started.
@@ -196,7 +231,23 @@ impl ThreadPoolExecutor {
         WorkloadBuilder::new(Arc::clone(self.0.owner()), name.into())
     }
 
-    /// The named workloads that still have a clone, in order of name.
+    /// The workload of this name among [`workloads`](Self::workloads).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let db = pool.workload("db").max_concurrency(4).build()?;
+    /// assert_eq!(pool.find_workload("db").unwrap().config(), db.config());
+    /// assert!(pool.find_workload("mail").is_none());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn find_workload(&self, name: &str) -> Option<Workload> {
+        self.0.owner().find_workload(name)
+    }
+
+    /// The named workloads that still have a clone or came from [`Settings`], in order of name.
     ///
     /// # Examples
     ///

@@ -79,6 +79,7 @@ mod task;
 mod config;
 mod policy;
 mod refused;
+mod settings;
 
 mod pool;
 
@@ -111,6 +112,7 @@ pub use policy::{Rejection, RejectionHandler, RejectionPolicy};
 pub use priority::Priority;
 pub use refused::Refused;
 pub use schedule::PeriodicHandle;
+pub use settings::Settings;
 pub use stats::Stats;
 pub use task::{Canceller, Job, RunningTask, TaskHandle, TaskInfo, Timeout, current};
 pub use task_builder::TaskBuilder;

@@ -1,17 +1,15 @@
 //! A stream of tasks with its own queue, policy and counters.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::{WorkloadConfig, validate_name};
+use crate::config::{WorkloadConfig, validate_workload};
 use crate::error::{ConfigError, SubmitError};
 use crate::policy::RejectionPolicy;
-use crate::pool::{WorkloadRef, open, publish, reconfigure, shutdown, submit};
+use crate::pool::{Registry, WorkloadRef, reconfigure, shutdown, submit};
 use crate::priority::Priority;
 use crate::stats::Stats;
-use crate::sync::Mutex;
 use crate::task::{Options, Task, TaskHandle, once_cell};
 
 /// A stream of tasks with its own queue, rejection policy and counters. Only the threads are shared
@@ -44,57 +42,37 @@ struct Shared {
 }
 
 /// What every clone of a pool and of its workloads shares. Dropping it shuts the pool down.
-pub(crate) struct Owner {
-    default: Arc<WorkloadRef>,
-    /// The named workloads that have a clone.
-    named: Mutex<BTreeMap<String, Weak<Shared>>>,
-}
+pub(crate) struct Owner(pub(crate) Registry);
 
 impl Owner {
-    pub(crate) fn new(default: Arc<WorkloadRef>) -> Arc<Self> {
-        Arc::new(Self {
-            default,
-            named: Mutex::default(),
-        })
+    pub(crate) fn default_workload(self: &Arc<Self>) -> Workload {
+        self.wrap(Arc::clone(self.0.default_workload()))
     }
 
-    pub(crate) fn default_workload(self: Arc<Self>) -> Workload {
-        Workload(Arc::new(Shared {
-            inner: Arc::clone(&self.default),
-            owner: self,
-        }))
+    pub(crate) fn find_workload(self: &Arc<Self>, name: &str) -> Option<Workload> {
+        Some(self.wrap(self.0.find(name)?))
     }
 
-    pub(crate) fn named_workloads(&self) -> Vec<Workload> {
-        self.named
-            .lock()
-            .values()
-            .filter_map(Weak::upgrade)
-            .map(Workload)
-            .collect()
+    pub(crate) fn named_workloads(self: &Arc<Self>) -> Vec<Workload> {
+        Vec::from_iter(self.0.all().into_iter().map(|it| self.wrap(it)))
+    }
+
+    /// Takes over a hold from the registry, which the last clone releases.
+    fn wrap(self: &Arc<Self>, inner: Arc<WorkloadRef>) -> Workload {
+        let owner = Arc::clone(self);
+        Workload(Arc::new(Shared { inner, owner }))
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        shutdown::shutdown(self.default.pool());
+        shutdown::shutdown(self.0.default_workload().pool());
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        let Some(name) = self.inner.info().workload() else {
-            return;
-        };
-        reconfigure::end_reservation(&self.inner);
-        let mut named = self.owner.named.lock();
-        // The name may belong to another workload by now.
-        if named
-            .get(name)
-            .is_some_and(|workload| workload.strong_count() == 0)
-        {
-            named.remove(name);
-        }
+        self.owner.0.release(&self.inner);
     }
 }
 
@@ -253,6 +231,23 @@ impl Workload {
         reconfigure::edit_workload(self.inner(), edit)
     }
 
+    /// Whether its pool refuses new tasks.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # let pool = ThreadPoolExecutor::builder().build()?;
+    /// let db = pool.workload("db").build()?;
+    /// assert!(!db.is_shutdown());
+    /// pool.shutdown();
+    /// assert!(db.is_shutdown());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn is_shutdown(&self) -> bool {
+        shutdown::is_shutdown(self.inner().pool())
+    }
+
     #[inline]
     pub(crate) fn inner(&self) -> &Arc<WorkloadRef> {
         &self.0.inner
@@ -273,8 +268,8 @@ impl fmt::Debug for Workload {
     }
 }
 
-/// Builds a named [`Workload`]. It starts with a copy of the pool's queue capacity and rejection
-/// policy, [`Priority::Normal`] and no limit.
+/// Builds a named [`Workload`]. It starts with a copy of the pool's queue capacity, `max_wait`
+/// and rejection policy, [`Priority::Normal`] and no limit.
 ///
 /// # Examples
 ///
@@ -294,7 +289,7 @@ pub struct WorkloadBuilder {
 
 impl WorkloadBuilder {
     pub(crate) fn new(owner: Arc<Owner>, name: String) -> Self {
-        let config = reconfigure::pool_config(&owner.default).for_workload();
+        let config = reconfigure::pool_config(owner.0.default_workload()).for_workload();
         Self {
             owner,
             name,
@@ -469,7 +464,7 @@ impl WorkloadBuilder {
     /// # Errors
     ///
     /// If `max_concurrency` is 0, or the name is empty, contains NUL, or belongs to a workload of
-    /// this pool that still has a clone.
+    /// this pool that still has a clone or came from [`Settings`](crate::Settings).
     ///
     /// # Examples
     ///
@@ -481,38 +476,8 @@ impl WorkloadBuilder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn build(self) -> Result<Workload, ConfigError> {
-        let Self {
-            owner,
-            name,
-            config,
-        } = self;
-        if name.is_empty() {
-            return Err(ConfigError::new("name", "is empty: give the workload one"));
-        }
-        validate_name(&name)?;
-        config
-            .validate()
-            .map_err(|error| error.in_workload(&name))?;
-        let check_name = |named: &BTreeMap<String, Weak<Shared>>| match named.get(&name) {
-            Some(other) if other.strong_count() > 0 => {
-                let problem = format!("{name:?} is in use: choose another, or clone that workload");
-                Err(ConfigError::new("name", problem))
-            }
-            _ => Ok(()),
-        };
-        check_name(&owner.named.lock())?;
-        // It is made with the lock released, because that calls the metrics recorder.
-        let inner = open::add_workload(owner.default.pool(), &name, config)?;
-        let workload = Workload(Arc::new(Shared {
-            inner,
-            owner: Arc::clone(&owner),
-        }));
-        let mut named = owner.named.lock();
-        check_name(&named)?;
-        named.insert(name, Arc::downgrade(&workload.0));
-        drop(named);
-        publish(workload.inner().pool());
-        Ok(workload)
+        validate_workload(&self.name, &self.config)?;
+        Ok(self.owner.wrap(self.owner.0.add(&self.name, &self.config)?))
     }
 }
 

@@ -5,9 +5,9 @@
 //!
 //! # Locks
 //!
-//! No users' code runs under any but `editing` and `publishing`, which only other edits and other
-//! reports wait for. The order is: those two; the pools' states, by address; an intake or a batch's
-//! lists.
+//! No users' code runs under any but an edit's turn and `publishing`, which only other edits and other
+//! reports wait for. The order is: those two; the registry; the pools' states, by address; an intake or
+//! a batch's lists.
 
 mod core;
 mod exits;
@@ -31,10 +31,12 @@ mod acquire;
 mod enqueue;
 mod reject;
 
+mod change;
 mod driver;
 mod host;
 pub(crate) mod open;
 pub(crate) mod reconfigure;
+mod registry;
 pub(crate) mod shutdown;
 pub(crate) mod submit;
 
@@ -46,6 +48,7 @@ pub(crate) use acquire::{Acquire, Reservation};
 pub(crate) use driver::DriverLoop;
 pub(crate) use enqueue::Denied;
 pub(crate) use reference::WorkloadRef;
+pub(crate) use registry::Registry;
 pub(crate) use report::{publish, running};
 pub(crate) use telemetry::ProbeFactory;
 #[cfg(feature = "metrics")]
@@ -102,6 +105,7 @@ pub(crate) struct Pool {
     sensors: Mutex<sensors::Sensors>,
     /// Held while figures go to the probes, so that an older report cannot overtake a newer one.
     publishing: Mutex<()>,
+    edits: reconfigure::Edits,
     /// Releasing the lock calls for these two, and they take the lock in turn. So they are named here
     /// and not called directly.
     perform: fn(&Self, Vec<core::Action>),

@@ -1,4 +1,4 @@
-//! Making a pool, its workloads and its first threads.
+//! Making a pool and its first threads.
 
 use std::io;
 use std::sync::Arc;
@@ -6,16 +6,17 @@ use std::sync::Arc;
 use super::core::{Core, Rules, Sizes};
 use super::lock::State;
 use super::perform::perform;
-use super::reconfigure::check_reservation;
+use super::registry::Registry;
 use super::telemetry::Telemetry;
 use super::{Pool, Setup, WorkloadRef, timer, worker};
-use crate::config::{Config, WorkloadConfig};
 use crate::error::ConfigError;
+use crate::settings::Settings;
 use crate::sync::Mutex;
 use crate::task::context::Role;
 
-/// Returns the new pool's default workload. `config` must be valid.
-pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
+pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, ConfigError> {
+    settings.validate()?;
+    let config = &settings.pool;
     let rules = Rules {
         is_driven: setup.driven,
         steals_work: setup.work_stealing,
@@ -32,28 +33,19 @@ pub(crate) fn open(setup: Setup, config: &Config) -> Arc<WorkloadRef> {
         exits: Arc::default(),
         sensors: Mutex::default(),
         publishing: Mutex::default(),
+        edits: Default::default(),
         perform,
         start_timer: timer::start,
     });
     let (telemetry, mut core) = (telemetry(&pool, None), pool.lock());
     let id = core.add_workload(telemetry, config.for_workload());
-    WorkloadRef::new(&pool, &mut core, id)
+    let registry = Registry::new(WorkloadRef::new(&pool, &mut core, id));
+    drop(core);
+    registry.apply(settings)?;
+    Ok(registry)
 }
 
-/// `config` must be valid in itself.
-pub(crate) fn add_workload(
-    pool: &Pool,
-    name: &str,
-    config: WorkloadConfig,
-) -> Result<Arc<WorkloadRef>, ConfigError> {
-    let telemetry = telemetry(pool, Some(name));
-    let mut core = pool.lock_revoking(None);
-    check_reservation(&core, None, config.reserved_threads).map_err(|it| it.in_workload(name))?;
-    let id = core.add_workload(telemetry, config);
-    Ok(WorkloadRef::new(pool, &mut core, id))
-}
-
-fn telemetry(pool: &Pool, workload: Option<&str>) -> Arc<Telemetry> {
+pub(super) fn telemetry(pool: &Pool, workload: Option<&str>) -> Arc<Telemetry> {
     Telemetry::new(
         workload,
         pool.setup

@@ -9,7 +9,6 @@ use super::lock::Locked;
 use super::telemetry::Telemetry;
 use crate::config::WorkloadConfig;
 use crate::stats::Stats;
-use crate::sync::{Mutex, thread};
 use crate::task::{Address, Options, TaskInfo, Trace, WorkloadId, context};
 
 /// It keeps the workload's state in the pool, but does not keep the pool open.
@@ -20,14 +19,6 @@ pub(crate) struct WorkloadRef {
     pool: Arc<Pool>,
     id: WorkloadId,
     telemetry: Arc<Telemetry>,
-    pub(super) editing: Editing,
-}
-
-/// Held while a user's edit of the settings runs. Submitters and threads never take it.
-#[derive(Default)]
-pub(super) struct Editing {
-    pub(super) lock: Mutex<()>,
-    pub(super) holder: Mutex<Option<thread::ThreadId>>,
 }
 
 impl WorkloadRef {
@@ -37,7 +28,6 @@ impl WorkloadRef {
             pool: pool.shared(),
             id,
             telemetry: core.add_ref(id),
-            editing: Editing::default(),
         })
     }
 
@@ -56,6 +46,10 @@ impl WorkloadRef {
             pool: self.pool.me.clone(),
             workload: self.id,
         }
+    }
+
+    pub(super) fn telemetry(&self) -> &Arc<Telemetry> {
+        &self.telemetry
     }
 
     /// What describes its tasks that have no name.

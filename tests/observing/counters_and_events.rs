@@ -515,3 +515,23 @@ fn a_subscriber_may_call_back_into_the_pool() {
     finish(&pool);
     assert!(events.get() >= 4);
 }
+
+#[cfg(feature = "metrics")]
+#[test]
+fn a_pool_that_finds_no_recorder_warns_once() {
+    in_own_process(|| {
+        let (trace, _guard) = Trace::local();
+        let build = |name| sized(1, 1).name(name).metrics().build().unwrap();
+        let pool = build("unheard");
+        let db = pool.workload("db").build().unwrap();
+        db.submit(|| ()).unwrap().join().unwrap();
+        pool.close();
+
+        // These recorders have no size, just as the stand-in for a missing one has none.
+        metrics::with_local_recorder(&metrics::NoopRecorder, || build("local"));
+        metrics::set_global_recorder(metrics::NoopRecorder).unwrap();
+        build("global");
+        trace.assert_count(&["WARN", "no metrics recorder", "unheard"], 1);
+        trace.assert_count(&["no metrics recorder"], 1);
+    });
+}

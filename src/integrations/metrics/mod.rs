@@ -21,7 +21,7 @@ use metrics::{Counter, Gauge, Histogram, Key, Label, Level, Metadata, Recorder, 
 
 use crate::builder::Builder;
 use crate::pool::{Probe, Report};
-use crate::unwind;
+use crate::unwind::{self, event};
 use recorder::GlobalRecorder;
 use total::Total;
 
@@ -85,7 +85,8 @@ impl Builder {
     /// named `"default"` adds to the same series. Thread counts have `pool` alone.
     ///
     /// Install the recorder first: a pool or workload reports to the one that was current when it
-    /// was built.
+    /// was built. A pool that finds none logs a warning. A recorder of another version of `metrics`
+    /// than 0.25 counts as none.
     ///
     /// ```
     /// use metrics_exporter_prometheus::PrometheusBuilder;
@@ -199,6 +200,10 @@ impl Meters {
         ];
         let key = |name: &'static str, labels: &[Label]| Key::from_parts(name, labels.to_vec());
         let global = GlobalRecorder::current();
+        if workload.is_none() && global.is_some_and(GlobalRecorder::is_missing) {
+            let mend = "install a recorder of metrics 0.25 before building the pool";
+            event!(WARN, pool, "no metrics recorder found: {mend}");
+        }
         // Threads are shared, so only the default workload reports them.
         let pool_gauges = if workload.is_none() { POOL_GAUGES } else { &[] };
         metrics::with_recorder(|recorder| {

@@ -31,6 +31,14 @@ impl GlobalRecorder {
         Some(Self(current))
     }
 
+    /// Whether it is only the stand-in that `metrics` uses until a recorder is installed.
+    ///
+    /// `metrics` has no such test. But its stand-in is a static of no size, whereas an installed
+    /// recorder is boxed, and a box of no size has its alignment for an address.
+    pub(super) fn is_missing(self) -> bool {
+        self.with(|it| size_of_val(it) == 0 && self.0 != align_of_val(it)) == Some(true)
+    }
+
     /// Calls `f` with the recorder, unless another has taken its place on this thread.
     pub(super) fn with<T>(self, f: impl FnOnce(&dyn Recorder) -> T) -> Option<T> {
         with_recorder(|recorder| (address_of(recorder) == self.0).then(|| f(recorder)))

@@ -4,24 +4,21 @@
 //! the quoted numbers that templates and environment variables produce. Errors are raised from
 //! inside the visitors, which is where a format attaches its line and column.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 
+use super::table::{Kind, TENANT, Table, WORKLOAD};
 use crate::error::ConfigError;
 
-type Keys = &'static [&'static str];
-
-/// Calls `set` once for each entry, with one of `keys` and the text of its value.
 pub(super) fn read_table<'de, D: Deserializer<'de>>(
     source: D,
-    name: &'static str,
-    keys: Keys,
-    set: impl FnMut(&'static str, &str) -> Result<(), ConfigError>,
-) -> Result<(), D::Error> {
-    source.deserialize_struct(name, keys, Table { keys, set })
+    kind: Kind,
+) -> Result<Table, D::Error> {
+    Section { kind, place: "" }.deserialize(source)
 }
 
 /// Reads a value that stands alone, and calls it `key` in errors.
@@ -29,45 +26,96 @@ pub(super) fn read_value<'de, D: Deserializer<'de>, T: FromStr<Err = ConfigError
     source: D,
     key: &'static str,
 ) -> Result<T, D::Error> {
-    source.deserialize_str(Value {
-        key,
-        parse: T::from_str,
-    })
+    let (place, parse) = ("", T::from_str);
+    source.deserialize_str(Value { key, place, parse })
 }
 
-struct Table<F> {
-    keys: Keys,
-    set: F,
+/// One table of a file.
+#[derive(Clone, Copy)]
+struct Section<'a> {
+    kind: Kind,
+    /// What its errors end with, to name its tenant and its workload.
+    place: &'a str,
 }
 
-impl<'de, F> Visitor<'de> for Table<F>
-where
-    F: FnMut(&'static str, &str) -> Result<(), ConfigError>,
-{
-    type Value = ();
+impl<'de> DeserializeSeed<'de> for Section<'_> {
+    type Value = Table;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Table, D::Error> {
+        source.deserialize_struct(self.kind.name, self.kind.keys, self)
+    }
+}
+
+impl<'de> Visitor<'de> for Section<'_> {
+    type Value = Table;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a table with any of the keys {}", self.keys.join(", "))
+        let keys = self.kind.keys.join(", ");
+        write!(f, "a table with any of the keys {keys}{}", self.place)
     }
 
-    fn visit_map<M: MapAccess<'de>>(mut self, mut entries: M) -> Result<(), M::Error> {
-        let mut seen = Vec::new();
-        while let Some(key) = entries.next_key_seed(Key(self.keys))? {
+    fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Table, M::Error> {
+        let (mut table, mut seen, place) = (Table::default(), Vec::new(), self.place);
+        while let Some(key) = entries.next_key_seed(Key(self))? {
             if seen.contains(&key) {
-                return Err(Error::duplicate_field(key));
+                let problem = format!("duplicate field `{key}`: keep one{place}");
+                return Err(Error::custom(problem));
             }
             seen.push(key);
-            let parse = |text: &str| (self.set)(key, text);
-            entries.next_value_seed(Value { key, parse })?;
+            let sections = |kind, whose| Sections(Section { kind, place }, key, whose);
+            match key {
+                "tenants" => {
+                    table.tenants = entries.next_value_seed(sections(TENANT, "for tenant"))?
+                }
+                "workloads" => {
+                    table.workloads = entries.next_value_seed(sections(WORKLOAD, "in workload"))?;
+                }
+                _ => {
+                    let parse = |text: &str| table.set(key, text);
+                    entries.next_value_seed(Value { key, place, parse })?;
+                }
+            }
         }
-        Ok(())
+        Ok(table)
     }
 }
 
-/// One of these keys.
-struct Key(Keys);
+/// Such sections by name, with the key that they are under and the words that go before a name.
+struct Sections<'a>(Section<'a>, &'static str, &'static str);
 
-impl<'de> DeserializeSeed<'de> for Key {
+impl<'de> DeserializeSeed<'de> for Sections<'_> {
+    type Value = BTreeMap<String, Table>;
+
+    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
+        source.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Sections<'_> {
+    type Value = BTreeMap<String, Table>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(Section { place, .. }, key, _) = self;
+        write!(f, "a table for each name, as in [{key}.NAME]{place}")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Self::Value, M::Error> {
+        let (Self(Section { kind, place }, _, whose), mut tables) = (self, BTreeMap::new());
+        while let Some(name) = entries.next_key::<String>()? {
+            let place = &format!(" ({whose} {name:?}){place}");
+            let table = entries.next_value_seed(Section { kind, place })?;
+            if tables.insert(name, table).is_some() {
+                return Err(Error::custom(format!("duplicate section: keep one{place}")));
+            }
+        }
+        Ok(tables)
+    }
+}
+
+/// One of this section's keys.
+struct Key<'a>(Section<'a>);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
     type Value = &'static str;
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
@@ -75,26 +123,33 @@ impl<'de> DeserializeSeed<'de> for Key {
     }
 }
 
-impl Visitor<'_> for Key {
+impl Visitor<'_> for Key<'_> {
     type Value = &'static str;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the name of a setting")
+        write!(f, "the name of a setting{}", self.0.place)
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        let known = self.0.iter().copied().find(|&key| key == text);
-        known.ok_or_else(|| E::unknown_field(&text.escape_debug().to_string(), self.0))
+        let Section { kind, place } = self.0;
+        let known = kind.keys.iter().copied().find(|&key| key == text);
+        known.ok_or_else(|| {
+            let (text, keys) = (text.escape_debug(), kind.keys.join("`, `"));
+            E::custom(format!(
+                "unknown field `{text}`, expected one of `{keys}`{place}"
+            ))
+        })
     }
 }
 
 /// Any single value, handed to `parse` as text.
-struct Value<F> {
+struct Value<'a, F> {
     key: &'static str,
+    place: &'a str,
     parse: F,
 }
 
-impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for Value<F> {
+impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for Value<'_, F> {
     type Value = T;
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<T, D::Error> {
@@ -102,15 +157,15 @@ impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for
     }
 }
 
-impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'de> for Value<F> {
+impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'de> for Value<'_, F> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a single value for {}", self.key)
+        write!(f, "a single value for {}{}", self.key, self.place)
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        (self.parse)(text).map_err(E::custom)
+        (self.parse)(text).map_err(|error| E::custom(format!("{error}{}", self.place)))
     }
 
     fn visit_bool<E: Error>(self, value: bool) -> Result<T, E> {

@@ -18,43 +18,35 @@ pub(super) fn count<N: FromStr>(key: &'static str, text: &str) -> Result<N, Conf
 }
 
 pub(super) fn capacity(key: &'static str, text: &str) -> Result<usize, ConfigError> {
-    Ok(bound(key, text)?.unwrap_or(usize::MAX))
+    Ok(bound(key, text)?.or_max())
 }
 
 /// A limit is optional, so unlike a capacity it can be null: "none" could also mean "no queue".
-pub(super) fn limit(key: &'static str, text: &str) -> Result<Option<usize>, ConfigError> {
-    if spells_any(text, &["null", "none"]) {
-        return Ok(None);
-    }
-    bound(key, text)
+pub(super) fn limit(key: &'static str, text: &str) -> Result<Option<Bound>, ConfigError> {
+    unless_null(text, || bound(key, text))
 }
 
 pub(super) fn shares(key: &'static str, text: &str) -> Result<Option<u32>, ConfigError> {
-    if spells_any(text, &["null", "none"]) {
-        return Ok(None);
-    }
-    let mend = |_| {
-        bad(
-            key,
-            text,
-            "write a whole number from 1 to 10000, in digits alone",
-        )
-    };
-    count(key, text).map(Some).map_err(mend)
+    let mend = "write a whole number from 1 to 10000, in digits alone";
+    unless_null(text, || count(key, text).map_err(|_| bad(key, text, mend)))
 }
 
-fn bound(key: &'static str, text: &str) -> Result<Option<usize>, ConfigError> {
+fn unless_null<T>(
+    text: &str,
+    read: impl FnOnce() -> Result<T, ConfigError>,
+) -> Result<Option<T>, ConfigError> {
+    (!spells_any(text, &["null", "none"]))
+        .then(read)
+        .transpose()
+}
+
+fn bound(key: &'static str, text: &str) -> Result<Bound, ConfigError> {
     if spells_any(text, &[UNBOUNDED, "unlimited"]) {
-        return Ok(None);
+        return Ok(Bound(None));
     }
-    let mend = |_| {
-        bad(
-            key,
-            text,
-            "write a whole number in digits alone, or \"unbounded\"",
-        )
-    };
-    count(key, text).map(Some).map_err(mend)
+    let mend = "write a whole number in digits alone, or \"unbounded\"";
+    let count = count(key, text).map_err(|_| bad(key, text, mend))?;
+    Ok(Bound(Some(count)))
 }
 
 pub(super) fn time(key: &'static str, text: &str) -> Result<Duration, ConfigError> {
@@ -86,25 +78,17 @@ fn bad(key: &'static str, text: &str, mend: &str) -> ConfigError {
     ConfigError::new(key, format!("is {text:?}: {mend}"))
 }
 
-/// Writes what [`count`] reads.
-pub(super) struct Count(pub(super) usize);
-
-impl Serialize for Count {
-    fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
-        // TOML's integers are signed.
-        match i64::try_from(self.0) {
-            Ok(_) => self.0.serialize(sink),
-            Err(_) => sink.collect_str(&self.0),
-        }
-    }
-}
-
-/// Writes what [`capacity`] and [`limit`] read.
+/// A number, or `None` for no bound.
+#[derive(Clone, Copy)]
 pub(super) struct Bound(pub(super) Option<usize>);
 
 impl Bound {
-    pub(super) fn of_queue(capacity: usize) -> Self {
-        Self((capacity != usize::MAX).then_some(capacity))
+    pub(super) fn unless_max(count: usize) -> Self {
+        Self((count != usize::MAX).then_some(count))
+    }
+
+    pub(super) fn or_max(self) -> usize {
+        self.0.unwrap_or(usize::MAX)
     }
 }
 
@@ -112,7 +96,9 @@ impl Serialize for Bound {
     fn serialize<S: Serializer>(&self, sink: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             None => sink.serialize_str(UNBOUNDED),
-            Some(count) => Count(count).serialize(sink),
+            // TOML's integers are signed.
+            Some(count) if i64::try_from(count).is_err() => sink.collect_str(&count),
+            Some(count) => count.serialize(sink),
         }
     }
 }

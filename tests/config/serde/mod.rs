@@ -3,5 +3,6 @@
 
 mod formats;
 mod reading;
+mod sections;
 mod stored;
 mod writing;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use workyard::{Config, Growth, Priority, RejectionPolicy, WorkloadConfig};
+use workyard::{Config, Growth, Priority, RejectionPolicy, Settings, TenantConfig, WorkloadConfig};
 
 use super::formats::Format;
 
@@ -17,6 +17,13 @@ const VERSION_2: [(Format, &str); 3] = [
     (Format::Toml, include_str!("format-2.toml")),
     (Format::Json, include_str!("format-2.json")),
     (Format::Yaml, include_str!("format-2.yaml")),
+];
+
+/// In the JSON, the workloads come before the keys that they inherit.
+const VERSION_3: [(Format, &str); 3] = [
+    (Format::Toml, include_str!("format-3.toml")),
+    (Format::Json, include_str!("format-3.json")),
+    (Format::Yaml, include_str!("format-3.yaml")),
 ];
 
 #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -59,6 +66,66 @@ fn meaning_2() -> File {
     (db.shares, db.reserved_threads) = (Some(900), 1);
     db.max_concurrency_per_tenant = Some(2);
     file
+}
+
+fn meaning_3() -> Settings {
+    let tenant = |name: &str, shares, limit| {
+        let mut config = TenantConfig::default();
+        (config.shares, config.max_concurrency) = (shares, limit);
+        (name.to_owned(), config)
+    };
+    let mut settings = Settings::default();
+    let pool = &mut settings.pool;
+    (pool.core_threads, pool.max_threads, pool.growth) = (4, 16, Growth::Adaptive);
+    (pool.queue_capacity, pool.max_wait) = (1000, Duration::from_millis(40));
+    pool.rejection_policy = RejectionPolicy::Block(Duration::from_millis(250));
+    (settings.priority, settings.shares) = (Priority::High, Some(200));
+    (
+        settings.reserved_threads,
+        settings.max_concurrency_per_tenant,
+    ) = (2, Some(8));
+    settings.tenants = [tenant("acme", Some(400), None)].into();
+
+    let db = settings.workload("db");
+    (db.max_concurrency, db.reserved_threads) = (Some(4), 1);
+    db.max_concurrency_per_tenant = Some(2);
+    db.tenants = [
+        tenant("acme", Some(900), Some(usize::MAX)),
+        tenant("café.example", None, Some(1)),
+    ]
+    .into();
+
+    let reports = settings.workload("reports");
+    (reports.queue_capacity, reports.max_wait) = (0, Duration::MAX);
+    (reports.priority, reports.rejection_policy) = (Priority::Low, RejectionPolicy::Abort);
+    settings
+}
+
+#[test]
+fn version_3_loads_in_every_format_and_reads_back_as_written() {
+    for (format, text) in VERSION_3 {
+        assert_eq!(format.read(text), Ok(meaning_3()), "{format:?}");
+        let written = format.write(&meaning_3()).unwrap();
+        assert_eq!(format.read(&written), Ok(meaning_3()), "{written}");
+    }
+    meaning_3().validate().unwrap();
+}
+
+#[test]
+fn a_pools_table_of_an_older_version_loads_as_settings_and_is_written_the_same() {
+    #[derive(Deserialize)]
+    struct Pools {
+        pool: Settings,
+        endless: Settings,
+    }
+    for (files, meaning) in [(VERSION_1, meaning()), (VERSION_2, meaning_2())] {
+        for (format, text) in files {
+            let read: Pools = format.read(text).unwrap();
+            assert_eq!(read.pool, meaning.pool.clone().into());
+            assert_eq!(read.endless, meaning.endless.clone().into());
+            assert_eq!(format.write(&read.pool), format.write(&meaning.pool));
+        }
+    }
 }
 
 #[test]
