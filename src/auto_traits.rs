@@ -16,6 +16,6 @@ macro_rules! unwind_safe {
 
 unwind_safe! {
     Workload, WeakExecutor, Terminated, Permit, Reserve, Job, Panic, Driver, Scope<'_, '_>,
-    Canceller, Idle, RunningTask, Refused<F> where F,
+    CancelGuard, Canceller, Idle, RunningTask, Refused<F> where F,
     TaskHandle<T> where T, ScopedHandle<'_, T> where T, Group<T> where T,
 }

@@ -1,5 +1,6 @@
 //! Making a pool.
 
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -567,6 +568,61 @@ impl Builder {
         self
     }
 
+    /// Carries a context of your own from each submitter to its task. It may be called more than once.
+    ///
+    /// `capture` is called on the submitter's thread, for every way to submit. `enter` is called around each
+    /// run or poll and its hooks, and is to call its second argument once. The value is dropped after the
+    /// task's handle has resolved.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// use std::cell::Cell;
+    ///
+    /// thread_local!(static REQUEST: Cell<u32> = const { Cell::new(0) });
+    /// let enter = |&request: &u32, run: &mut dyn FnMut()| {
+    ///     let outer = REQUEST.replace(request);
+    ///     run();
+    ///     REQUEST.set(outer);
+    /// };
+    /// let pool = ThreadPoolExecutor::builder().context(|| REQUEST.get(), enter).build()?;
+    /// REQUEST.set(17);
+    /// assert_eq!(pool.submit(|| REQUEST.get())?.join()?, 17);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn context<C: Send + Sync + 'static>(
+        mut self,
+        capture: impl Fn() -> C + Send + Sync + 'static,
+        enter: impl Fn(&C, &mut dyn FnMut()) + Send + Sync + 'static,
+    ) -> Self {
+        let enter = Arc::new(enter);
+        self.setup.contexts.push(Box::new(move || {
+            let (value, enter) = (capture(), Arc::clone(&enter));
+            Arc::new(move |run: &mut dyn FnMut()| enter(&value, run))
+        }));
+        self
+    }
+
+    /// Gives a [driven](Self::build_driven) pool a clock that moves only in
+    /// [`Driver::advance`](crate::Driver::advance) and in a task's [`current::sleep`](crate::current::sleep).
+    ///
+    /// Such a pool starts no thread. A thread that blocks with a timeout still waits in real time.
+    /// [`build`](Self::build) refuses it.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// assert!(ThreadPoolExecutor::builder().manual_clock().build_driven().is_ok());
+    /// assert!(ThreadPoolExecutor::builder().manual_clock().build().is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn manual_clock(mut self) -> Self {
+        self.setup.manual_clock = true;
+        self
+    }
+
     #[cfg_attr(not(feature = "metrics"), expect(dead_code))]
     pub(crate) fn probes(mut self, factory: ProbeFactory) -> Self {
         self.setup.probes = Some(factory);
@@ -591,6 +647,10 @@ impl Builder {
     /// assert_eq!(pool.unwrap_err().field(), "core_threads");
     /// ```
     pub fn build(self) -> Result<ThreadPoolExecutor, ConfigError> {
+        if self.setup.manual_clock {
+            let problem = "is set, and only a driver can move it: call build_driven";
+            return Err(ConfigError::new("manual_clock", problem));
+        }
         let (setup, settings) = self.finish()?;
         ThreadPoolExecutor::open(setup, &settings)
     }

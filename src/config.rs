@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use crate::error::ConfigError;
 use crate::policy::RejectionPolicy;
-use crate::priority::Priority;
+use crate::priority::{MOST_SHARES, Priority};
 use crate::spelling;
 
 /// The most threads that a pool may have.
 const THREAD_LIMIT: usize = 32_768;
-const MOST_SHARES: u32 = 10_000;
 const DEFAULT_CAPACITY: usize = 1024;
 
 /// A pool's sizes, with the queue's bounds and the policy of its default workload.

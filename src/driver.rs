@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::builder::Builder;
 use crate::error::ConfigError;
@@ -98,6 +99,28 @@ impl Driver {
     /// ```
     pub fn run_pending(&self) -> usize {
         self.inner.run_pending()
+    }
+
+    /// Moves a [manual clock](Builder::manual_clock) on by `time`, and runs everything as it comes due, in
+    /// order, with whatever those tasks submit. Returns how many runs it made.
+    ///
+    /// # Panics
+    ///
+    /// If the pool has no manual clock.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().manual_clock().build_driven()?;
+    /// let hour = Duration::from_secs(3600);
+    /// pool.schedule_at_fixed_rate(hour, hour, || ())?;
+    /// assert_eq!(driver.advance(24 * hour), 24);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn advance(&self, time: Duration) -> usize {
+        self.inner.advance(time)
     }
 
     /// Runs tasks as they come, until the pool is shut down and has none left.

@@ -41,6 +41,9 @@ pub enum SubmitError {
     /// A periodic task's period or delay is zero.
     #[error("the period of a periodic task is zero: give it a positive one")]
     ZeroPeriod,
+    /// The task's [`tenant_shares`](crate::TaskBuilder::tenant_shares) are out of range.
+    #[error("invalid tenant_shares: use 1 up to 10,000")]
+    InvalidShares,
 }
 
 /// An `io::Error` cannot be cloned, so the clone of `Spawn` keeps only its code, kind and text.
@@ -117,6 +120,7 @@ impl Clone for SubmitError {
             }),
             Self::InvalidWeight => Self::InvalidWeight,
             Self::ZeroPeriod => Self::ZeroPeriod,
+            Self::InvalidShares => Self::InvalidShares,
         }
     }
 }

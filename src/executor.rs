@@ -40,6 +40,8 @@ pub struct ThreadPoolExecutor(Workload);
 impl ThreadPoolExecutor {
     pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Self, ConfigError> {
         let owner = Arc::new(Owner(open::open(setup, settings)?));
+        let weak = Arc::downgrade(&owner);
+        owner.0.default_workload().pool().owner.get_or_init(|| weak);
         Ok(Self(owner.default_workload()))
     }
 

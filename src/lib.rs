@@ -41,7 +41,10 @@
 //! | stop a task from elsewhere, or after a time | [`Canceller`], [`TaskBuilder::run_within`] |
 //! | wait for room first | [`Workload::reserve`], [`Workload::reserve_blocking`], [`Permit`] |
 //! | limit one kind of work | [`WorkloadBuilder::max_concurrency`] |
-//! | keep one customer from crowding out the rest | [`TaskBuilder::tenant`] |
+//! | keep one customer from crowding out the rest | [`TaskBuilder::tenant`], [`Workload::tenants`] |
+//! | answer 429 or 503 | [`Refused::overload`], [`Refused::retry_after`] |
+//! | give a request one deadline | [`TaskBuilder::finish_within`], [`current::on_cancel`] |
+//! | carry your own context into tasks | [`Builder::context`] |
 //! | keep related tasks in order | [`TaskBuilder::in_order`] |
 //! | divide or reserve the threads | [`WorkloadBuilder::shares`], [`WorkloadBuilder::reserved_threads`] |
 //! | do without tuning | [`Growth::Adaptive`], [`Builder::max_wait`] |
@@ -52,9 +55,9 @@
 //! | delay or repeat | [`Workload::schedule`], [`Workload::schedule_at_fixed_rate`] |
 //! | retry or poll | [`Workload::schedule_until`] |
 //! | split work recursively | [`Builder::work_stealing`] |
-//! | run tasks in a UI loop or a test | [`Driver`] |
+//! | run tasks in a UI loop or a test | [`Driver`], [`Builder::manual_clock`] |
 //! | watch the pool | [`Stats`], [`ThreadPoolExecutor::running`], [`Builder::on_stuck`] |
-//! | stop it | [`ThreadPoolExecutor::shutdown`], [`ThreadPoolExecutor::shutdown_now`] |
+//! | stop it | [`ThreadPoolExecutor::shutdown`], [`ThreadPoolExecutor::drain`] |
 //!
 //! # Cargo features
 //!
@@ -62,6 +65,7 @@
 //!
 //! - `serde`: read and write [`Config`] and [`WorkloadConfig`].
 //! - `metrics`: `Builder::metrics` reports to the `metrics` crate's recorder.
+//! - `tokio`: `Builder::tokio` lets tasks see their submitter's runtime.
 //! - `tower`: `Workload::service` makes a `tower::Service` of a blocking function.
 
 #![deny(unsafe_code)]
@@ -90,8 +94,11 @@ mod task_builder;
 mod workload;
 
 mod batch;
+pub mod current;
+mod drain;
 mod driver;
 mod schedule;
+mod tenant;
 
 mod auto_traits;
 
@@ -106,15 +113,15 @@ pub use driver::Driver;
 pub use error::{Cancelled, ConfigError, Overload, SubmitError, TaskError};
 pub use executor::{Idle, Terminated, ThreadPoolExecutor, WeakExecutor};
 #[cfg(feature = "tower")]
-pub use integrations::tower::{ResponseFuture, TaskService};
+pub use integrations::tower::{CallError, CallFuture, DecideAtCall, ResponseFuture, TaskService};
 pub use permit::{Permit, Reserve};
 pub use policy::{Rejection, RejectionHandler, RejectionPolicy};
 pub use priority::Priority;
 pub use refused::Refused;
 pub use schedule::PeriodicHandle;
 pub use settings::Settings;
-pub use stats::Stats;
-pub use task::{Canceller, Job, RunningTask, TaskHandle, TaskInfo, Timeout, current};
+pub use stats::{Stats, TenantStats};
+pub use task::{CancelGuard, Canceller, Job, RunningTask, TaskHandle, TaskInfo, Timeout};
 pub use task_builder::TaskBuilder;
 pub use unwind::Panic;
 pub use workload::{Workload, WorkloadBuilder};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{ConfigError, Refusal, SubmitError};
+use crate::error::{ConfigError, Overload, Refusal, SubmitError};
 use crate::spelling;
 use crate::stats::Stats;
 use crate::task::{Host, Job};
@@ -234,6 +234,32 @@ pub struct Rejection<'a> {
 }
 
 impl Rejection<'_> {
+    /// Which bound the task met.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).queue_capacity(0).build()?;
+    /// let _only_place = pool.try_reserve()?;
+    /// pool.set_rejection_policy(RejectionPolicy::custom(|_job, rejection| {
+    ///     assert_eq!(rejection.overload(), Some(Overload::Capacity));
+    ///     assert_eq!(rejection.retry_after(), None);
+    ///     Err(SubmitError::Full)
+    /// }));
+    /// assert!(pool.execute(|| ()).is_err());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn overload(&self) -> Option<Overload> {
+        Some(self.refusal.overload)
+    }
+
+    /// When the same task could expect a place, if the pool can tell. [`overload`](Self::overload) has
+    /// an example.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.refusal.retry_after
+    }
+
     /// The workload's figures, as they are now.
     ///
     /// # Examples

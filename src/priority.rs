@@ -57,3 +57,6 @@ impl FromStr for Priority {
         spelling::choose("priority", text, &Self::ALL)
     }
 }
+
+/// The most shares that a workload or a tenant may have.
+pub(crate) const MOST_SHARES: u32 = 10_000;

@@ -3,10 +3,11 @@
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::error::{Refusal, SubmitError, TaskError};
+use crate::error::{Overload, Refusal, SubmitError, TaskError};
 use crate::pool::Denied;
 use crate::task::{
     Body, Cell, Holds, Host, LargeOnce, Once, Options, Task, TaskHandle, Watcher, is_large,
@@ -62,6 +63,37 @@ impl<F> Refused<F> {
     /// ```
     pub fn error(&self) -> &SubmitError {
         &self.error
+    }
+
+    /// Which bound the task met, if the error is [`SubmitError::Full`].
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).queue_capacity(0).build()?;
+    /// let _only_place = pool.try_reserve()?;
+    /// assert_eq!(pool.try_submit(|| ()).unwrap_err().overload(), Some(Overload::Capacity));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn overload(&self) -> Option<Overload> {
+        Some(self.refusal?.overload)
+    }
+
+    /// When the same task could expect a place, if the pool can tell.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let pool = ThreadPoolExecutor::builder().max_threads(1).queue_capacity(0).build()?;
+    /// let _only_place = pool.try_reserve()?;
+    /// // Nothing says when a permit will be used.
+    /// assert_eq!(pool.try_submit(|| ()).unwrap_err().retry_after(), None);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.refusal?.retry_after
     }
 }
 

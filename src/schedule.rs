@@ -305,11 +305,9 @@ impl TaskBuilder<'_> {
             Repeats::WithDelay(period) => Some(Cadence { period, grid: None }),
             Repeats::Never | Repeats::AsItSays => None,
         };
-        let (details, start_within) = (choices.options.edit(), choices.start_within);
-        details.schedule = Some(Box::new(Schedule {
-            start_within,
-            cadence,
-        }));
+        let (details, within) = (choices.options.edit(), choices.within);
+        details.schedule = Some(Box::new(Schedule { within, cadence }));
+        details.contexts = workload.capture();
         details.trace = match repeats {
             Repeats::Never => choices.span.map_or_else(Trace::current, Trace::within),
             _ => Trace::linked(choices.span.unwrap_or_else(Span::current)),

@@ -1,5 +1,7 @@
 //! Gauges and counters.
 
+use crate::error::Overload;
+
 /// A snapshot of a pool or of one workload.
 ///
 /// The figures are exact while the pool is at rest, and a task is counted before its handle
@@ -66,6 +68,14 @@ pub struct Stats {
     pub saturated: u64,
     /// Times that a caller got [`SubmitError::Full`](crate::SubmitError::Full).
     pub rejected: u64,
+    /// Those of `rejected` whose reason was [`Overload::Capacity`].
+    pub rejected_for_capacity: u64,
+    /// Those of `rejected` whose reason was [`Overload::Tenant`].
+    pub rejected_for_tenant: u64,
+    /// Those of `rejected` whose reason was [`Overload::OrderKey`].
+    pub rejected_for_order_key: u64,
+    /// Those of `rejected` whose reason was [`Overload::MaxWait`].
+    pub rejected_for_max_wait: u64,
     /// Tasks that a rejection policy ran outside the pool.
     pub caller_ran: u64,
     /// Tasks that panicked outside the pool, under
@@ -75,6 +85,16 @@ pub struct Stats {
 }
 
 impl Stats {
+    pub(crate) fn count_rejection(&mut self, reason: Overload) {
+        self.rejected += 1;
+        *match reason {
+            Overload::Capacity => &mut self.rejected_for_capacity,
+            Overload::Tenant => &mut self.rejected_for_tenant,
+            Overload::OrderKey => &mut self.rejected_for_order_key,
+            Overload::MaxWait => &mut self.rejected_for_max_wait,
+        } += 1;
+    }
+
     /// Adds another workload's tasks to these.
     pub(crate) fn add_tasks(&mut self, other: &Self) {
         self.active += other.active;
@@ -93,7 +113,41 @@ impl Stats {
         self.expired += other.expired;
         self.saturated += other.saturated;
         self.rejected += other.rejected;
+        self.rejected_for_capacity += other.rejected_for_capacity;
+        self.rejected_for_tenant += other.rejected_for_tenant;
+        self.rejected_for_order_key += other.rejected_for_order_key;
+        self.rejected_for_max_wait += other.rejected_for_max_wait;
         self.caller_ran += other.caller_ran;
         self.caller_panicked += other.caller_panicked;
     }
+}
+
+/// One tenant's figures in one workload, from [`Workload::tenants`](crate::Workload::tenants).
+///
+/// # Examples
+///
+/// ```
+/// # use workyard::*;
+/// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+/// pool.task().tenant("a secret key").execute(|| ())?;
+/// let tenant: TenantStats = pool.tenants().remove(0);
+/// assert_eq!((tenant.name, tenant.queued), (None, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct TenantStats {
+    /// Its name, if a task or the workload's settings have given one.
+    pub name: Option<String>,
+    /// Its tasks that are queued.
+    pub queued: usize,
+    /// Its tasks that are running.
+    pub active: usize,
+    /// How many threads it has kept busy, on average over the last two seconds or so. Under a limit, a
+    /// task counts by its weight.
+    pub recent_threads: f64,
+    /// Times that one of its tasks was refused as [`Full`](crate::SubmitError::Full), for as long as
+    /// it has been remembered.
+    pub rejected: u64,
 }

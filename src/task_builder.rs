@@ -13,12 +13,12 @@ use tracing::Span;
 use crate::error::SubmitError;
 use crate::permit::Permit;
 use crate::policy::RejectionPolicy;
-use crate::pool::{Reservation, WorkloadRef, submit};
+use crate::pool::{Denied, Reservation, WorkloadRef, submit};
 use crate::priority::Priority;
 use crate::refused::{self, Refused};
 use crate::task::{
-    Boxed, Cell, Joinable, Options, OrderKey, Polled, Source, Task, TaskHandle, TaskInfo, TenantId,
-    Weight, is_large, once_cell,
+    Boxed, Cell, Joinable, Options, OrderKey, Polled, Source, Task, TaskHandle, TaskInfo, Weight,
+    Within, is_large, once_cell,
 };
 use crate::workload::Workload;
 
@@ -254,6 +254,13 @@ enum Target<'a> {
 }
 
 impl Target<'_> {
+    fn try_send(self, task: Task) -> Result<(), Denied> {
+        match self {
+            Self::Workload(workload) => submit::try_submit(&workload, task),
+            Self::Place(place) => place.submit(task),
+        }
+    }
+
     fn workload(&self) -> &Arc<WorkloadRef> {
         match self {
             Self::Workload(workload) => workload,
@@ -285,9 +292,7 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn name(mut self, name: impl Into<String>) -> Self {
-        let workload = self.target.workload().info().workload.clone();
-        self.choices.options.edit().info =
-            Some(Arc::new(TaskInfo::new(Some(name.into()), workload)));
+        self.info_mut().name = Some(name.into());
         self
     }
 
@@ -424,29 +429,6 @@ impl<In> TaskBuilder<'_, In> {
         self
     }
 
-    /// Says whose task this is. The tenants of a workload divide its threads' time equally, and none
-    /// can fill its queue.
-    ///
-    /// The task finds no place if its tenant has as many tasks queued as the workload has places
-    /// free. Values that hash alike are one tenant, so use one type for all. A tenant with no task
-    /// costs nothing.
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// # use workyard::*;
-    /// let (pool, driver) = ThreadPoolExecutor::builder().queue_capacity(9).build_driven()?;
-    /// let flood = (0..100).filter(|_| pool.task().tenant("noisy").execute(|| ()).is_ok());
-    /// assert_eq!(flood.count(), 5);
-    /// assert!(pool.task().tenant("quiet").execute(|| ()).is_ok());
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn tenant(mut self, tenant: impl Hash) -> Self {
-        let options = &mut self.choices.options;
-        (options.tenant, options.chose_tenant) = (Some(TenantId::of(tenant)), true);
-        self
-    }
-
     /// Runs the task after all that the workload has accepted with an equal key, and never beside one.
     ///
     /// Until its turn it is a queued task: it holds a place and no thread. Its priority and its tenant
@@ -495,7 +477,32 @@ impl<In> TaskBuilder<'_, In> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn start_within(mut self, time: Duration) -> Self {
-        self.choices.start_within = Some(time);
+        self.choices.within.start = Some(time);
+        self
+    }
+
+    /// Gives the task one deadline, `time` after its submit. It expires if it has not started by then, and
+    /// is asked to stop if it has. [`current::time_left`](crate::current::time_left) says how much is left.
+    ///
+    /// The tasks of a scope, an `invoke` or a `map` share one deadline. That of a scheduled task counts from
+    /// when each run is due.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::time::Duration;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().manual_clock().build_driven()?;
+    /// let request = || pool.task().finish_within(Duration::from_secs(1));
+    /// let slow = request().submit(|| current::sleep(Duration::from_secs(60)))?;
+    /// let behind = request().submit(|| ())?;
+    /// driver.run_pending();
+    /// assert_eq!(slow.join()?, Err(Cancelled));
+    /// assert!(matches!(behind.join(), Err(TaskError::Expired)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn finish_within(mut self, time: Duration) -> Self {
+        self.choices.within.finish = Some(time);
         self
     }
 
@@ -567,12 +574,19 @@ impl TaskBuilder<'_> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let options = self.take_options();
-        let host = self.target.workload().clone();
-        refused::offer(f, options, host, |task| match self.target {
-            Target::Workload(workload) => submit::try_submit(&workload, task),
-            Target::Place(place) => place.submit(task),
-        })
+        let (options, host) = (self.take_options(), self.target.workload().clone());
+        refused::offer(f, options, host, |task| self.target.try_send(task))
+    }
+
+    /// The same for a cell, whose closure nobody takes back.
+    #[cfg(feature = "tower")]
+    pub(crate) fn try_submit_cell<T>(
+        mut self,
+        cell: Arc<dyn Joinable<T>>,
+    ) -> Result<TaskHandle<T>, Denied> {
+        let (task, handle) =
+            TaskHandle::pair(cell, self.take_options(), self.target.workload().clone());
+        self.target.try_send(task).map(|()| handle)
     }
 
     /// As [`Workload::execute`].
@@ -676,10 +690,7 @@ impl TaskBuilder<'_> {
     }
 
     /// Submits the task that `make` builds around the options.
-    pub(crate) fn submit_cell<T>(
-        mut self,
-        cell: Arc<dyn Joinable<T>>,
-    ) -> Result<TaskHandle<T>, SubmitError> {
+    fn submit_cell<T>(mut self, cell: Arc<dyn Joinable<T>>) -> Result<TaskHandle<T>, SubmitError> {
         let (task, handle) =
             TaskHandle::pair(cell, self.take_options(), self.target.workload().clone());
         self.send(task).map(|()| handle)
@@ -692,12 +703,17 @@ impl<'a, In> TaskBuilder<'a, In> {
     fn take_options(&mut self) -> Options {
         let (workload, mut options) =
             (self.target.workload(), mem::take(&mut self.choices.options));
-        if let Some(at) = self
-            .choices
-            .start_within
-            .and_then(|it| workload.pool().deadline_after(it))
-        {
-            options.edit().start_by = Some(at);
+        if self.choices.within != Within::default() {
+            let (details, now) = (options.edit(), workload.pool().now());
+            let shared = details.finish_by.map(|at| at - now);
+            let finish = self.choices.within.finish.into_iter().chain(shared).min();
+            details.count_from(
+                now,
+                Within {
+                    finish,
+                    ..self.choices.within
+                },
+            );
         }
         workload.complete(options, self.choices.span.take())
     }
@@ -708,6 +724,24 @@ impl<'a, In> TaskBuilder<'a, In> {
             Target::Workload(workload) => submit::submit(&workload, task, self.choices.policy),
             Target::Place(place) => place.submit(task),
         }?)
+    }
+
+    #[inline]
+    pub(crate) fn options_mut(&mut self) -> &mut Options {
+        &mut self.choices.options
+    }
+
+    pub(crate) fn info_mut(&mut self) -> &mut TaskInfo {
+        self.choices.options.info_mut(self.target.workload().info())
+    }
+
+    /// As `into_choices`, for tasks that make up one job, and so share a deadline.
+    pub(crate) fn into_batch(self) -> (Cow<'a, Arc<WorkloadRef>>, Choices) {
+        let (workload, mut choices) = self.into_choices();
+        if let Some(time) = choices.within.finish {
+            choices.options.edit().finish_by = workload.pool().deadline_after(time);
+        }
+        (workload, choices)
     }
 
     /// Makes it a builder for one task of a batch.
@@ -732,7 +766,7 @@ impl<'a, In> TaskBuilder<'a, In> {
             Target::Workload(workload) => workload,
             Target::Place(place) => Cow::Owned(Arc::clone(place.workload())),
         };
-        self.choices.options.inherit_tenant();
+        self.choices.options.inherit_tenant(workload.info());
         (workload, self.choices)
     }
 }
@@ -743,7 +777,7 @@ pub(crate) struct Choices {
     pub(crate) options: Options,
     pub(crate) policy: Option<RejectionPolicy>,
     pub(crate) span: Option<Span>,
-    pub(crate) start_within: Option<Duration>,
+    pub(crate) within: Within,
 }
 
 impl Choices {

@@ -253,6 +253,17 @@ impl Workload {
         &self.0.inner
     }
 
+    /// The workload that `inner` refers to, unless its pool has no owner left.
+    pub(crate) fn around(inner: Arc<WorkloadRef>) -> Option<Self> {
+        let owner: Arc<Owner> = inner.pool().owner.get()?.upgrade()?.downcast().ok()?;
+        let named = (inner.info().workload()).and_then(|name| owner.find_workload(name));
+        Some(
+            named
+                .filter(|it| it.inner().id() == inner.id())
+                .unwrap_or_else(|| owner.wrap(inner)),
+        )
+    }
+
     pub(crate) fn owner(&self) -> &Arc<Owner> {
         &self.0.owner
     }

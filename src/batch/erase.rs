@@ -121,7 +121,7 @@ pub(super) fn with_scope<'env, R>(
     options: TaskBuilder<'_>,
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
-    let (workload, choices) = options.into_choices();
+    let (workload, choices) = options.into_batch();
     let scope = Scope {
         batch: Batch::new(&workload, Kind::Scope),
         choices,

@@ -8,7 +8,7 @@ use super::error::{AllFailed, BatchError};
 use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::TaskError;
-use crate::sync::{Mutex, deadline_after};
+use crate::sync::Mutex;
 use crate::task::{Runs, boxed_if_large};
 use crate::task_builder::TaskBuilder;
 use crate::unwind;
@@ -190,8 +190,8 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
         timeout: Duration,
     ) -> Vec<Result<T, TaskError>> {
-        let (workload, choices) = self.into_choices();
-        let batch = Batch::timed(&workload, Kind::Nested, deadline_after(timeout));
+        let (workload, choices) = self.into_batch();
+        let batch = Batch::timed(&workload, Kind::Nested, timeout);
         let mut group = Group::new(Arc::clone(&batch), choices);
         // Each item starts out as timed out, and is submitted unless the time is up.
         let mut errors = Vec::new();
@@ -328,8 +328,8 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
         timeout: Duration,
     ) -> Result<T, AllFailed<E>> {
-        let (workload, choices) = self.into_choices();
-        let batch = Batch::timed(&workload, Kind::Race, deadline_after(timeout));
+        let (workload, choices) = self.into_batch();
+        let batch = Batch::timed(&workload, Kind::Race, timeout);
         let mut group = Group::new(Arc::clone(&batch), choices);
         let mut failures = Vec::new();
         for f in closures {

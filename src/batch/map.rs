@@ -86,7 +86,7 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, choices) = self.into_choices();
+        let (workload, choices) = self.into_batch();
         let batch = Batch::new(&workload, Kind::Nested);
         batch.wraps(&f);
         Map {
@@ -114,7 +114,7 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, choices) = self.into_choices();
+        let (workload, choices) = self.into_batch();
         let batch = Batch::new(&workload, Kind::Nested);
         batch.wraps(&f);
         MapUnordered {

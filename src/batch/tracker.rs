@@ -11,8 +11,8 @@ use crate::error::SubmitError;
 use crate::policy::RejectionPolicy;
 use crate::pool::{WorkloadRef, submit};
 use crate::sync::{
-    AtomicBool, AtomicUsize, CachePadded, Deadline, Event, Instant, Listener, Mutex,
-    deadline_after, spin_until,
+    AtomicBool, AtomicUsize, CachePadded, Deadline, Event, Listener, Mutex, deadline_after,
+    earlier, spin_until,
 };
 use crate::task::{
     Awaited, Host, Id, Joinable, Members, Options, Runnable, Runs, Source, Task, TaskHandle,
@@ -114,16 +114,26 @@ impl Watcher for Member {
 
 impl Batch {
     pub(super) fn new(workload: &Arc<WorkloadRef>, kind: Kind) -> Arc<Self> {
-        Self::timed(workload, kind, None)
+        Self::timed(workload, kind, Duration::MAX)
     }
 
-    pub(super) fn timed(workload: &Arc<WorkloadRef>, kind: Kind, deadline: Deadline) -> Arc<Self> {
-        let is_nested = kind != Kind::Independent && context::is_inside(workload.pool().id());
-        let parent = is_nested.then(context::cancellation).flatten();
+    pub(super) fn timed(workload: &Arc<WorkloadRef>, kind: Kind, time: Duration) -> Arc<Self> {
+        let deadline = (time < Duration::MAX)
+            .then(|| workload.pool().deadline_after(time))
+            .flatten();
+        // A batch in another pool is not cancelled with its parent, but its tasks know the deadline.
+        let parent = (kind != Kind::Independent)
+            .then(context::cancellation)
+            .flatten()
+            .map(|it| it.0);
+        let due_by = earlier(deadline, parent.as_ref().and_then(|it| it.due_by()));
+        let parent = parent.filter(|_| context::is_inside(workload.pool().id()));
+        let token = Token::new(parent.as_ref().and_then(|it| it.stop_by()), due_by);
+        parent.inspect(|it| it.adopt(&token));
         let inside = context::is_in_a_pool();
         Arc::new(Self {
             workload: Arc::clone(workload),
-            token: parent.map_or_else(Arc::default, |(token, _)| token.child()),
+            token,
             owner: inside.then(context::current_task),
             allowance: AtomicUsize::new(OVERDRAFT),
             unfinished: CachePadded::default(),
@@ -144,12 +154,14 @@ impl Batch {
         &self.workload
     }
 
+    /// When its owner stops waiting. That is in real time, whatever the pool's clock.
     pub(super) fn deadline(&self) -> Deadline {
-        self.deadline
+        deadline_after(self.deadline? - self.workload.pool().now())
     }
 
     pub(super) fn is_overdue(&self) -> bool {
-        self.deadline.is_some_and(|at| at <= Instant::now())
+        self.deadline
+            .is_some_and(|at| at <= self.workload.pool().now())
     }
 
     /// Where its owner may run one of its tasks, if it needs only some of them.
@@ -237,7 +249,7 @@ impl Batch {
         }
         let (places, _) = self.workload.room();
         (self.allowance).store(places.saturating_add(OVERDRAFT), Relaxed);
-        self.wait_timed(self.runs_any(), self.deadline, || {
+        self.wait_timed(self.runs_any(), self.deadline(), || {
             (is_within() || self.is_cancelled()).then_some(())
         });
     }

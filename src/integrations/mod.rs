@@ -4,6 +4,8 @@
 mod metrics;
 #[cfg(feature = "serde")]
 mod serde;
+#[cfg(feature = "tokio")]
+mod tokio;
 #[cfg(feature = "tower")]
 pub(crate) mod tower;
 

@@ -9,7 +9,7 @@ use super::core::Turn;
 use super::enqueue::{Denied, Manner, check, enqueue, refuse, report};
 use super::lock::Locked;
 use super::wait::wait;
-use crate::error::SubmitError;
+use crate::error::{Overload, SubmitError};
 use crate::sync::Deadline;
 use crate::task::context::{self, Role};
 use crate::task::{Awaited, Options, Runs, Task, TaskId};
@@ -21,6 +21,7 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(250);
 pub(crate) struct Reservation {
     workload: Arc<WorkloadRef>,
     is_used: bool,
+    checks_tenant: bool,
 }
 
 impl Reservation {
@@ -35,7 +36,7 @@ impl Reservation {
             None => Ok(Self::issue(&mut core, workload)),
             Some(why) => {
                 core.note_refusal(id, &applicant);
-                Err(report(core, workload, why).error)
+                Err(report(core, workload, (None, workload.info()), why).error)
             }
         }
     }
@@ -71,6 +72,7 @@ impl Reservation {
         Self {
             workload: Arc::clone(workload),
             is_used: false,
+            checks_tenant: false,
         }
     }
 
@@ -78,11 +80,27 @@ impl Reservation {
         &self.workload
     }
 
+    /// Has it refuse a task whose tenant would not have been given a place. That is for a place that
+    /// was taken before anybody knew whose task it would be.
+    #[cfg(feature = "tower")]
+    pub(crate) fn check_tenant(&mut self) {
+        self.checks_tenant = true;
+    }
+
     /// Queues a task in this place.
     pub(crate) fn submit(mut self, task: Task) -> Result<(), Denied> {
         self.is_used = true;
         let (mut core, workload) = (self.workload.lock(), &*self.workload);
         core.remove_permit(workload.id());
+        if self.checks_tenant && task.options.tenant.is_some() {
+            let applicant = core.applicant(workload.id(), &task.options, Some(task.work.source()));
+            if let Some(refusal) = (core.admit(workload.id(), &applicant).err())
+                .filter(|it| it.overload == Overload::Tenant)
+            {
+                core.note_refusal(workload.id(), &applicant);
+                return refuse(core, workload, task, refusal.into());
+            }
+        }
         match check(&mut core, workload, &task.options) {
             Ok(()) => enqueue(core, workload, task, Manner::MustNotBlock),
             Err(error) => refuse(core, workload, task, error.into()),

@@ -7,12 +7,13 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Wake, Waker};
+use std::time::Duration;
 
 use super::core::{Identity, Step};
 use super::lock::Locked;
 use super::run::run_nested;
 use super::{Pool, shutdown, spawn};
-use crate::sync::{AtomicBool, Mutex, thread};
+use crate::sync::{AtomicBool, Instant, Mutex, thread};
 use crate::task::context::{self, Role};
 use crate::task::{ThreadId, Trace};
 use crate::unwind;
@@ -92,6 +93,7 @@ impl DriverLoop {
         if !self.is_resting.replace(false) {
             return 0;
         }
+        self.pool.step_clock(Instant::START);
         let (mut round, mut ran) = (self.pool.lock().begin_round(self.thread), 0);
         loop {
             let mut core = self.pool.lock();
@@ -107,6 +109,29 @@ impl DriverLoop {
             }
         }
         ran
+    }
+
+    pub(crate) fn advance(&self, time: Duration) -> usize {
+        /// Tasks that never stop submitting more are left to go on after the clock has moved.
+        const MOST_ROUNDS: usize = 100_000;
+        assert!(
+            self.pool.setup.manual_clock,
+            "`advance` needs a pool that was built with `manual_clock`"
+        );
+        let (end, mut ran) = (self.pool.now() + time, 0);
+        let has_work = || self.is_resting.get() && !self.pool.lock().is_asleep(self.thread);
+        loop {
+            // A task's sleep may take the clock past the end.
+            for _ in 0..MOST_ROUNDS {
+                ran += self.run_pending();
+                if !has_work() || self.pool.now() > end {
+                    break;
+                }
+            }
+            if !self.pool.step_clock(end) {
+                return ran;
+            }
+        }
     }
 
     /// Runs tasks until the pool is shut down and has none left.

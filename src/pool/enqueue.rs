@@ -3,13 +3,15 @@
 use std::io;
 use std::time::Duration;
 
+use tracing::field::display;
+
 use super::core::Ticket;
 use super::lock::Locked;
 use super::{WorkloadRef, worker};
 use crate::error::{Refusal, SubmitError};
 use crate::sync::deadline_after;
 use crate::task::context::{self, Role};
-use crate::task::{Options, Task, TaskId, ThreadId};
+use crate::task::{Options, Task, TaskId, TaskInfo, TenantId, ThreadId};
 use crate::unwind::event;
 
 /// How long a submitter waits for another to get through the spawner, which is users' code and may
@@ -133,7 +135,8 @@ pub(super) fn refuse(
     task: Task,
     why: Denied,
 ) -> Result<(), Denied> {
-    let why = report(core, workload, why);
+    let info = task.options.info().unwrap_or(workload.info());
+    let why = report(core, workload, (task.options.tenant, info), why);
     task.refuse();
     Err(why)
 }
@@ -150,16 +153,17 @@ pub(super) fn refuse_held(
 }
 
 /// Counts and logs an error on its way to the caller.
-pub(super) fn report(mut core: Locked<'_>, workload: &WorkloadRef, why: Denied) -> Denied {
-    if let SubmitError::Full = why.error {
-        core.counts(workload.id()).rejected += 1;
-    }
+pub(super) fn report(
+    mut core: Locked<'_>,
+    workload: &WorkloadRef,
+    (tenant, info): (Option<TenantId>, &TaskInfo),
+    why: Denied,
+) -> Denied {
+    let overload = why.refusal.map(|it| it.overload);
+    overload.inspect(|&it| core.count_rejection(workload.id(), tenant, it));
     drop(core);
-    let (pool, workload, error) = (
-        workload.pool().name(),
-        workload.info().workload(),
-        &why.error,
-    );
-    event!(DEBUG, pool, workload, %error, "task refused");
+    let (pool, error, reason) = (workload.pool().name(), &why.error, overload.map(display));
+    let (workload, task, tenant) = (info.workload(), info.name(), info.tenant());
+    event!(DEBUG, pool, workload, task, tenant, reason, %error, "task refused");
     why
 }

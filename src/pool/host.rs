@@ -10,7 +10,7 @@ use crate::error::TaskError;
 use crate::stats::Stats;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Address, Awaited, Cancel, Host, Origin, Runnable, Runs, Scheduler, TaskId, Token,
+    Address, AlarmId, Awaited, Cancel, Host, Origin, Runnable, Runs, Scheduler, TaskId, Token,
 };
 
 impl Host for WorkloadRef {
@@ -85,5 +85,20 @@ impl Scheduler for Pool {
 
     fn stop_run(&self, run: TaskId) {
         self.lock().stop_run(run);
+    }
+
+    fn wake_at(&self, at: Instant, waker: Waker) -> AlarmId {
+        self.lock().wake_at(at, waker)
+    }
+
+    fn withdraw_alarm(&self, alarm: AlarmId) {
+        self.lock().withdraw_alarm(alarm);
+    }
+
+    fn sleep(&self, until: Deadline, token: &Token) {
+        match until.filter(|_| self.manual_clock.is_some()) {
+            Some(end) => while !token.is_cancelled(|| self.now()) && self.step_clock(end) {},
+            None => _ = token.block_until(until, |_| false),
+        }
     }
 }

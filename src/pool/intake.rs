@@ -49,7 +49,10 @@ impl Intake {
         task: Task,
         now: impl FnOnce() -> Instant,
     ) -> Option<Task> {
-        if task.options.priority == Some(Priority::High) || task.options.weight() != Weight::ONE {
+        if task.options.priority == Some(Priority::High)
+            || task.options.weight() != Weight::ONE
+            || !task.options.has_valid_shares()
+        {
             return Some(task);
         }
         let inner = &mut *self.inner.lock();

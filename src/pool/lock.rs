@@ -102,7 +102,7 @@ impl<'a> Locked<'a> {
     /// Makes sure that there is a thread to ring the alarms.
     pub(super) fn start_timer(&mut self) -> io::Result<()> {
         let (pool, state) = (self.pool, self.state());
-        if state.timer.is_none() {
+        if state.timer.is_none() && pool.manual_clock.is_none() {
             state.timer = Some((pool.start_timer)(pool)?);
         }
         Ok(())

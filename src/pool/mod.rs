@@ -15,6 +15,7 @@ mod intake;
 mod sensors;
 mod telemetry;
 
+mod clock;
 mod lock;
 mod reference;
 mod report;
@@ -40,8 +41,9 @@ mod registry;
 pub(crate) mod shutdown;
 pub(crate) mod submit;
 
+use std::any::Any;
 use std::io;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 pub(crate) use acquire::{Acquire, Reservation};
@@ -55,7 +57,7 @@ pub(crate) use telemetry::ProbeFactory;
 pub(crate) use telemetry::{Probe, Report};
 
 use crate::sync::{CachePadded, Deadline, Event, Instant, Mutex, thread};
-use crate::task::{Id, RunningTask, TaskHooks, Token, Trace};
+use crate::task::{Capture, Id, RunningTask, Scheduler, TaskHooks, Token, Trace};
 
 type ThreadHook = Box<dyn Fn() + Send + Sync>;
 type Spawner = Box<
@@ -74,6 +76,8 @@ pub(crate) struct Setup {
     pub(crate) max_scheduled: usize,
     /// A driver runs the tasks, and the pool starts no worker.
     pub(crate) driven: bool,
+    pub(crate) manual_clock: bool,
+    pub(crate) contexts: Vec<Capture>,
     pub(crate) spawner: Option<Spawner>,
     pub(crate) task_hooks: TaskHooks,
     pub(crate) on_thread_start: Option<ThreadHook>,
@@ -94,7 +98,10 @@ pub(crate) struct Watchdog {
 /// What a pool's workloads share.
 pub(crate) struct Pool {
     me: Weak<Self>,
+    /// What the public types share. It lies above this module, which only keeps it for them.
+    pub(crate) owner: OnceLock<Weak<dyn Any + Send + Sync>>,
     setup: Setup,
+    manual_clock: Option<parking_lot::Mutex<Instant>>,
     state: CachePadded<Mutex<lock::State>>,
     intake: intake::Intake,
     /// What `shutdown_now` cancels.
@@ -110,6 +117,11 @@ pub(crate) struct Pool {
     /// and not called directly.
     perform: fn(&Self, Vec<core::Action>),
     start_timer: fn(&Self) -> io::Result<thread::Thread>,
+}
+
+fn downcast(pool: Arc<dyn Scheduler>) -> Arc<Pool> {
+    let pool: Arc<dyn Any + Send + Sync> = pool;
+    pool.downcast().expect("only a pool is a scheduler")
 }
 
 impl Pool {
@@ -131,7 +143,7 @@ impl Pool {
     /// The time on the clock by which its tasks are due, expire and are stopped.
     #[inline]
     pub(crate) fn now(&self) -> Instant {
-        Instant::now()
+        (self.manual_clock.as_ref()).map_or_else(Instant::now, |it| *it.lock())
     }
 
     /// A time too far off for that clock, `Duration::MAX` among them, is never.

@@ -25,6 +25,8 @@ pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, Config
     };
     let pool = Arc::new_cyclic(|me| Pool {
         me: me.clone(),
+        owner: Default::default(),
+        manual_clock: setup.manual_clock.then(Default::default),
         setup,
         state: Mutex::new(State::new(Core::new(rules, Sizes::of(config)))).into(),
         intake: Default::default(),

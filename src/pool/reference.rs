@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tracing::Span;
 
-use super::Pool;
 use super::lock::Locked;
 use super::telemetry::Telemetry;
+use super::{Pool, downcast};
 use crate::config::WorkloadConfig;
-use crate::stats::Stats;
-use crate::task::{Address, Options, TaskInfo, Trace, WorkloadId, context};
+use crate::stats::{Stats, TenantStats};
+use crate::task::{Address, Captured, Id, Options, TaskInfo, TenantId, Trace, WorkloadId, context};
 
 /// It keeps the workload's state in the pool, but does not keep the pool open.
 ///
@@ -73,8 +73,38 @@ impl WorkloadRef {
         if let Some(trace) = span.map_or_else(Trace::current, Trace::within) {
             options.edit().trace = Some(trace);
         }
-        options.inherit_tenant();
+        if !self.pool.setup.contexts.is_empty() {
+            options.edit().contexts = self.capture();
+        }
+        options.inherit_tenant(self.info());
         options
+    }
+
+    pub(crate) fn capture(&self) -> Vec<Captured> {
+        self.pool
+            .setup
+            .contexts
+            .iter()
+            .map(|capture| capture())
+            .collect()
+    }
+
+    /// That of the innermost run on this thread.
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        let (id, task) = context::current_task()?;
+        let home = context::homes()
+            .into_iter()
+            .find(|it| Id::of(&*it.pool) == id)?;
+        let pool = downcast(home.pool);
+        Some(Self::new(&pool, &mut pool.lock(), task.workload))
+    }
+
+    pub(crate) fn tenants(&self) -> Vec<TenantStats> {
+        self.pool.lock().tenants(self.id)
+    }
+
+    pub(crate) fn cancel_tenant(&self, tenant: TenantId) -> usize {
+        self.pool.lock().cancel_tenant(self.id, tenant)
     }
 
     /// Locks the pool for something that may take one of this workload's places.

@@ -92,7 +92,13 @@ impl Registry {
             return;
         };
         let mut named = self.named.lock();
-        let entry = named.get_mut(name).expect("a held workload has its name");
+        // A task can still get at a workload that has given up its name.
+        let Some(entry) = named
+            .get_mut(name)
+            .filter(|it| it.workload.id() == workload.id())
+        else {
+            return;
+        };
         entry.holders -= 1;
         if entry.holders > 0 || entry.follows_settings {
             return;

@@ -15,7 +15,7 @@ use super::run::run_outside;
 use super::wait::wait;
 use crate::error::{Refusal, SubmitError, TaskError};
 use crate::policy::{Rejection, RejectionPolicy};
-use crate::sync::{Deadline, deadline_after};
+use crate::sync::{Deadline, Instant};
 use crate::task::context::{self, Role};
 use crate::task::{Awaited, Job, Origin, Runs, Task, TaskId, stack};
 use crate::unwind::{self, event};
@@ -47,8 +47,17 @@ pub(super) fn reject<'a>(
         return Verdict::Done(refuse(core, workload, task, refusal.into()));
     }
     drop(core);
-    let info = task.options.info().unwrap_or(workload.info());
-    event!(DEBUG, pool = pool.name(), workload = info.workload(), task = info.name(), %policy, "task rejected");
+    let info = task.options.info().unwrap_or(workload.info()).clone();
+    // One whose submitter gets an error, or waits, has its event if it is refused in the end.
+    let tell = |policy: &RejectionPolicy| {
+        let (workload, task, tenant, reason) = (
+            info.workload(),
+            info.name(),
+            info.tenant(),
+            refusal.overload,
+        );
+        event!(DEBUG, pool = pool.name(), workload, task, tenant, %reason, %policy, "task rejected");
+    };
 
     // The place that one of the pool's threads would wait for may be its own, and the timer never
     // blocks or runs a task. A future may wait, but not run one.
@@ -67,9 +76,15 @@ pub(super) fn reject<'a>(
     }
     let in_line =
         |core, task, until| Verdict::Wait(InLine::new(core, workload, task, refusal, until));
-    Verdict::Done(match policy {
+    let result = match &policy {
         RejectionPolicy::Block(time) if may_wait => {
-            return in_line(core, task, deadline_after(time));
+            // The timer ends a future's wait, and a thread ends its own.
+            let now = if manner == Manner::MayBlock {
+                Instant::now()
+            } else {
+                pool.now()
+            };
+            return in_line(core, task, now.checked_add(*time));
         }
         RejectionPolicy::CallerRuns if may_wait && (!may_run || is_holder) => {
             return in_line(core, task, None);
@@ -101,12 +116,7 @@ pub(super) fn reject<'a>(
         }
         RejectionPolicy::Custom(handler) => {
             let held = core.hold(id, task);
-            let job = Job::new(
-                held,
-                core.info(held).clone(),
-                workload.clone(),
-                Origin::Rejected,
-            );
+            let job = Job::new(held, info.clone(), workload.clone(), Origin::Rejected);
             drop(core);
             let result = handler.rejected(
                 job,
@@ -115,11 +125,22 @@ pub(super) fn reject<'a>(
                     refusal,
                 },
             );
-            unwind::discard(handler);
             let refusal = matches!(result, Err(SubmitError::Full)).then_some(refusal);
-            result.map_err(|error| report(workload.lock(), workload, Denied { error, refusal }))
+            result.map_err(|error| {
+                report(
+                    workload.lock(),
+                    workload,
+                    (applicant.tenant, &info),
+                    Denied { error, refusal },
+                )
+            })
         }
-    })
+    };
+    if result.is_ok() {
+        tell(&policy);
+    }
+    unwind::discard(policy);
+    Verdict::Done(result)
 }
 
 /// A task whose submitter waits for a place. Dropping this drops the task unaccepted.

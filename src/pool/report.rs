@@ -43,7 +43,11 @@ pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
         .watchdog
         .as_ref()
         .expect("only it asks for such reports");
-    let (task, workload) = (run.info().name(), run.info().workload());
+    let (task, workload, tenant) = (
+        run.info().name(),
+        run.info().workload(),
+        run.info().tenant(),
+    );
     let (origin, thread, elapsed) = (run.origin(), run.thread_name(), run.elapsed());
     Trace::dispatching(watchdog.trace.as_ref(), || {
         event!(
@@ -51,6 +55,7 @@ pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
             pool = name,
             workload,
             task,
+            tenant,
             origin,
             thread,
             ?elapsed,
@@ -66,20 +71,41 @@ pub(super) fn log(pool: &Pool, event: Event) {
         Event::TargetChanged { from, to, reason } => {
             event!(DEBUG, pool, from, to, reason, "thread target changed");
         }
+        Event::Expired(info, waited_for) => {
+            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
+            event!(
+                DEBUG,
+                pool,
+                workload,
+                task,
+                tenant,
+                waited_for,
+                "task expired"
+            );
+        }
         Event::LimitPassed(info) => {
-            let (task, workload) = (info.name(), info.workload());
+            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
             event!(
                 WARN,
                 pool,
                 workload,
                 task,
+                tenant,
                 "task started beyond a limit to end a deadlock"
             );
         }
         Event::StuckTaskEnded(info, elapsed) => {
-            let (task, workload) = (info.name(), info.workload());
+            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
             Trace::dispatching(watchdog.and_then(|it| it.trace.as_ref()), || {
-                event!(WARN, pool, workload, task, ?elapsed, "stuck task has ended")
+                event!(
+                    WARN,
+                    pool,
+                    workload,
+                    task,
+                    tenant,
+                    ?elapsed,
+                    "stuck task has ended"
+                )
             });
         }
     }

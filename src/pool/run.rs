@@ -1,5 +1,7 @@
 //! Running a task that the core has begun.
 
+use std::sync::Arc;
+
 use super::Pool;
 use super::core::{Ended, Started};
 use super::lock::Locked;
@@ -8,8 +10,9 @@ use crate::sync::Backoff;
 use crate::task::context::{self, Role, Run};
 use crate::task::{
     Next, Options, Origin, Ran, Runner, Task, TaskId, TaskInfo, ThreadId, Trace, Work, stack,
-    tracing_is_on,
+    tracing_is_on, within,
 };
+use crate::unwind;
 
 /// Runs a task and ends its run. It returns with the lock held, and with the task's work, which is to be
 /// dropped once that has been released.
@@ -24,18 +27,32 @@ pub(super) fn run<'a>(
     set_in_task(true);
     let ended = call(pool, &mut started);
     set_in_task(false);
-    let has_ended = matches!(ended.next, Next::Heard | Next::Unheard);
     let mut core = pool.lock_with(backoff);
-    core.end(thread, ended);
-    match &started.work {
-        Work::Shared(cell) if has_ended && cell.finish() => {
-            core.unlock();
-            cell.announce();
-            drop(started);
-            (pool.lock_with(backoff), None)
-        }
-        _ => (core, Some(started.work)),
+    let has_news = end(&mut core, thread, &started, ended);
+    if !has_news && started.details.is_none() {
+        return (core, Some(started.work));
     }
+    core.unlock();
+    announce(started, has_news);
+    (pool.lock_with(backoff), None)
+}
+
+/// Frees the place and resolves the handle, in one hold of the lock. Returns whether that is news to
+/// anybody.
+#[inline]
+fn end(core: &mut Locked<'_>, thread: ThreadId, started: &Started, ended: Ended) -> bool {
+    let has_ended = matches!(ended.next, Next::Heard | Next::Unheard);
+    core.end(thread, ended);
+    has_ended && started.work.shared().is_some_and(|it| it.finish())
+}
+
+fn announce(started: Started, has_news: bool) {
+    started
+        .work
+        .shared()
+        .filter(|_| has_news)
+        .inspect(|it| it.announce());
+    unwind::discard(started);
 }
 
 /// Runs a task on a thread that is in the middle of something else.
@@ -51,12 +68,8 @@ pub(super) fn run_nested(pool: &Pool, thread: ThreadId, mut started: Started) {
             return pool.lock().end_unrun(thread, Task { work, options }, error);
         }
         let ended = call(pool, &mut started);
-        let has_ended = matches!(ended.next, Next::Heard | Next::Unheard);
-        let mut core = pool.lock();
-        core.end(thread, ended);
-        let news = started.work.shared().filter(|it| has_ended && it.finish());
-        drop(core);
-        news.inspect(|it| it.announce());
+        let has_news = end(&mut pool.lock(), thread, &started, ended);
+        announce(started, has_news);
     });
 }
 
@@ -82,60 +95,82 @@ pub(super) fn run_outside(pool: &Pool, mut core: Locked<'_>, task: TaskId, origi
     }
 }
 
-/// Calls the task once, as the current one and in its span. It never unwinds.
+/// Calls the task once, as the current one and in its span. It never unwinds. The task's details stay
+/// with `started` if they hold a context, which is to outlast the handle's wait.
 #[inline]
 fn call(pool: &Pool, started: &mut Started) -> Ended {
-    let mut details = started.details.take();
-    let trace = details.as_mut().and_then(|it| it.trace.take());
-    let entered = (trace.is_some() || tracing_is_on())
-        .then(|| Trace::enter(trace))
-        .flatten();
-    let run = Run {
+    let mut run = Run {
         pool: pool.id(),
         task: started.run,
         tenant: started.tenant,
+        info: None,
         holds_limit: started.holds_limit,
         is_stoppable: started.runner != Runner::Caller(Origin::HandedBack),
         is_future: started.work.is_future(),
-        awaits: details.as_mut().and_then(|it| it.awaits.take()),
+        awaits: None,
         subtasks: 0,
         token: None,
     };
-    let (ran, awaits) = context::enter(run, || match started.telemetry.is_some() {
-        true => call_observed(
-            pool,
-            started,
-            details.as_ref().and_then(|it| it.info.as_deref()),
-        ),
-        false => started.work.run(started.runner),
+    let (mut details, mut trace) = (started.details.take(), None);
+    if let Some(it) = &mut details {
+        (run.info, run.awaits, run.token) = (it.info.clone(), it.awaits.take(), it.token.take());
+        trace = it.trace.take();
+    }
+    let entered = (trace.is_some() || tracing_is_on())
+        .then(|| Trace::enter(trace))
+        .flatten();
+    let (ran, run) = context::enter(run, || match (&details, &started.telemetry) {
+        (None, None) => started.work.run(started.runner),
+        (details, _) => {
+            let (contexts, info) = details
+                .as_ref()
+                .map_or((&[][..], None), |it| (&it.contexts, it.info.as_deref()));
+            within(contexts, &mut || call_observed(pool, started, info))
+        }
     });
     if ran.panic.is_some() {
         report_panic(pool, started.run, &ran);
     }
     let goes_on = matches!(ran.next, Next::Poll | Next::Run(_));
     let trace = entered.and_then(|it| it.exit(goes_on));
-    if goes_on && (trace.is_some() || awaits.is_some()) {
+    // The run and its frame each have the token, and a guard that outlasts a poll has it too.
+    let token = run
+        .token
+        .filter(|it| ran.next == Next::Poll && Arc::strong_count(it) > 2);
+    if !goes_on {
+        started.details = details.take().filter(|it| !it.contexts.is_empty());
+    } else if trace.is_some() || run.awaits.is_some() || token.is_some() {
         let details = details.get_or_insert_default();
-        (details.trace, details.awaits) = (trace, awaits);
+        (details.trace, details.awaits, details.token) = (trace, run.awaits, token);
     }
     Ended {
         next: ran.next,
         has_panicked: ran.panic.is_some(),
-        details: details.filter(|_| goes_on),
+        details,
     }
 }
 
 #[inline(never)]
 fn call_observed(pool: &Pool, started: &mut Started, named: Option<&TaskInfo>) -> Ran {
-    let (hooks, runner) = (&pool.setup.task_hooks, started.runner);
-    let telemetry = started.telemetry.take().expect("the pool is observed");
-    let info = named.unwrap_or(telemetry.info());
-    hooks.call_before(info, runner);
+    let (hooks, runner, waited) = (&pool.setup.task_hooks, started.runner, started.waited());
+    let Some(telemetry) = started.telemetry.take() else {
+        return started.work.run(runner);
+    };
+    let mut info = (!hooks.is_empty()).then(|| TaskInfo {
+        runner,
+        waited: Some(waited),
+        ..named.unwrap_or(telemetry.info()).clone()
+    });
+    info.iter().for_each(|it| hooks.call_before(it));
     let ran = started.work.run(runner);
-    if telemetry.has_probe() && !matches!(runner, Runner::Caller(_)) {
-        telemetry.ran(started.waited(), pool.now() - started.at);
+    let took = pool.now() - started.at;
+    if !matches!(runner, Runner::Caller(_)) {
+        telemetry.ran(waited, took);
     }
-    hooks.call_after(info, runner, ran.panic.as_ref());
+    if let Some(info) = &mut info {
+        (info.ran, info.panic) = (Some(took), ran.panic.clone());
+        hooks.call_after(info);
+    }
     ran
 }
 

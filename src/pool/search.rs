@@ -1,17 +1,8 @@
 //! Locking the pools that a search for a deadlock passes through.
 
-use std::any::Any;
-use std::sync::Arc;
-
-use super::Pool;
 use super::core::{Finding, Suspect, find_deadlock};
-use crate::task::Scheduler;
+use super::{Pool, downcast};
 use crate::unwind;
-
-pub(super) fn downcast(pool: Arc<dyn Scheduler>) -> Arc<Pool> {
-    let pool: Arc<dyn Any + Send + Sync> = pool;
-    pool.downcast().expect("only a pool is a scheduler")
-}
 
 /// It begins with the suspect's pool, and starts again whenever it needs another.
 pub(super) fn search(home: &Pool, suspect: Suspect) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::WorkloadRef;
 use super::core::{Suspect, Wait};
 use super::run::run_nested;
-use super::search::{downcast, search};
+use super::search::search;
+use super::{WorkloadRef, downcast};
 use crate::sync::{Deadline, Instant, Parker, block_until};
 use crate::task::context::{self, Role};
 use crate::task::{Awaited, Runs};

@@ -15,7 +15,7 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use crate::sync::{AtomicBool, Deadline, Instant, Mutex, block_until};
+use crate::sync::{AtomicBool, Deadline, Instant, Mutex, block_until, earlier};
 use crate::unwind;
 
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(crate) struct Token {
     cancelled: AtomicBool,
     /// The earliest deadline of those above it and its own, on its pool's clock.
     stop_by: Deadline,
+    /// As that, with the time limits of batches, at which their owners cancel them.
+    due_by: Deadline,
     listeners: Mutex<Slab<Listener>>,
 }
 
@@ -42,18 +44,16 @@ impl Drop for Cancelling {
 }
 
 impl Token {
-    pub(crate) fn new(stop_by: Deadline) -> Arc<Self> {
+    pub(crate) fn new(stop_by: Deadline, due_by: Deadline) -> Arc<Self> {
         Arc::new(Self {
             stop_by,
+            due_by: earlier(stop_by, due_by),
             ..Self::default()
         })
     }
 
-    /// A token that is cancelled with this one, and has the same deadline.
-    pub(crate) fn child(&self) -> Arc<Self> {
-        let child = Self::new(self.stop_by);
-        self.adopt(&child);
-        child
+    pub(crate) fn due_by(&self) -> Deadline {
+        self.due_by
     }
 
     /// Has `child` cancelled when this is.
@@ -94,17 +94,19 @@ impl Token {
     }
 
     /// As [`block_until`], but it also ends, with true, once this is cancelled.
-    pub(super) fn block_until(
+    pub(crate) fn block_until(
         &self,
         deadline: Deadline,
         mut poll: impl FnMut(&Waker) -> bool,
     ) -> bool {
         let mut key = None;
         let ended = block_until(deadline, |waker| {
-            key.get_or_insert_with(|| self.listen(Listener::Sleeper(waker.clone())));
-            self.cancelled.load(Acquire) || poll(waker)
+            let is_first = key.is_none();
+            key.get_or_insert_with(|| self.wake_on_cancel(waker.clone()));
+            let is_cancelled = self.cancelled.load(Acquire);
+            (is_first || !is_cancelled) && poll(waker) || is_cancelled
         });
-        key.into_iter().for_each(|key| _ = self.forget(key));
+        key.into_iter().for_each(|key| self.forget(key));
         ended
     }
 
@@ -115,6 +117,11 @@ impl Token {
         }
         let listeners = mem::take(&mut *self.listeners.lock());
         Some(listeners.into_iter().map(|(_, it)| it).collect())
+    }
+
+    /// Returns the key to `forget` it by. The caller must look at the flag afterwards.
+    pub(super) fn wake_on_cancel(&self, waker: Waker) -> usize {
+        self.listen(Listener::Sleeper(waker))
     }
 
     fn listen(&self, listener: Listener) -> usize {
@@ -128,9 +135,10 @@ impl Token {
         listeners.insert(listener)
     }
 
-    fn forget(&self, key: usize) -> Option<Listener> {
+    pub(super) fn forget(&self, key: usize) {
         let mut listeners = self.listeners.lock();
         // After a cancel, the key may name a listener that came later.
-        (!self.cancelled.load(Acquire)).then(|| listeners.remove(key))
+        let _dropped_last = (!self.cancelled.load(Acquire)).then(|| listeners.remove(key));
+        drop(listeners);
     }
 }

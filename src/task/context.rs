@@ -8,7 +8,7 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Awaits, Id, Scheduler, TaskId, TenantId, ThreadId, Token, WorkloadId};
+use super::{Awaits, Id, Scheduler, TaskId, TaskInfo, TenantId, ThreadId, Token, WorkloadId};
 use crate::sync::thread_local;
 use crate::unwind;
 
@@ -43,6 +43,7 @@ pub(crate) struct Run {
     pub(crate) pool: Id,
     pub(crate) task: TaskId,
     pub(crate) tenant: Option<TenantId>,
+    pub(crate) info: Option<Arc<TaskInfo>>,
     /// It, or a run below it, holds a part of a limit or the turn of an order key.
     pub(crate) holds_limit: bool,
     /// It hears its pool's `shutdown_now`.
@@ -196,23 +197,22 @@ pub(crate) fn wake_in_line(workload: (Id, WorkloadId), waker: Waker) {
 
 // Its runs.
 
-/// Calls `f`, which must not unwind, as `run`. Returns what a future awaits afterwards.
+/// Calls `f`, which must not unwind, as `run`. Returns the run as it was left.
 #[inline]
-pub(crate) fn enter<R>(mut run: Run, f: impl FnOnce() -> R) -> (R, Option<Box<Awaits>>) {
+pub(crate) fn enter<R>(mut run: Run, f: impl FnOnce() -> R) -> (R, Run) {
     let below = with(|context| {
         context.count_run(&run, 1);
         run.holds_limit |= context.run.as_ref().is_some_and(|it| it.holds_limit);
         context.run.replace(run)
     });
     let result = f();
-    let run = with(|context| {
+    let mut run = with(|context| {
         let run = mem::replace(&mut context.run, below).expect("it was set above");
         context.count_run(&run, -1);
         run
     });
-    let mut awaits = run.awaits;
-    awaits.take_if(|it| !it.trim());
-    (result, awaits)
+    run.awaits.take_if(|it| !it.trim());
+    (result, run)
 }
 
 /// The innermost run, and its pool.
@@ -221,8 +221,13 @@ pub(crate) fn current_task() -> Option<(Id, TaskId)> {
 }
 
 #[inline]
-pub(crate) fn tenant() -> Option<TenantId> {
-    with(|context| context.run.as_ref()?.tenant)
+pub(crate) fn tenant() -> Option<(TenantId, Option<Arc<TaskInfo>>)> {
+    with(|context| {
+        context
+            .run
+            .as_ref()
+            .and_then(|run| Some((run.tenant?, run.info.clone())))
+    })
 }
 
 /// Whether a task that is submitted to this workload now is a subtask of the innermost run.

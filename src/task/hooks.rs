@@ -1,8 +1,6 @@
 //! Users' hooks around one run of a task.
 
-use std::borrow::Cow;
-
-use super::{Runner, TaskInfo};
+use super::TaskInfo;
 use crate::unwind::{self, Panic};
 
 type Hook = Box<dyn Fn(&TaskInfo) + Send + Sync>;
@@ -20,30 +18,14 @@ impl TaskHooks {
         self.before.is_none() && self.after.is_none() && self.on_panic.is_none()
     }
 
-    pub(crate) fn call_before(&self, info: &TaskInfo, runner: Runner) {
-        if let Some(hook) = &self.before {
-            unwind::contain("before_task", || hook(&shown(info, runner, None)));
-        }
+    pub(crate) fn call_before(&self, info: &TaskInfo) {
+        (self.before.as_ref()).map(|hook| unwind::contain("before_task", || hook(info)));
     }
 
-    pub(crate) fn call_after(&self, info: &TaskInfo, runner: Runner, panic: Option<&Panic>) {
-        if let Some((hook, panic)) = self.on_panic.as_ref().zip(panic) {
-            unwind::contain("on_panic", || {
-                hook(&shown(info, runner, Some(panic)), panic)
-            });
+    pub(crate) fn call_after(&self, info: &TaskInfo) {
+        if let Some((hook, panic)) = self.on_panic.as_ref().zip(info.panic()) {
+            unwind::contain("on_panic", || hook(info, panic));
         }
-        if let Some(hook) = &self.after {
-            unwind::contain("after_task", || hook(&shown(info, runner, panic)));
-        }
+        (self.after.as_ref()).map(|hook| unwind::contain("after_task", || hook(info)));
     }
-}
-
-/// What a hook is shown. A task that returns on one of the pool's threads needs no copy.
-fn shown<'a>(info: &'a TaskInfo, runner: Runner, panic: Option<&Panic>) -> Cow<'a, TaskInfo> {
-    let mut info = Cow::Borrowed(info);
-    if runner != Runner::Pool || panic.is_some() {
-        let copy = info.to_mut();
-        (copy.runner, copy.panic) = (runner, panic.cloned());
-    }
-    info
 }

@@ -46,7 +46,15 @@ pub(crate) trait Scheduler: Any + Send + Sync {
     fn token_of(&self, run: TaskId) -> Arc<Token>;
     /// Asks a run to stop, unless it has ended.
     fn stop_run(&self, run: TaskId);
+    /// Has the timer wake a waker. The alarm must be withdrawn, whether or not it has rung.
+    fn wake_at(&self, at: Instant, waker: Waker) -> AlarmId;
+    fn withdraw_alarm(&self, alarm: AlarmId);
+    /// Sleeps until then, or until `token` is cancelled.
+    fn sleep(&self, until: Deadline, token: &Token);
 }
+
+#[derive(Clone, Copy)]
+pub(crate) struct AlarmId(pub(crate) Instant, pub(crate) u32);
 
 /// Where a task was submitted. Dropping it runs no users' code.
 #[derive(Clone)]

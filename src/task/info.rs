@@ -1,6 +1,7 @@
 //! What users' code may know about a task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Runner;
 use crate::unwind::Panic;
@@ -25,9 +26,13 @@ use crate::unwind::Panic;
 pub struct TaskInfo {
     pub(crate) name: Option<String>,
     pub(crate) workload: Option<Arc<str>>,
-    /// These two are set only in the copy that a hook is shown.
-    pub(super) runner: Runner,
-    pub(super) panic: Option<Panic>,
+    pub(crate) tenant: Option<Arc<str>>,
+    pub(crate) tenant_shares: Option<u32>,
+    /// The rest is set only in the copy that describes one run.
+    pub(crate) runner: Runner,
+    pub(crate) panic: Option<Panic>,
+    pub(crate) waited: Option<Duration>,
+    pub(crate) ran: Option<Duration>,
 }
 
 impl TaskInfo {
@@ -37,6 +42,10 @@ impl TaskInfo {
             workload,
             runner: Runner::Pool,
             panic: None,
+            tenant: None,
+            tenant_shares: None,
+            waited: None,
+            ran: None,
         }
     }
 
@@ -68,6 +77,50 @@ impl TaskInfo {
     /// ```
     pub fn workload(&self) -> Option<&str> {
         self.workload.as_deref()
+    }
+
+    /// The name of its tenant, if that was given by [`named_tenant`](crate::TaskBuilder::named_tenant).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// pool.task().named_tenant("acme").execute(|| ())?;
+    /// assert_eq!(pool.shutdown_now()[0].info().tenant(), Some("acme"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn tenant(&self) -> Option<&str> {
+        self.tenant.as_deref()
+    }
+
+    /// How long this run or poll was queued, once it has begun.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::{sync::mpsc, time::Duration};
+    /// let (log, times) = mpsc::channel();
+    /// let (pool, driver) = ThreadPoolExecutor::builder()
+    ///     .after_task(move |task| log.send((task.waited(), task.ran())).unwrap())
+    ///     .manual_clock()
+    ///     .build_driven()?;
+    /// let second = Duration::from_secs(1);
+    /// pool.execute(move || current::sleep(second).unwrap())?;
+    /// pool.execute(|| ())?;
+    /// driver.run_pending();
+    /// assert_eq!(times.recv()?, (Some(Duration::ZERO), Some(second)));
+    /// assert_eq!(times.recv()?, (Some(second), Some(Duration::ZERO)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn waited(&self) -> Option<Duration> {
+        self.waited
+    }
+
+    /// How long this run or poll took, once it has ended. [`waited`](Self::waited) has an example.
+    pub fn ran(&self) -> Option<Duration> {
+        self.ran
     }
 
     /// In [`after_task`](crate::Builder::after_task), the panic that ended the task, or `None` if

@@ -3,12 +3,13 @@
 //! A task knows its pool only as a [`Host`] and a [`Scheduler`].
 
 mod awaited;
+mod callback;
 mod cancellation;
 mod canceller;
+mod captured;
 mod cell;
 mod closure;
 pub(crate) mod context;
-pub mod current;
 mod future;
 mod handle;
 mod hooks;
@@ -27,21 +28,23 @@ mod trace;
 use std::sync::Arc;
 
 pub(crate) use awaited::{Awaited, Awaits, Members, Runs};
+pub use callback::CancelGuard;
 pub(crate) use cancellation::Token;
 pub use canceller::Canceller;
+pub(crate) use captured::{Capture, Captured, within};
 pub(crate) use cell::{Body, Cell, Joinable, Next, Once, Ran, Runnable, Step, Watcher};
 pub(crate) use closure::Closure;
 pub(crate) use future::Polled;
 pub use handle::{TaskHandle, Timeout};
 pub(crate) use hooks::TaskHooks;
-pub(crate) use host::{Address, Cancel, Host, Origin, Runner, Scheduler};
+pub(crate) use host::{Address, AlarmId, Cancel, Host, Origin, Runner, Scheduler};
 pub(crate) use ids::{EntryId, Id, OrderKey, TaskId, TenantId, ThreadId, WordMap, WorkloadId};
 pub use info::TaskInfo;
 pub use job::Job;
 pub(crate) use large::{
     Boxed, Holds, LARGEST_UNBOXED, LargeOnce, boxed_if_large, is_large, once_cell,
 };
-pub(crate) use options::{Cadence, Details, Options, Schedule, Weight};
+pub(crate) use options::{Cadence, Details, Options, Schedule, Weight, Within};
 pub use running::RunningTask;
 pub(crate) use source::Source;
 pub(crate) use trace::{Trace, is_on as tracing_is_on};
@@ -112,13 +115,20 @@ impl Task {
     pub(crate) fn abort(self, error: TaskError) {
         // A destructor may cancel the next task, and that one's the next.
         stack::with_room(|_| {
-            if let Some(trace) = self.options.details.and_then(|details| details.trace) {
+            let mut details = self.options.details;
+            // A future that is suspended may hold a guard, whose closure is to hear of this.
+            details
+                .as_ref()
+                .and_then(|it| it.token.as_ref())
+                .map(|it| it.cancel());
+            if let Some(trace) = details.as_mut().and_then(|it| it.trace.take()) {
                 unwind::contain("subscriber", || trace.release());
             }
             match self.work {
                 Work::Bare(closure) => unwind::discard(closure),
                 Work::Shared(cell) => cell.abort(error),
             }
+            unwind::discard(details);
         });
     }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Awaits, OrderKey, TaskInfo, TenantId, Trace, context};
-use crate::priority::Priority;
-use crate::sync::{Deadline, Instant};
+use super::{Awaits, Captured, OrderKey, TaskInfo, TenantId, Token, Trace, context};
+use crate::priority::{MOST_SHARES, Priority};
+use crate::sync::{Deadline, Instant, earlier};
 
 /// What most tasks of a service have lies here, and the rest lies in one box.
 #[derive(Clone, Default)]
@@ -36,8 +36,13 @@ pub(crate) struct Details {
     pub(crate) times_out: bool,
     /// It is asked to stop this long after it starts.
     pub(crate) run_within: Option<Duration>,
-    /// When it is asked to stop.
+    /// It is asked to stop then, whenever it started.
+    pub(crate) finish_by: Deadline,
+    /// The earlier of those two, once it has started.
     pub(crate) stop_by: Deadline,
+    /// A future's token, if something listens to that between polls.
+    pub(crate) token: Option<Arc<Token>>,
+    pub(crate) contexts: Vec<Captured>,
     pub(crate) schedule: Option<Box<Schedule>>,
     pub(crate) trace: Option<Trace>,
     pub(crate) awaits: Option<Box<Awaits>>,
@@ -47,20 +52,55 @@ impl Details {
     /// Returns when a run that begins `now` is asked to stop. The polls of a future are one run.
     #[inline]
     pub(crate) fn begin_run(&mut self, now: Instant, has_been_polled: bool) -> Deadline {
-        if let Some(time) = self.run_within.filter(|_| !has_been_polled) {
-            self.stop_by = now.checked_add(time);
+        if !has_been_polled {
+            self.stop_by = earlier(
+                self.finish_by,
+                self.run_within.and_then(|it| now.checked_add(it)),
+            );
         }
         self.stop_by
+    }
+
+    /// Sets the deadlines of a task that is submitted, or is due, at this time.
+    pub(crate) fn count_from(&mut self, time: Instant, within: Within) {
+        let after = |limit: Option<Duration>| time.checked_add(limit?);
+        self.finish_by = after(within.finish);
+        self.start_by = earlier(after(within.start), self.finish_by);
     }
 }
 
 impl Options {
     /// Gives it the tenant of the task that is running on this thread, unless it has chosen.
     #[inline]
-    pub(crate) fn inherit_tenant(&mut self) {
-        if !self.chose_tenant {
-            self.tenant = self.tenant.or_else(context::tenant);
+    pub(crate) fn inherit_tenant(&mut self, workload: &TaskInfo) {
+        let Some((tenant, parent)) = (!self.chose_tenant && self.tenant.is_none())
+            .then(context::tenant)
+            .flatten()
+        else {
+            return;
+        };
+        self.tenant = Some(tenant);
+        if let Some(parent) = parent.filter(|it| it.tenant.is_some() || it.tenant_shares.is_some())
+        {
+            let info = self.info_mut(workload);
+            info.tenant = parent.tenant.clone();
+            info.tenant_shares = info.tenant_shares.or(parent.tenant_shares);
         }
+    }
+
+    /// It starts out as its `workload`'s.
+    pub(crate) fn info_mut(&mut self, workload: &TaskInfo) -> &mut TaskInfo {
+        Arc::make_mut(
+            self.edit()
+                .info
+                .get_or_insert_with(|| workload.clone().into()),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn has_valid_shares(&self) -> bool {
+        (self.info().and_then(|it| it.tenant_shares))
+            .is_none_or(|it| (1..=MOST_SHARES).contains(&it))
     }
 
     #[inline]
@@ -100,11 +140,18 @@ impl Default for Weight {
     }
 }
 
+/// How soon a task is to start, and to finish.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Within {
+    pub(crate) start: Option<Duration>,
+    pub(crate) finish: Option<Duration>,
+}
+
 /// What a task that waits for a time needs for each of its runs.
 #[derive(Clone, Copy)]
 pub(crate) struct Schedule {
-    /// A run expires this long after it is due.
-    pub(crate) start_within: Option<Duration>,
+    /// They count from when a run is due.
+    pub(crate) within: Within,
     /// A periodic task has one, and goes on after a run that expires.
     pub(crate) cadence: Option<Cadence>,
 }

@@ -64,6 +64,11 @@ const COUNTERS: &[Series<u64>] = &[
     ("workyard_tasks_expired_total", "Tasks that did not start by their deadline.", |r| r.stats.expired),
     ("workyard_tasks_saturated_total", "Times that a rejection policy was consulted.", |r| r.stats.saturated),
     ("workyard_tasks_rejected_total", "Tasks refused for lack of room.", |r| r.stats.rejected),
+    ("workyard_tasks_rejected_for_capacity_total", "Refused tasks whose reason was capacity.", |r| r.stats.rejected_for_capacity),
+    ("workyard_tasks_rejected_for_tenant_total", "Refused tasks whose reason was tenant.", |r| r.stats.rejected_for_tenant),
+    ("workyard_tasks_rejected_for_order_key_total", "Refused tasks whose reason was order_key.", |r| r.stats.rejected_for_order_key),
+    ("workyard_tasks_rejected_for_max_wait_total", "Refused tasks whose reason was max_wait.", |r| r.stats.rejected_for_max_wait),
+    ("workyard_tasks_over_limit_total", "Tasks that started beyond a limit to end a deadlock.", |r| r.stats.over_limit),
     ("workyard_tasks_caller_ran_total", "Tasks that a policy ran outside the pool.", |r| r.stats.caller_ran),
     ("workyard_tasks_caller_panicked_total", "Tasks that panicked outside the pool.", |r| r.stats.caller_panicked),
 ];

@@ -81,6 +81,8 @@ pub(crate) enum Event {
         to: usize,
         reason: &'static str,
     },
+    /// It says what the task was waiting for.
+    Expired(TaskInfo, &'static str),
     LimitPassed(TaskInfo),
     StuckTaskEnded(TaskInfo, Duration),
 }

@@ -21,6 +21,7 @@ mod waiting;
 mod workload;
 mod workloads;
 
+use std::task::Waker;
 use std::time::Duration;
 
 pub(crate) use action::{Action, Event, Look, Sighting, Suspect, Ticket};
@@ -34,6 +35,7 @@ pub(crate) use workloads::DEFAULT;
 
 use crate::sync::Instant;
 use crate::task::WorkloadId;
+use collections::Arena;
 use cx::Cx;
 use threads::Threads;
 use timers::Timers;
@@ -62,6 +64,8 @@ pub(crate) struct Core {
     workloads: Workloads,
     threads: Threads,
     timers: Timers,
+    /// What `Alarm::Wake` wakes.
+    wakers: Arena<Option<Waker>>,
     /// The workloads that the next sample is for.
     sampled: Vec<WorkloadId>,
     /// The workloads in which a blocked thread wants a task that is queued.
@@ -82,6 +86,7 @@ impl Core {
             workloads: Workloads::default(),
             threads: Threads::default(),
             timers: Timers::default(),
+            wakers: Arena::default(),
             sampled: Vec::new(),
             wanting: Vec::new(),
             has_changed: false,

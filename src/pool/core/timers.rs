@@ -13,6 +13,8 @@ pub(super) enum Alarm {
     /// Something in a workload lapses, or becomes urgent.
     Review(WorkloadId),
     Chore(Chore),
+    /// The waker with this index is woken.
+    Wake(u32),
 }
 
 /// An alarm of which there is at most one.

@@ -25,7 +25,7 @@ const KEPT_FOR_LIGHT: usize = 8;
 /// What decides whether there is a place for a task. A permit asks as a plain task does.
 #[derive(Clone, Copy)]
 pub(crate) struct Applicant {
-    pub(super) tenant: Option<TenantId>,
+    pub(crate) tenant: Option<TenantId>,
     pub(super) key: Option<OrderKey>,
     pub(super) level: Priority,
     pub(super) source: Option<Source>,

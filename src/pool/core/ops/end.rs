@@ -3,8 +3,9 @@
 use crate::error::TaskError;
 use crate::pool::core::queue::{Flag, Phase};
 use crate::pool::core::threads::Stop;
-use crate::pool::core::{Action, Core};
-use crate::task::{Cancel, EntryId, Runnable, TaskId, WorkloadId};
+use crate::pool::core::waiting::{Obstacle, obstacle};
+use crate::pool::core::{Action, Core, Event};
+use crate::task::{Cancel, EntryId, Runnable, TaskId, TenantId, WorkloadId};
 
 impl Core {
     /// Ends a task with `error` if it is not running, and otherwise asks it to stop.
@@ -18,6 +19,14 @@ impl Core {
         entry.map_or(Cancel::Needless, |entry| {
             self.cancel_entry(id, entry, error)
         })
+    }
+
+    /// Returns how many tasks it has ended or asked to stop.
+    pub(crate) fn cancel_tenant(&mut self, id: WorkloadId, tenant: TenantId) -> usize {
+        let entries = self.workloads[id].queue.all_of(tenant).into_iter();
+        entries
+            .filter(|&it| self.cancel_entry(id, it, TaskError::Cancelled) != Cancel::Needless)
+            .count()
     }
 
     fn cancel_entry(&mut self, id: WorkloadId, entry: EntryId, error: TaskError) -> Cancel {
@@ -66,6 +75,11 @@ impl Core {
             true => TaskError::TimedOut,
             false => TaskError::Expired,
         };
+        let event = Event::Expired(
+            self.workloads[id].info(entry).clone(),
+            self.waits_for(id, entry),
+        );
+        self.cx.push(Action::Log(Box::new(event)));
         let Some(cadence) = cadence else {
             return self.abort(id, entry, error);
         };
@@ -75,6 +89,19 @@ impl Core {
         }
         self.schedule(id, entry, cadence.next_due(self.now()));
         self.note_moved(id, entry);
+    }
+
+    fn waits_for(&self, id: WorkloadId, entry: EntryId) -> &'static str {
+        let queue = &self.workloads[id].queue;
+        match queue[entry].phase() {
+            Phase::Queued | Phase::Local => match obstacle(queue, entry, None, self.now()) {
+                Some(Obstacle::Key(_)) => "its order key",
+                Some(Obstacle::Tenant) => "its tenant's limit",
+                Some(Obstacle::Limit) => "its workload's limit",
+                Some(Obstacle::Ahead(_)) | None => "a thread",
+            },
+            _ => "a place",
+        }
     }
 
     /// Frees a task's place, and has it dropped. The pool cannot terminate until `forget` follows.

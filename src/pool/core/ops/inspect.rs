@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use crate::error::Overload;
 use crate::pool::core::queue::Phase;
 use crate::pool::core::{Core, Sighting};
 use crate::pool::telemetry::{Report, Telemetry};
-use crate::stats::Stats;
-use crate::task::{Runner, TaskId, TaskInfo, WorkloadId};
+use crate::stats::{Stats, TenantStats};
+use crate::task::{Runner, TaskId, TaskInfo, TenantId, WorkloadId};
 
 impl Core {
     /// The figures of one workload, or of all together.
@@ -29,6 +30,23 @@ impl Core {
     /// The counters, for what becomes of tasks that the core never takes in.
     pub(crate) fn counts(&mut self, id: WorkloadId) -> &mut Stats {
         &mut self.workloads.edit(id).counts
+    }
+
+    pub(crate) fn count_rejection(
+        &mut self,
+        id: WorkloadId,
+        tenant: Option<TenantId>,
+        reason: Overload,
+    ) {
+        let workload = self.workloads.edit(id);
+        workload.counts.count_rejection(reason);
+        workload.queue.count_rejection(tenant);
+    }
+
+    pub(crate) fn tenants(&mut self, id: WorkloadId) -> Vec<TenantStats> {
+        let (now, queue) = (self.now(), &mut self.workloads.edit(id).queue);
+        queue.forget_quiet_tenants(now);
+        queue.tenant_stats(now)
     }
 
     /// The figures that have changed since the last call.
@@ -72,13 +90,17 @@ impl Core {
         for (_, thread) in self.threads.own() {
             for frame in (thread.frames.iter()).filter(|it| !matches!(it.runner, Runner::Caller(_)))
             {
+                let since = self.workloads[frame.run.workload].queue[frame.run.entry].since();
+                let waited = Some(since - frame.queued_at);
                 found.push(Sighting {
                     run: frame.run,
-                    info: self.info(frame.run).clone(),
+                    info: TaskInfo {
+                        waited,
+                        ..self.info(frame.run).clone()
+                    },
                     source: frame.source,
                     thread_name: thread.identity().name.clone(),
-                    elapsed: self.now()
-                        - self.workloads[frame.run.workload].queue[frame.run.entry].since(),
+                    elapsed: self.now() - since,
                 });
             }
         }

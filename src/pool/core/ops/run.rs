@@ -42,15 +42,15 @@ impl Core {
         seat: Seat,
     ) -> Option<Started> {
         let now = self.now();
+        if self.start_by(id, entry).is_some_and(|at| at <= now) {
+            self.expire(id, entry);
+            return None;
+        }
         let batch = self.workloads[id].queue[entry]
             .cell()
             .and_then(|it| it.token());
         if batch.is_some_and(|it| it.is_cancelled(|| now)) {
             self.abort(id, entry, TaskError::Cancelled);
-            return None;
-        }
-        if self.start_by(id, entry).is_some_and(|at| at <= now) {
-            self.expire(id, entry);
             return None;
         }
         self.set_alarm(id, entry, None);
@@ -93,7 +93,8 @@ impl Core {
             .as_mut()
             .and_then(|it| it.begin_run(now, queue[entry].is(Flag::Polled)));
         let (source, tenant) = (work.source(), queue.tenant(entry).id());
-        let is_limited = queue.limit().applies() || queue.tenants().limits(tenant);
+        let is_limited =
+            queue.limit().applies() || queue.tenants().limit_of(queue.tenant(entry)).is_some();
         let holds_limit = has_place && (is_limited || queue.key(entry).is_some());
         if let Some(bound) = workload.places.time_bound().filter(|_| has_place) {
             bound.note_start(queue.level(entry), cost, now);
@@ -113,7 +114,8 @@ impl Core {
             excluded: 0.0,
             stop: Stop::Nothing,
             stop_by,
-            token: None,
+            token: details.as_ref().and_then(|it| it.token.clone()),
+            queued_at,
             watched_from: Some(now),
         });
         if let Some(after) = self.rules.stuck_after {
@@ -250,10 +252,10 @@ impl Core {
         let cell = self.workloads[run.workload].queue[run.entry].cell();
         let batch = cell.and_then(|it| it.token()).cloned();
         let frame = self.frame(run).expect("only the run itself asks");
-        let token = Token::new(earlier(
-            frame.stop_by,
-            batch.as_ref().and_then(|it| it.stop_by()),
-        ));
+        let (stop_by, due_by) = batch
+            .as_ref()
+            .map_or((None, None), |it| (it.stop_by(), it.due_by()));
+        let token = Token::new(earlier(frame.stop_by, stop_by), due_by);
         frame.token = Some(Arc::clone(&token));
         if frame.stop > Stop::Nothing {
             self.cx.push(Action::Cancel(Arc::clone(&token)));

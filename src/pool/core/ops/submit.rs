@@ -12,6 +12,9 @@ use crate::task::{EntryId, Options, Runnable, Task, TaskId, ThreadId, Weight, Wo
 impl Core {
     /// Checks what does not depend on there being a place.
     pub(crate) fn check(&mut self, id: WorkloadId, options: &Options) -> Result<(), SubmitError> {
+        if !options.has_valid_shares() {
+            return Err(SubmitError::InvalidShares);
+        }
         let limit = self.workloads[id].config().max_concurrency;
         match options.weight() {
             Weight::Units(units) if (1..=limit.unwrap_or(usize::MAX)).contains(&units) => {}
@@ -158,8 +161,8 @@ impl Core {
         let queue = &mut self.workloads.edit(id).queue;
         queue.shift(entry, Phase::Scheduled, &mut self.cx);
         let details = queue.details_mut(entry);
-        let start_within = details.schedule.as_ref().and_then(|it| it.start_within);
-        details.start_by = start_within.and_then(|time| due.checked_add(time));
+        let within = details.schedule.as_ref().map(|it| it.within);
+        details.count_from(due, within.unwrap_or_default());
         self.set_alarm(id, entry, Some(due));
     }
 

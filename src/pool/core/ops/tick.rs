@@ -1,6 +1,7 @@
 //! What the passing of time brings.
 
 use std::iter;
+use std::task::Waker;
 use std::time::Duration;
 
 use crate::pool::core::admission::Waiter;
@@ -8,7 +9,7 @@ use crate::pool::core::queue::Phase;
 use crate::pool::core::timers::{Alarm, Chore};
 use crate::pool::core::{Action, Core};
 use crate::sync::{Deadline, Instant};
-use crate::task::{EntryId, WorkloadId};
+use crate::task::{AlarmId, EntryId, WorkloadId};
 
 /// A timer that is this late has been paused, and with it the whole process.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -27,6 +28,17 @@ impl Core {
         self.timers.forget_sleep();
     }
 
+    pub(crate) fn wake_at(&mut self, at: Instant, waker: Waker) -> AlarmId {
+        let index = self.wakers.insert(Some(waker));
+        self.timers.reset(Alarm::Wake(index), None, Some(at));
+        AlarmId(at, index)
+    }
+
+    pub(crate) fn withdraw_alarm(&mut self, AlarmId(at, index): AlarmId) {
+        self.timers.reset(Alarm::Wake(index), Some(at), None);
+        self.cx.discard(self.wakers.remove(index));
+    }
+
     /// For a shutdown, to which a task is due even if the timer has yet to notice.
     pub(super) fn ring_task_alarms(&mut self) {
         let due = self.timers.take_task_alarms(self.cx.now());
@@ -42,6 +54,8 @@ impl Core {
         for (at, alarm) in alarms {
             match alarm {
                 Alarm::Task(id, entry) => self.ring_for(id, entry),
+                Alarm::Wake(index) => (self.wakers[index].take().into_iter())
+                    .for_each(|it| self.cx.push(Action::Wake(it))),
                 Alarm::Review(id) => self.review(id),
                 Alarm::Chore(Chore::Sample) => self.sample(),
                 Alarm::Chore(Chore::Watch) => self.watch(at),

@@ -17,6 +17,7 @@ mod tenant;
 mod tenants;
 mod usage;
 
+use std::cmp::Reverse;
 use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,10 +31,11 @@ use super::collections::{Arena, List};
 use super::cost::Costs;
 use super::cx::Cx;
 use crate::priority::Priority;
+use crate::stats::TenantStats;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
     Address, Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId,
-    TaskInfo, TenantId, Weight, Work, WorkloadId,
+    TaskInfo, TenantId, Weight, WordMap, Work, WorkloadId,
 };
 use deques::Deques;
 use entry::{Extra, Stored};
@@ -98,6 +100,9 @@ impl Queue {
     #[inline]
     pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
         let tenant = self.tenants.acquire(options.tenant);
+        if options.tenant.is_some() {
+            self.tenants.describe(tenant, options.info(), cx.now());
+        }
         let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
         let stored = work.map_or(Stored::Bare(None), |work| self.store(work));
         let mut entry = Entry::new(stored, &options, tenant, cx.next_serial());
@@ -154,6 +159,7 @@ impl Queue {
         self.entries[id].work = Stored::Bare(None);
         let options = Options {
             details,
+            tenant: self.tenant(id).id(),
             ..Options::default()
         };
         Some(Task {
@@ -220,6 +226,18 @@ impl Queue {
         let mut found = Vec::from_iter(found.map(|(id, entry)| (entry.serial, id)));
         found.sort_unstable();
         found.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// A tenant's tasks that have not ended, newest first.
+    pub(super) fn all_of(&self, tenant: TenantId) -> Vec<EntryId> {
+        let index = self.tenants.find(Some(tenant));
+        let found = self
+            .entries
+            .iter()
+            .filter(|it| Some(it.1.tenant) == index && it.1.phase != Phase::Ending);
+        let mut found = Vec::from_iter(found.map(|(id, _)| id));
+        found.sort_unstable_by_key(|&id| Reverse(self.entries[id].serial));
+        found
     }
 
     /// Newest first.
@@ -367,6 +385,27 @@ impl Queue {
 
     pub(super) fn forget_quiet_tenants(&mut self, now: Instant) {
         self.tenants.forget_quiet(now);
+    }
+
+    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>) {
+        (self.tenants.find(tenant)).inspect(|&it| self.tenants.edit(it).rejected += 1);
+    }
+
+    pub(super) fn tenant_stats(&self, now: Instant) -> Vec<TenantStats> {
+        let mut all = WordMap::from_iter(
+            self.tenants
+                .named()
+                .map(|(index, it)| (index, it.stats(now))),
+        );
+        // A run counts in its tenant's use only once it has ended.
+        for entry in self.running().map(|id| &self.entries[id]) {
+            if let Some(stats) = all.get_mut(&entry.tenant) {
+                stats.active += 1;
+                stats.recent_threads +=
+                    1.0 - (-now.seconds_since(entry.since) / usage::WINDOW).exp();
+            }
+        }
+        all.into_values().collect()
     }
 
     // Costs.

@@ -110,8 +110,7 @@ impl Queue {
         self.limit.set(config.max_concurrency);
         self.max_wait = Some(config.max_wait).filter(|&it| it != Duration::MAX);
         let keeps_ages = self.max_wait.is_some() || self.limit.is_serial();
-        let limit = config.max_concurrency_per_tenant;
-        (self.tenants).configure(limit, keeps_ages, &self.entries, cx.now());
+        (self.tenants).configure(config, keeps_ages, &self.entries, cx.now());
     }
 
     #[inline]

@@ -1,13 +1,15 @@
 //! One tenant of one workload: its queued tasks, and what it holds and has used.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::entry::{Entry, Flag};
-use super::usage::Usage;
+use super::usage::{Usage, WINDOW};
 use crate::pool::core::collections::{Arena, Links, List, linked};
 use crate::pool::core::cost::Mean;
 use crate::pool::core::fair::{Account, ranked};
 use crate::priority::Priority;
+use crate::stats::TenantStats;
 use crate::sync::Instant;
 use crate::task::{EntryId, Source, TenantId};
 
@@ -16,6 +18,13 @@ use crate::task::{EntryId, Source, TenantId};
 pub(crate) struct Tenant {
     /// `None` for the tasks that have no tenant.
     pub(super) id: Option<TenantId>,
+    pub(super) name: Option<Arc<str>>,
+    /// How many tasks it may run at once.
+    pub(super) limit: Option<usize>,
+    /// What its latest task said, and what the workload's settings say, which wins.
+    pub(super) own_shares: Option<u32>,
+    pub(super) set_shares: Option<u32>,
+    pub(super) rejected: u64,
     /// The oldest ready task of the highest priority, as of the last update.
     pub(super) head: Option<(Priority, EntryId)>,
     /// How many entries belong to it.
@@ -135,6 +144,17 @@ impl Tenant {
             self.cost = (source.kind(), Mean::default());
         }
         self.cost.1.add(seconds, now);
+    }
+
+    /// Its figures, without its running tasks.
+    pub(super) fn stats(&self, now: Instant) -> TenantStats {
+        TenantStats {
+            name: self.name.as_deref().map(str::to_owned),
+            queued: self.queued as usize,
+            active: 0,
+            recent_threads: self.usage.at(now).used / WINDOW,
+            rejected: self.rejected,
+        }
     }
 
     pub(crate) fn id(&self) -> Option<TenantId> {

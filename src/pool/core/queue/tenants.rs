@@ -4,16 +4,18 @@
 //! while after its last task, so that its debt and its use still count when it comes back.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::entry::Entry;
 use super::tenant::Tenant;
 use super::usage::Share;
+use crate::config::{TenantConfig, WorkloadConfig};
 use crate::pool::core::collections::{Arena, Heap, List, remove_from};
 use crate::pool::core::fair::{Charge, Fair, ranked};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
-use crate::task::{EntryId, TenantId, WordMap};
+use crate::task::{EntryId, TaskInfo, TenantId, WordMap};
 
 /// The index of the tenant of tasks that have none.
 const UNNAMED: u32 = 0;
@@ -40,7 +42,10 @@ pub(crate) struct Tenants {
     /// The sums of the tenants' own.
     startable: [usize; 3],
     named_entries: usize,
+    /// The limit of a tenant that has no settings of its own.
     limit: Option<usize>,
+    settings: WordMap<TenantId, (Arc<str>, TenantConfig)>,
+    has_limits: bool,
 }
 
 /// How a tenant's demand compares with a share, where 1 is a whole one.
@@ -68,6 +73,8 @@ impl Default for Tenants {
             startable: [0; 3],
             named_entries: 0,
             limit: None,
+            settings: WordMap::default(),
+            has_limits: false,
         }
     }
 }
@@ -75,13 +82,26 @@ impl Default for Tenants {
 impl Tenants {
     pub(super) fn configure(
         &mut self,
-        limit: Option<usize>,
+        config: &WorkloadConfig,
         keeps_ages: bool,
         entries: &Arena<Entry>,
         now: Instant,
     ) {
-        (self.limit, self.by_age) = (limit, keeps_ages.then(Heap::default));
-        (self.all.ids().into_iter()).for_each(|index| self.update(index, entries, now));
+        let settings = config
+            .tenants
+            .iter()
+            .map(|(name, it)| (TenantId::of(name), (name.as_str().into(), it.clone())));
+        (self.limit, self.settings) = (config.max_concurrency_per_tenant, settings.collect());
+        self.has_limits = self.limit.is_some()
+            || config
+                .tenants
+                .values()
+                .any(|it| it.max_concurrency.is_some());
+        self.by_age = keeps_ages.then(Heap::default);
+        for index in self.all.ids() {
+            self.apply_settings(index, now);
+            self.update(index, entries, now);
+        }
     }
 
     #[inline]
@@ -133,7 +153,50 @@ impl Tenants {
         let it = &mut self.all[index];
         (it.id, it.entries) = (tenant, it.entries + 1);
         self.named_entries += 1;
+        if is_new && (self.has_limits || !self.settings.is_empty()) {
+            self.apply_settings(index, Instant::START);
+        }
         index
+    }
+
+    fn apply_settings(&mut self, index: u32, now: Instant) {
+        let tenant = &mut *self.all[index];
+        let Some(id) = tenant.id else { return };
+        let own = self.settings.get(&id);
+        tenant.limit = own.and_then(|it| it.1.max_concurrency).or(self.limit);
+        tenant.set_shares = own.and_then(|it| it.1.shares);
+        tenant.name = own.map(|it| Arc::clone(&it.0)).or(tenant.name.take());
+        self.rescale(index, now);
+    }
+
+    /// Takes note of what a tenant's new task says of it.
+    #[inline]
+    pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>, now: Instant) {
+        let (tenant, shares) = (&mut *self.all[index], info.and_then(|it| it.tenant_shares));
+        if let Some(info) = info.filter(|_| tenant.name.is_none()) {
+            tenant.name.clone_from(&info.tenant);
+        }
+        if std::mem::replace(&mut tenant.own_shares, shares) != shares {
+            self.rescale(index, now);
+        }
+    }
+
+    /// A tenant's shares may have changed, and with them its part in the sums.
+    fn rescale(&mut self, index: u32, now: Instant) {
+        let tenant = &mut *self.all[index];
+        let (used, old) = (tenant.usage.at(now).used, tenant.account.scale());
+        tenant
+            .account
+            .set_shares(tenant.set_shares.or(tenant.own_shares));
+        if used > 0.0 {
+            self.share.add(&mut tenant.usage, -used, old, now);
+            self.share
+                .add(&mut tenant.usage, used, tenant.account.scale(), now);
+        }
+    }
+
+    pub(super) fn named(&self) -> impl Iterator<Item = (u32, &Tenant)> {
+        (self.all.iter().map(|(index, it)| (index, &**it))).filter(|it| it.0 != UNNAMED)
     }
 
     /// Undoes `acquire`.
@@ -231,17 +294,18 @@ impl Tenants {
     /// How many tasks a tenant may run at once.
     #[inline]
     pub(crate) fn limit_of(&self, tenant: &Tenant) -> Option<usize> {
-        tenant.id.and(self.limit)
+        tenant.limit
     }
 
     #[inline]
     pub(crate) fn has_limits(&self) -> bool {
-        self.limit.is_some()
+        self.has_limits
     }
 
     #[inline]
     pub(crate) fn limits(&self, tenant: Option<TenantId>) -> bool {
-        tenant.and(self.limit).is_some()
+        let own = || self.settings.get(&tenant?)?.1.max_concurrency;
+        self.has_limits && tenant.and(self.limit).or_else(own).is_some()
     }
 
     /// How many more it may start.

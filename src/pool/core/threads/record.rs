@@ -69,6 +69,7 @@ pub(crate) struct Frame {
     pub(crate) crowd: u32,
     /// The seconds for which it has waited for the pool's other tasks, which are not its cost.
     pub(crate) excluded: f64,
+    pub(crate) queued_at: Instant,
     pub(crate) stop: Stop,
     pub(crate) stop_by: Deadline,
     pub(crate) token: Option<Arc<Token>>,

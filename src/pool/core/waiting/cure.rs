@@ -21,6 +21,8 @@ pub(crate) enum Cure {
     Overdraw(TaskId),
     /// A task starts beyond a limit.
     Pass(TaskId),
+    /// With no spare to be had, a task starts on top of a wait that only may need it.
+    Stack(TaskId, Loan, ThreadId),
     /// A queued task starts, in case it is the one that wakes a future.
     StartAny,
     /// Nothing else would do, short of entering a lane or a key twice or out of turn.
@@ -134,11 +136,15 @@ impl Graph<'_> {
         };
         let joiner =
             host_among(self.leading_to(at, |from, to| is_join(from, to) && is_plain_join(from)));
-        let other = || host_among(self.leading_to(at, |from, _| !matches!(from, Node::Threads(_))));
-        let host = joiner
-            .map(|it| (it, true))
-            .or_else(|| Some(((!core.has_spares()).then(other)??, false)));
-        (host.is_some() || core.has_spares()).then_some(Cure::Start(task, loan, host))
+        if joiner.is_some() || core.has_spares() {
+            return Some(Cure::Start(task, loan, joiner.map(|it| (it, true))));
+        }
+        let is_plain = |from, _| matches!(from, Node::Wait(_) | Node::Task(..));
+        if let Some(host) = host_among(self.leading_to(at, is_plain)) {
+            return Some(Cure::Start(task, loan, Some((host, false))));
+        }
+        let host = host_among(self.leading_to(at, |from, _| !matches!(from, Node::Threads(_))))?;
+        Some(Cure::Stack(task, loan, host))
     }
 
     /// The thread of a pool whose wait is at this node.
@@ -199,6 +205,7 @@ impl Core {
                 return true;
             }
             Cure::Start(task, loan, host) => (task, loan, Force::Order, host),
+            Cure::Stack(task, loan, host) => (task, loan, Force::Order, Some((host, false))),
             Cure::Pass(task) => (task, None, Force::Limit, None),
             Cure::StartAny => match self.any_runnable() {
                 Some(task) => (task, None, Force::Order, None),

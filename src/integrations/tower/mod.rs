@@ -1,5 +1,7 @@
 //! A `tower::Service` that runs a blocking function on a workload.
 
+mod at_call;
+
 use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -10,7 +12,9 @@ use std::time::Duration;
 
 use tower_service::Service;
 
-use crate::pool::Acquire;
+pub use at_call::{CallError, CallFuture, DecideAtCall};
+
+use crate::pool::{Acquire, Denied};
 use crate::task::{Source, is_large, once_cell};
 use crate::{Permit, Reserve, SubmitError, TaskBuilder, TaskError, TaskHandle, Workload};
 
@@ -161,16 +165,29 @@ impl<F> TaskService<F> {
         self.workload.try_reserve()
     }
 
-    fn task_for(&mut self, request: &dyn Any) -> Result<TaskBuilder<'static>, SubmitError> {
-        let permit = self.take_permit()?;
-        let mut task = permit.task();
+    fn submit<Request, Response>(
+        &self,
+        mut task: TaskBuilder<'static>,
+        request: Request,
+    ) -> Result<TaskHandle<Response>, Denied>
+    where
+        F: Fn(Request) -> Response + Send + Sync + 'static,
+        Request: Send + 'static,
+        Response: Send + 'static,
+    {
         if let Some(time) = self.start_within {
             task = task.start_within(time);
         }
         if let Some(choose) = &self.options {
-            task = (choose.0)(request, task);
+            task = (choose.0)(&request, task);
         }
-        Ok(task)
+        let (handler, source) = (Arc::clone(&self.handler), Source::of::<F>());
+        if const { is_large::<Request>() } {
+            let request = Box::new(request);
+            task.try_submit_cell(once_cell(move || handler(*request), source))
+        } else {
+            task.try_submit_cell(once_cell(move || handler(request), source))
+        }
     }
 }
 
@@ -202,16 +219,10 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let (handler, source) = (Arc::clone(&self.handler), Source::of::<F>());
-        let submitted = match self.task_for(&request) {
-            Err(error) => Err(error),
-            Ok(task) if const { is_large::<Request>() } => {
-                let request = Box::new(request);
-                task.submit_cell(once_cell(move || handler(*request), source))
-            }
-            Ok(task) => task.submit_cell(once_cell(move || handler(request), source)),
-        };
-        ResponseFuture(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
+        ResponseFuture::new(self.take_permit().and_then(|mut permit| {
+            permit.0.check_tenant();
+            Ok(self.submit(permit.task(), request)?)
+        }))
     }
 }
 
@@ -254,6 +265,12 @@ impl<F> fmt::Debug for TaskService<F> {
 /// ```
 #[must_use = "dropping the response cancels its task"]
 pub struct ResponseFuture<T>(Result<TaskHandle<T>, Option<SubmitError>>);
+
+impl<T> ResponseFuture<T> {
+    fn new(submitted: Result<TaskHandle<T>, SubmitError>) -> Self {
+        Self(submitted.map(TaskHandle::cancel_on_drop).map_err(Some))
+    }
+}
 
 impl<T> Future for ResponseFuture<T> {
     type Output = Result<T, TaskError>;
