@@ -90,7 +90,7 @@ impl DriverLoop {
 
     /// Runs what is queued now. From inside one of its tasks it runs nothing.
     pub(crate) fn run_pending(&self) -> usize {
-        if !self.is_resting.replace(false) {
+        if context::is_inside(self.pool.id()) || !self.is_resting.replace(false) {
             return 0;
         }
         self.pool.step_clock(Instant::START);
@@ -141,7 +141,7 @@ impl DriverLoop {
             core.is_asleep(self.thread) && !core.is_finished()
         };
         self.run_pending();
-        while self.is_resting.get() {
+        while self.is_resting.get() && !context::is_inside(self.pool.id()) {
             while sleeps_on() {
                 thread::park();
             }
@@ -152,7 +152,7 @@ impl DriverLoop {
     /// Shuts the pool down now, and leaves it.
     pub(crate) fn abandon(&self) {
         drop(shutdown::shutdown_now(&self.pool));
-        if self.is_resting.replace(false) {
+        if !context::is_inside(self.pool.id()) && self.is_resting.replace(false) {
             self.leave(self.pool.lock());
         }
     }

@@ -54,7 +54,7 @@ impl Host for WorkloadRef {
     }
 
     fn help(&self, task: &dyn Fn() -> Awaited, runs: Runs) {
-        wait::help(self, task, runs);
+        wait::help(self, task, runs, true);
     }
 
     fn wait(

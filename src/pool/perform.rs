@@ -22,8 +22,13 @@ pub(super) fn perform(pool: &Pool, mut actions: Vec<Action>) {
             Action::Abort(..) | Action::Spawn(_) | Action::ReportStuck(_)
         )
     };
-    // So are they started first.
-    actions.sort_by_key(|it| !matches!(it, Action::Spawn(_)));
+    // For the same reason, whatever lets others go on comes before the destructors.
+    actions.sort_by_key(|it| {
+        !matches!(
+            it,
+            Action::Spawn(_) | Action::WakeInLine(..) | Action::Cancel(_)
+        )
+    });
     let has_holds = actions.iter().any(is_hold);
     let all = || actions.into_iter().for_each(|it| perform_one(pool, it));
     if has_holds {

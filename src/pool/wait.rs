@@ -3,16 +3,21 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::core::{Suspect, Wait};
+use super::core::{CHECK_IN, Suspect, Wait};
 use super::run::run_nested;
 use super::search::search;
 use super::{WorkloadRef, downcast};
-use crate::sync::{Deadline, Instant, Parker, block_until};
+use crate::sync::{Deadline, Instant, Parker, block_until, deadline_after, earlier};
 use crate::task::context::{self, Role};
 use crate::task::{Awaited, Runs};
 
 /// As [`Host::help`](crate::task::Host::help). Returns whether it has run a task.
-pub(super) fn help(workload: &WorkloadRef, awaited: &dyn Fn() -> Awaited, runs: Runs) -> bool {
+pub(super) fn help(
+    workload: &WorkloadRef,
+    awaited: &dyn Fn() -> Awaited,
+    runs: Runs,
+    is_patient: bool,
+) -> bool {
     let pool = workload.pool();
     let Some((thread, _)) = context::thread_in(pool.id()).filter(|it| it.1 != Role::Guest) else {
         return false;
@@ -21,7 +26,9 @@ pub(super) fn help(workload: &WorkloadRef, awaited: &dyn Fn() -> Awaited, runs: 
     if awaited.narrow(runs) != Runs::Inline {
         return false;
     }
-    let started = pool.lock().help(workload.id(), thread, &awaited);
+    let started = pool
+        .lock()
+        .help(workload.id(), thread, &awaited, is_patient);
     started.map(|it| run_nested(pool, thread, it)).is_some()
 }
 
@@ -36,6 +43,7 @@ pub(super) fn wait(
     if !context::is_in_a_pool() {
         return block_until(deadline, poll);
     }
+    let mut look_again = deadline_after(CHECK_IN).filter(|_| runs != Runs::Never);
     loop {
         let parker = Parker::new();
         if poll(&parker.waker()) {
@@ -45,7 +53,9 @@ pub(super) fn wait(
         if limit.is_some_and(|it| it.is_zero()) {
             return false;
         }
-        if !help(workload, &|| awaited.clone(), runs) {
+        // The thread looks again by itself once, so until then it may count on a worker's return.
+        let is_patient = look_again.is_some_and(|at| at > Instant::now());
+        if !help(workload, &|| awaited.clone(), runs, is_patient) {
             let (address, awaited) = (workload.address(), awaited.clone());
             let wait = Wait {
                 address,
@@ -53,8 +63,10 @@ pub(super) fn wait(
                 runs,
                 limit,
                 parker,
+                is_patient,
             };
-            park(workload, &Arc::new(wait), deadline);
+            look_again = look_again.filter(|_| is_patient);
+            park(workload, &Arc::new(wait), earlier(deadline, look_again));
         }
     }
 }

@@ -44,7 +44,9 @@ fn live(pool: &Pool, ticket: Ticket, name: &str, trace: Option<&Trace>) {
 
 fn work(pool: &Pool, thread: ThreadId, role: Role, parker: &Parker, vitals: &Vitals) {
     let (mut backoff, mut streak) = (Backoff::default(), 0);
-    let (mut core, mut spent) = (pool.lock(), None);
+    // The lock is declared last, and so is released before the last task is dropped.
+    let mut spent = None;
+    let mut core = pool.lock();
     loop {
         let step = match role {
             Role::Spare => core.next_errand(thread),

@@ -1,6 +1,6 @@
 //! What a blocked thread or a suspended future waits for.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -74,30 +74,33 @@ impl Awaited {
 /// a handle again before that has woken it. So what is found here may start a task on a spare
 /// thread, but never fails one.
 #[derive(Clone, Default)]
-pub(crate) struct Awaits(VecDeque<(Arc<dyn Runnable>, Address)>);
+pub(crate) struct Awaits {
+    list: Vec<(Arc<dyn Runnable>, Address)>,
+    /// Pushes and polls since the last sweep.
+    age: usize,
+}
 
 impl Awaits {
     pub(super) fn push(&mut self, task: Arc<dyn Runnable>, address: Address) {
-        let list = &mut self.0;
-        // Sweeping just before the list would grow spreads the cost over the pushes.
-        if list.len() == list.capacity() {
-            let mut seen = BTreeSet::new();
-            list.retain(|(task, _)| is_awaited(&**task) && seen.insert(Id::of(&**task)));
-            list.reserve_exact(list.len() + 1);
-        }
-        list.push_back((task, address));
+        self.list.reserve_exact(usize::from(self.list.is_empty()));
+        self.list.push((task, address));
+        self.trim();
     }
 
-    /// Forgets the oldest tasks if they have ended, and returns whether any task is left.
+    /// Now and then it forgets the tasks that have ended, at a constant cost on average. Returns whether
+    /// any is left.
     pub(super) fn trim(&mut self) -> bool {
-        while self.0.front().is_some_and(|it| !is_awaited(&*it.0)) {
-            self.0.pop_front();
+        self.age += 1;
+        if 2 * self.age >= self.list.len() {
+            let mut seen = BTreeSet::new();
+            (self.list).retain(|(task, _)| is_awaited(&**task) && seen.insert(Id::of(&**task)));
+            self.age = 0;
         }
-        !self.0.is_empty()
+        !self.list.is_empty()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&dyn Runnable, &Address)> {
-        (self.0.iter().map(|it| (&*it.0, &it.1))).filter(|it| is_awaited(it.0))
+        (self.list.iter().map(|it| (&*it.0, &it.1))).filter(|it| is_awaited(it.0))
     }
 }
 

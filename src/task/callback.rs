@@ -11,7 +11,9 @@ use super::{AlarmId, Scheduler, Token};
 use crate::unwind;
 
 /// The lock is held while the closure runs. It is reentrant, because that may drop its own guard.
-struct Callback(ReentrantMutex<Cell<Option<Box<dyn FnOnce() + Send>>>>);
+struct Callback(ReentrantMutex<Cell<Option<Closure>>>);
+
+type Closure = Box<dyn FnOnce() + Send>;
 
 impl Wake for Callback {
     fn wake(self: Arc<Self>) {
@@ -50,10 +52,7 @@ struct Registration {
 
 impl CancelGuard {
     /// `run` is the token and the pool of the current run, if there is one.
-    pub(crate) fn new(
-        run: Option<(Arc<Token>, Arc<dyn Scheduler>)>,
-        f: Box<dyn FnOnce() + Send>,
-    ) -> Self {
+    pub(crate) fn new(run: Option<(Arc<Token>, Arc<dyn Scheduler>)>, f: Closure) -> Self {
         Self(run.map(|(token, pool)| {
             let callback = Arc::new(Callback(ReentrantMutex::new(Cell::new(Some(f)))));
             let waker = Waker::from(Arc::clone(&callback));

@@ -104,7 +104,9 @@ impl Token {
             let is_first = key.is_none();
             key.get_or_insert_with(|| self.wake_on_cancel(waker.clone()));
             let is_cancelled = self.cancelled.load(Acquire);
-            (is_first || !is_cancelled) && poll(waker) || is_cancelled
+            // Even a future that is cancelled already is polled once.
+            let is_ready = (is_first || !is_cancelled) && poll(waker);
+            is_ready || is_cancelled
         });
         key.into_iter().for_each(|key| self.forget(key));
         ended

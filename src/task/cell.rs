@@ -268,7 +268,14 @@ impl<B: Body<Output: Holds<T>>, W: Watcher, T> Joinable<T> for Cell<B, W> {
     }
 
     fn take(&self) -> Result<T, TaskError> {
-        match mem::replace(&mut self.slots.lock().stage, Stage::Empty) {
+        let mut slots = self.slots.lock();
+        // A waker that came too late to be woken must not be left for the pool to drop.
+        let (stage, _waker) = (
+            mem::replace(&mut slots.stage, Stage::Empty),
+            slots.waker.take(),
+        );
+        drop(slots);
+        match stage {
             Stage::Ended(result) => Holds::unpack(result),
             _ => unreachable!("a handle takes its result once, and only when it is there"),
         }

@@ -229,7 +229,9 @@ fn a_scope_keeps_nothing_of_its_finished_tasks() {
 #[test]
 fn tenants_and_order_keys_that_have_come_and_gone_keep_nothing() {
     let _turn = turn();
-    let (pool, driver) = sized(1, CAPACITY).max_wait(HOUR).build_driven().unwrap();
+    // On this clock no tenant uses any time, so none is worth remembering.
+    let builder = sized(1, CAPACITY).max_wait(HOUR).manual_clock();
+    let (pool, driver) = builder.build_driven().unwrap();
     let mut next = 0_u64;
     assert_flat("distinct tenants and keys", || {
         next += 1;
@@ -257,14 +259,21 @@ fn tenants_and_order_keys_keep_nothing_in_a_queue_that_is_never_empty() {
     pool.task().in_order("held").execute(|| ()).unwrap();
     pool.set_rejection_policy(RejectionPolicy::Block(HOUR));
     let mut next = 0_u64;
-    assert_flat("distinct tenants and keys, beside a stuck key", || {
-        next += 1;
-        pool.task()
-            .tenant(next)
-            .in_order(next)
-            .execute(|| ())
-            .unwrap();
-    });
+    // A tenant that has used some time is remembered for a few seconds, and 16,384 are at most.
+    let mark = Mark::now();
+    assert_within(
+        "distinct tenants and keys, beside a stuck key",
+        16 << 20,
+        || {
+            next += 1;
+            pool.task()
+                .tenant(next)
+                .in_order(next)
+                .execute(|| ())
+                .unwrap();
+        },
+    );
+    eventually("the memory is back", || mark.growth() < SLACK);
     drop(hold);
     assert_eq!(finish(&pool).completed, repeats() + 2);
 }

@@ -50,9 +50,8 @@ pub(crate) struct Ticket {
 pub(crate) enum Suspect {
     Thread(ThreadId),
     Threads,
-    Limit(WorkloadId),
-    /// The limit of the tenant with this index.
-    Tenant(WorkloadId, u32),
+    /// The holders of a workload's limit, or of that of the tenant with this index.
+    Holders(WorkloadId, Option<u32>),
     Places(WorkloadId),
     Task(TaskId),
 }

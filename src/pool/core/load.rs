@@ -5,6 +5,7 @@
 pub(super) struct Load {
     /// Tasks that are queued, running or suspended.
     pub(super) tasks: usize,
+    pub(super) queued: usize,
     /// Workers that are running them.
     pub(super) busy: usize,
     /// Queued tasks that their limits would let start now.
@@ -27,6 +28,7 @@ impl Load {
     #[inline]
     pub(super) fn replace(&mut self, old: &Self, new: &Self) {
         self.tasks = self.tasks + new.tasks - old.tasks;
+        self.queued = self.queued + new.queued - old.queued;
         self.busy = self.busy + new.busy - old.busy;
         self.runnable = self.runnable + new.runnable - old.runnable;
         self.startable = self.startable + new.startable - old.startable;

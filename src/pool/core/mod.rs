@@ -30,7 +30,7 @@ pub(crate) use lifecycle::{Lifecycle, Stage};
 pub(crate) use ops::{Ended, Step, Terms, Turn};
 pub(crate) use sizing::Sizes;
 pub(crate) use threads::{Identity, Started};
-pub(crate) use waiting::{Finding, Wait, find_deadlock};
+pub(crate) use waiting::{CHECK_IN, Finding, Wait, find_deadlock};
 pub(crate) use workloads::DEFAULT;
 
 use crate::sync::Instant;
@@ -70,6 +70,8 @@ pub(crate) struct Core {
     sampled: Vec<WorkloadId>,
     /// The workloads in which a blocked thread wants a task that is queued.
     wanting: Vec<WorkloadId>,
+    /// When a worker last ended a run.
+    last_end: Instant,
     /// A task has come, gone or moved since the last settling.
     has_changed: bool,
 }
@@ -89,6 +91,7 @@ impl Core {
             wakers: Arena::default(),
             sampled: Vec::new(),
             wanting: Vec::new(),
+            last_end: Instant::START,
             has_changed: false,
         }
     }

@@ -143,7 +143,14 @@ impl Workload {
     pub(super) fn choose(&mut self, now: Instant) -> Option<(EntryId, Loan)> {
         match self.wants.first(&self.queue, now) {
             First::Ready(id, loan) => Some((id, loan)),
-            _ => Some((self.queue.choose(now)?, None)),
+            First::Waiting => None,
+            // Time alone may have brought a heavier task to the front since the load was measured.
+            First::None => {
+                let (next, queue) = (self.queue.choose(now)?, &self.queue);
+                let fits =
+                    !queue.limit().applies() || queue.limit().room_for(queue.weight(next)) > 0;
+                fits.then_some((next, None))
+            }
         }
     }
 
@@ -181,6 +188,7 @@ impl Workload {
         let running = self.queue.count(Phase::Running);
         let load = Load {
             tasks: self.queue.queued() + running + self.queue.count(Phase::Suspended),
+            queued: self.queue.queued(),
             busy: self.busy,
             runnable,
             startable: startable.max(urgent),

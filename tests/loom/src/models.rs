@@ -13,7 +13,7 @@ mod driver;
 mod fairness;
 mod futures;
 mod harness;
-mod leases;
+mod intake;
 mod lifecycle;
 mod line;
 mod sleep;

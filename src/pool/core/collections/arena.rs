@@ -68,6 +68,12 @@ impl<T> Arena<T> {
         })
     }
 
+    /// Whether it holds more memory than a new one would.
+    #[inline]
+    pub(crate) fn has_grown(&self) -> bool {
+        self.chunks.len() > 1
+    }
+
     pub(crate) fn ids(&self) -> Vec<u32> {
         self.iter().map(|(id, _)| id).collect()
     }

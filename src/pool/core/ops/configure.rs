@@ -38,7 +38,7 @@ impl Core {
         let old = (self.workloads.edit(id)).configure(config, self.sizes.max, &mut self.cx);
         self.cx.discard(Some(old));
         self.workloads.note_config(id);
-        self.suspect_waiters();
+        self.suspect_waiters(id);
     }
 
     pub(crate) fn set_policy(&mut self, id: WorkloadId, policy: RejectionPolicy) {

@@ -62,7 +62,7 @@ impl Core {
 
     /// Ends a held task, unless it has ended.
     pub(crate) fn abort_held(&mut self, task: TaskId, error: TaskError) {
-        if self.workloads[task.workload].queue.get(task).is_some() {
+        if (self.workloads.get(task.workload)).is_some_and(|it| it.queue.get(task).is_some()) {
             self.abort(task.workload, task.entry, error);
         }
     }

@@ -168,6 +168,7 @@ impl Core {
             .record_cost(entry, frame.source, seconds as f32, now);
         if frame.has_worker {
             workload.remove_worker();
+            self.last_end = now;
             if self.sizes.adapts() {
                 let idle = is_keeping_up.then_some(workload.busy());
                 (workload.controller).note_run(elapsed, frame.crowd as usize, idle, now);
@@ -201,7 +202,12 @@ impl Core {
 
     /// Ends the innermost run of `thread`, a nested one that has found no stack, with its task uncalled.
     pub(crate) fn end_unrun(&mut self, thread: ThreadId, task: Task, error: TaskError) {
-        let run = self.threads[thread].frames.pop().expect("it has a run").run;
+        let Frame {
+            run, has_worker, ..
+        } = self.threads[thread].frames.pop().expect("it has a run");
+        if has_worker {
+            self.workloads.edit(run.workload).remove_worker();
+        }
         let queue = &mut self.workloads.edit(run.workload).queue;
         queue.restore(run.entry, Some(task.work), task.options.details);
         self.abort(run.workload, run.entry, error);

@@ -100,7 +100,7 @@ impl Core {
         self.lifecycle.hold();
         // The figures of the threads are reported with the default workload's.
         self.workloads.edit(DEFAULT);
-        if self.threads.workers() > self.target {
+        if role == Role::Worker && self.threads.workers() > self.target {
             self.set_target(self.threads.workers(), "tasks wait for a thread");
         }
         ticket

@@ -36,6 +36,8 @@ pub(crate) enum Step {
 pub(crate) struct Round {
     /// Later tasks have higher serial numbers.
     horizon: u64,
+    /// At most so many of them are left.
+    left: usize,
     /// Those that were left when a later one first came ahead of them, the next one last.
     rest: Option<Vec<TaskId>>,
 }
@@ -181,8 +183,9 @@ impl Core {
         if until.is_none_or(|until| until > self.now()) {
             return Step::Park(until);
         }
+        let is_worker = record.role() == Role::Worker;
         self.remove_thread(thread);
-        if is_open {
+        if is_open && is_worker {
             let target = self.sizes.first_target(self.threads.workers());
             self.set_target(target, "threads are idle");
         }
@@ -210,9 +213,11 @@ impl Core {
     // A driver. Between rounds it is a sleeper, so submitters need not know the difference.
 
     pub(crate) fn begin_round(&mut self, thread: ThreadId) -> Round {
+        self.count();
         self.threads.activate(thread);
         Round {
             horizon: self.cx.next_serial(),
+            left: self.workloads.total().queued,
             rest: None,
         }
     }
@@ -224,6 +229,10 @@ impl Core {
             return Step::Look;
         }
         self.disengage(thread);
+        let Some(left) = round.left.checked_sub(1) else {
+            return Step::Park(None);
+        };
+        round.left = left;
         let is_early = |core: &Self, ((id, entry), _): Choice| {
             core.workloads[id].queue[entry].serial() < round.horizon
         };

@@ -66,7 +66,8 @@ impl Limit {
     /// Whether a deadlock may be broken by starting such a task beyond the limit. Users take a serial
     /// lane and an exclusive task for locks, so those are never entered twice.
     pub(crate) fn may_be_passed_by(&self, weight: Weight) -> bool {
-        !self.is_serial() && !self.is_held_exclusively && weight != Weight::Exclusive
+        let is_lock = self.is_serial() || self.is_held_exclusively || weight == Weight::Exclusive;
+        !is_lock || self.room_for(weight) > 0
     }
 
     /// Whether an exclusive task is queued that is older than this serial number.

@@ -245,6 +245,11 @@ impl Queue {
         self.running.newest_first(&self.entries)
     }
 
+    /// The running tasks of the tenant with this index, or of all.
+    pub(super) fn holders(&self, tenant: Option<u32>) -> impl Iterator<Item = EntryId> {
+        (self.running()).filter(move |&it| tenant.is_none_or(|of| self.entries[it].tenant == of))
+    }
+
     /// Newest first.
     pub(super) fn awaiting(&self) -> impl Iterator<Item = EntryId> {
         self.awaiting.newest_first(&self.entries)

@@ -167,7 +167,10 @@ impl Queue {
                 let weight = entry
                     .extra()
                     .map_or(1.0, |it| self.extras[it].charged.max(1.0));
-                match entry.is(Flag::Borrows) {
+                if entry.is(Flag::Lends) {
+                    self.bequeath(it.id, now);
+                }
+                match self.entries[it.id].is(Flag::Borrows) {
                     true => self.repay(it.id),
                     false => {
                         (self.tenants).stop(it.tenant, Charge { weight, estimate }, since, now)
@@ -215,6 +218,27 @@ impl Queue {
             self.heavy[it.level as usize].take_if(|&mut heavy| heavy == it.id);
         }
         self.tenants.rerank(it.tenant, before);
+    }
+
+    /// A parent has stopped waiting and is ending, so its borrower gets a part of its own.
+    #[cold]
+    fn bequeath(&mut self, id: EntryId, now: Instant) {
+        let lender = Some(self.id_of(id));
+        let is_borrower = |&it: &EntryId| self.extra(it).is_some_and(|it| it.lender == lender);
+        let heir = self
+            .running()
+            .find(is_borrower)
+            .expect("a loan ends with its borrower's run");
+        self.repay(heir);
+        let (weight, entry) = (self.extra_mut(heir).charged.max(1.0), &self.entries[heir]);
+        self.tenants.start(
+            entry.tenant,
+            Charge {
+                weight,
+                estimate: entry.cost,
+            },
+            now,
+        );
     }
 
     #[cold]

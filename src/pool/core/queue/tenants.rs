@@ -229,7 +229,10 @@ impl Tenants {
     /// When enough memory could be freed for it to be worth a call of `forget_quiet`.
     #[inline]
     pub(crate) fn next_forgetting(&self) -> Deadline {
-        let oldest = self.idle.first().filter(|_| self.idle_count > FEW_IDLE)?;
+        let oldest = self
+            .idle
+            .first()
+            .filter(|_| self.idle_count > FEW_IDLE || self.all.has_grown())?;
         Some(self.all[oldest].moved_at + (MEMORY + Duration::from_secs(1)))
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Wait;
 use super::errand::{Errand, Force, Host};
 use super::obstacle::{Obstacle, is_doomed, is_strict, loan_from, obstacle};
 use super::search::{Graph, Node, Site};
@@ -20,7 +21,7 @@ pub(crate) enum Cure {
     /// One in line gets a place beyond the bound.
     Overdraw(TaskId),
     /// A task starts beyond a limit.
-    Pass(TaskId),
+    Pass(TaskId, Option<Host>),
     /// With no spare to be had, a task starts on top of a wait that only may need it.
     Stack(TaskId, Loan, ThreadId),
     /// A queued task starts, in case it is the one that wakes a future.
@@ -29,13 +30,23 @@ pub(crate) enum Cure {
     Fail(TaskId),
 }
 
-impl Cure {
-    pub(super) fn is_harmless(self) -> bool {
-        matches!(self, Self::Start(..))
-    }
-}
-
 impl Graph<'_> {
+    /// Whether a cure holds although the search has left out some tasks. A needless start is harmless,
+    /// and the other tasks of a batch cannot move while its workload's limit lets nothing start.
+    pub(super) fn is_sure(&self, pool: usize, cure: Cure) -> bool {
+        let Cure::Pass(TaskId { workload, .. }, _) = cure else {
+            return matches!(cure, Cure::Start(..));
+        };
+        let is_local = |it: &&Wait| {
+            self.site(&it.address)
+                .is_ok_and(|it| it == (pool, workload))
+        };
+        !self.has_hints
+            && self.waits.values().all(is_local)
+            && self.nodes.contains(&Node::Holders((pool, workload), None))
+            && self.pools[pool].1.workloads.load(workload).runnable == 0
+    }
+
     /// The best cure on a cycle through the first node, and its pool. Any other cycle has had, or will
     /// have, a search of its own.
     pub(super) fn cure(&self) -> Option<(usize, Cure)> {
@@ -45,7 +56,11 @@ impl Graph<'_> {
         let is_allowed = |cure: &Cure| {
             !matches!(cure, Cure::Doomed(_) | Cure::Fail(_)) || !is_timed && !self.has_hints
         };
-        let cures = cycle.into_iter().filter_map(|at| self.cure_at(at));
+        let asks = |&it: &usize| !matches!(self.nodes[it], Node::Wait(id) if self.waits[&id].is_unhelped());
+        let cycle = cycle
+            .into_iter()
+            .filter(|&at| self.needed_by[at].iter().any(asks));
+        let cures = cycle.filter_map(|at| self.cure_at(at));
         cures
             .filter(|it| is_allowed(&it.1))
             .min_by_key(|&(pool, cure)| (cure, pool))
@@ -102,7 +117,6 @@ impl Graph<'_> {
             .any(|&it| matches!(self.nodes[it], Node::Wait(_)));
         let ancestors = self.ancestors(at, site);
         let loan = loan_from(queue, entry, &ancestors);
-        let fits = queue.limit().room_for(weight) > 0 || queue.limit().may_be_passed_by(weight);
         match obstacle(queue, entry, loan, now) {
             None => self.start(at, site, task, loan),
             Some(Obstacle::Ahead(_)) if !is_strict(queue, entry) => {
@@ -115,7 +129,14 @@ impl Graph<'_> {
             _ if is_joined && is_doomed(queue, entry, &ancestors) && !self.has_hints => {
                 Some(Cure::Doomed(task))
             }
-            Some(Obstacle::Limit | Obstacle::Tenant) if fits => Some(Cure::Pass(task)),
+            Some(Obstacle::Limit | Obstacle::Tenant) if queue.limit().may_be_passed_by(weight) => {
+                let host =
+                    (!self.pools[site.0].1.has_spares()).then(|| self.start(at, site, task, None));
+                match host.flatten() {
+                    Some(Cure::Start(.., host)) => Some(Cure::Pass(task, host)),
+                    _ => Some(Cure::Pass(task, None)),
+                }
+            }
             _ => is_joined.then_some(Cure::Fail(task)),
         }
     }
@@ -193,23 +214,18 @@ fn is_join(from: Node, to: Node) -> bool {
 }
 
 impl Core {
-    /// Returns whether it has changed anything.
-    pub(crate) fn apply(&mut self, cure: Cure) -> bool {
+    pub(crate) fn apply(&mut self, cure: Cure) {
         let (task, loan, force, host) = match cure {
             Cure::Doomed(task) | Cure::Fail(task) => {
-                self.abort(task.workload, task.entry, TaskError::Deadlocked);
-                return true;
+                return self.abort(task.workload, task.entry, TaskError::Deadlocked);
             }
-            Cure::Overdraw(task) => {
-                self.grant(task.workload, task.entry);
-                return true;
-            }
+            Cure::Overdraw(task) => return self.grant(task.workload, task.entry),
             Cure::Start(task, loan, host) => (task, loan, Force::Order, host),
             Cure::Stack(task, loan, host) => (task, loan, Force::Order, Some((host, false))),
-            Cure::Pass(task) => (task, None, Force::Limit, None),
+            Cure::Pass(task, host) => (task, None, Force::Limit, host),
             Cure::StartAny => match self.any_runnable() {
                 Some(task) => (task, None, Force::Order, None),
-                None => return false,
+                None => return,
             },
         };
         self.dispatch(Errand {
@@ -219,7 +235,7 @@ impl Core {
             host,
             waiter: None,
             may_be_refused: false,
-        })
+        });
     }
 
     /// The oldest of the tasks that each workload would start next.

@@ -136,8 +136,7 @@ impl Core {
         let queue = &workload.queue;
         queue.get(task)?;
         let loan = loan.filter(|&it| queue.get(it).is_some_and(|it| !it.is(Flag::Lends)));
-        let (limit, weight) = (queue.limit(), queue.weight(entry));
-        let fits = limit.room_for(weight) > 0 || limit.may_be_passed_by(weight);
+        let fits = queue.limit().may_be_passed_by(queue.weight(entry));
         let is_in_turn = !is_strict(queue, entry) || queue.peek(now).is_none_or(|it| it == entry);
         match obstacle(queue, entry, loan, now) {
             None => {}

@@ -3,13 +3,13 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::Wait;
 use super::errand::{Errand, Force};
 use super::obstacle::{Obstacle, is_doomed, obstacle};
-use super::wants::{Need, Want, need};
+use super::wants::{ANY_RUN, Need, Want, need};
+use super::{CHECK_IN, Wait};
 use crate::error::TaskError;
 use crate::pool::core::ops::Seat;
-use crate::pool::core::queue::Phase;
+use crate::pool::core::queue::{Flag, Phase};
 use crate::pool::core::workload::Workload;
 use crate::pool::core::{Action, Core, Started, Suspect};
 use crate::task::context::Role;
@@ -22,15 +22,22 @@ impl Core {
         id: WorkloadId,
         thread: ThreadId,
         awaited: &Awaited,
+        is_patient: bool,
     ) -> Option<Started> {
         self.count();
-        let (queue, ancestors) = (&self.workloads[id].queue, self.ancestors(id, thread));
-        match need(queue, awaited, &ancestors, self.now()) {
+        let (queue, now) = (&self.workloads[id].queue, self.now());
+        let found = match need(queue, awaited, &[], now) {
+            Need::Thread { is_own: false, .. } | Need::Tenant => {
+                need(queue, awaited, &self.ancestors(id, thread), now)
+            }
+            found => found,
+        };
+        match found {
             Need::Thread {
                 entry,
                 loan,
                 is_own: true,
-            } if !self.has_worker_for(id) => {
+            } if !self.has_worker_for(id, is_patient.then_some(thread)) => {
                 self.begin((id, entry), loan, thread, Seat::Nested(Runner::Waiter))
             }
             _ => None,
@@ -52,10 +59,19 @@ impl Core {
             .collect()
     }
 
-    /// Whether a worker is free, and may take a task of this workload.
-    pub(super) fn has_worker_for(&self, id: WorkloadId) -> bool {
+    /// Whether a worker is free, and may take a task of this workload. For a `patient` waiter, one
+    /// whose run has just ended counts as free.
+    pub(super) fn has_worker_for(&self, id: WorkloadId, patient: Option<ThreadId>) -> bool {
+        // A waiter with no run may be the very worker that is expected back.
+        let expects_one = patient.is_some_and(|it| !self.threads[it].frames.is_empty())
+            && self.now() - self.last_end < CHECK_IN;
+        let taken = if expects_one {
+            self.workloads.total().busy
+        } else {
+            self.workloads.engaged()
+        };
         !self.rules.is_driven
-            && self.threads.workers() > self.workloads.engaged()
+            && self.threads.workers() > taken
             && self.workloads.may_start(id, &self.sizes)
     }
 
@@ -132,8 +148,11 @@ impl Core {
                 helper,
             ) {
                 (Need::Nothing, _) => dormant.push((key, EntryId::MAX)),
+                (Need::Limit | Need::Tenant, _) if want.ancestors.is_empty() => {
+                    dormant.push((key, ANY_RUN))
+                }
                 (Need::Patience(entry), _) => dormant.push((key, entry)),
-                (Need::Thread { .. }, Some((_, run))) => dormant.push((key, run.entry)),
+                (Need::Thread { is_own, .. }, Some(_)) if !want.wait.runs_inline(is_own) => {}
                 (need @ (Need::Thread { .. } | Need::Place(_)), _) if helped.is_some() => {
                     found = helped.map(|thread| (need, thread, Arc::clone(&want.wait)));
                     break;
@@ -142,13 +161,14 @@ impl Core {
             }
         }
         for (key, entry) in dormant {
-            self.workloads.wants(id).put_behind(key, Some(entry));
+            self.workloads.edit(id).wants.put_behind(key, Some(entry));
         }
         match found {
             Some((Need::Place(entry), ..)) => self.grant(id, entry),
             // The waiter that has been woken comes back, and the others get their turn then.
             Some((_, _, wait)) if wait.parker.is_woken() => {}
-            Some(_) if self.has_worker_for(id) || self.threads.has_errands() => {}
+            Some((_, thread, wait))
+                if self.has_worker_for(id, wait.is_patient.then_some(thread)) => {}
             Some((
                 Need::Thread {
                     entry,
@@ -158,9 +178,13 @@ impl Core {
                 thread,
                 wait,
             )) => {
-                if is_own && wait.awaited.narrow(wait.runs) == Runs::Inline {
+                if wait.runs_inline(is_own) {
                     self.cx.push(Action::Wake(wait.parker.waker()));
                     return false;
+                }
+                // One at a time, so that many waiters do not each get a spare for the same free part.
+                if self.threads.has_errands() {
+                    return true;
                 }
                 self.dispatch(Errand {
                     task: self.workloads[id].queue.id_of(entry),
@@ -195,6 +219,11 @@ impl Core {
     #[inline(never)]
     fn suspect_after_move(&mut self, id: WorkloadId, entry: EntryId) {
         self.workloads.wants(id).revive(entry);
+        // A task that has only just been queued frees nothing.
+        let it = &self.workloads[id].queue[entry];
+        if it.phase() != Phase::Queued || it.is(Flag::Polled) {
+            self.workloads.wants(id).revive(ANY_RUN);
+        }
         let (workload, now) = (&self.workloads[id], self.now());
         let queue = &workload.queue;
         // The task that has got the turn of its key has moved too.
@@ -204,16 +233,12 @@ impl Core {
             .unwrap_or(entry);
         let is_blocked = |it: EntryId| self.threads[queue[it].thread()].wait().is_some();
         let are_blocked = |tenant: Option<u32>| {
-            let mut holders = (queue
-                .running()
-                .filter(|&it| tenant.is_none_or(|of| queue[it].tenant() == of)))
-            .peekable();
-            holders.peek().is_some() && holders.all(is_blocked)
+            queue.holders(tenant).next().is_some() && queue.holders(tenant).all(is_blocked)
         };
         let mut suspects = Vec::new();
         if self.threads.has_blocked() {
             if queue.limit().applies() && queue.queued() > 0 && are_blocked(None) {
-                suspects.push(Suspect::Limit(id));
+                suspects.push(Suspect::Holders(id, None));
             }
             if !workload.line.is_empty() && are_blocked(None) {
                 suspects.push(Suspect::Places(id));
@@ -226,28 +251,34 @@ impl Core {
                 if queue.tenants().room_of(queue.tenant(it)) < usize::MAX
                     && are_blocked(Some(tenant))
                 {
-                    suspects.push(Suspect::Tenant(id, tenant));
+                    suspects.push(Suspect::Holders(id, Some(tenant)));
                 }
             }
         }
+        let awaits = |it| queue.awaits(it).next().is_some();
         let is_suspect = match queue[entry].phase() {
             Phase::Suspended => {
-                workload.wants.is_followed
-                    || queue.count(Phase::Due) > 0 && queue.awaits(entry).next().is_some()
+                let is_needed = workload.wants.is_followed || queue.count(Phase::Due) > 0;
+                awaits(entry)
+                    && (is_needed || !workload.wants.is_empty() && queue.key(entry).is_some())
             }
             Phase::Due => self.threads.has_blocked() || queue.awaiting().next().is_some(),
             Phase::Queued => matches!(obstacle(queue, entry, None, now),
-                Some(Obstacle::Key(turn)) if queue[turn].phase() == Phase::Running && is_blocked(turn)),
+                Some(Obstacle::Key(turn)) if awaits(turn) || queue[turn].phase() == Phase::Running && is_blocked(turn)),
             _ => false,
         };
         suspects.extend(is_suspect.then(|| Suspect::Task(queue.id_of(entry))));
+        let has_tasks =
+            queue.count(Phase::Suspended) + queue.count(Phase::Running) + queue.queued() > 0;
+        self.workloads.wants(id).is_followed &= has_tasks;
         suspects
             .into_iter()
             .for_each(|it| self.cx.push(Action::Search(it)));
     }
 
     /// For a change of settings, which can have any effect.
-    pub(in crate::pool::core) fn suspect_waiters(&mut self) {
+    pub(in crate::pool::core) fn suspect_waiters(&mut self, id: WorkloadId) {
+        self.workloads.wants(id).revive(ANY_RUN);
         for (thread, _) in self.threads.iter().filter(|it| it.1.wait().is_some()) {
             self.cx.push(Action::Search(Suspect::Thread(thread)));
         }

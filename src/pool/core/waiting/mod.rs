@@ -26,6 +26,10 @@ use crate::task::{Address, Awaited, Runs};
 /// A wait that ends by itself this soon is no part of any deadlock.
 const BRIEF: Duration = Duration::from_secs(1);
 
+/// A worker whose run has ended is expected back for a task within this time. It may instead be blocked
+/// in a waker or a destructor.
+pub(crate) const CHECK_IN: Duration = Duration::from_millis(50);
+
 /// One spell for which a thread is parked.
 pub(crate) struct Wait {
     /// Where the thing is that it waits for.
@@ -34,15 +38,29 @@ pub(crate) struct Wait {
     pub(crate) runs: Runs,
     /// How long it lasts at most.
     pub(crate) limit: Option<Duration>,
+    /// It lasts no longer than [`CHECK_IN`].
+    pub(crate) is_patient: bool,
     /// It stays woken once it has been.
     pub(crate) parker: Arc<Parker>,
 }
 
 impl Wait {
+    fn is_over(&self) -> bool {
+        self.parker.is_woken() || matches!(&self.awaited, Awaited::Batch(it) if it.has_result())
+    }
+
     /// Whether the thread will go on whatever the pools do.
     fn is_ending(&self) -> bool {
-        // A join with a time limit asks for no help, so the limit is how it means to end.
-        let is_unhelped = self.runs == Runs::Never && self.awaited.id().is_some();
-        self.parker.is_woken() || self.limit.is_some_and(|it| it < BRIEF || is_unhelped)
+        self.parker.is_woken() || self.limit.is_some_and(|it| it < BRIEF)
+    }
+
+    /// Whether its thread is to run a task itself, which may be its `own` or one that is ahead of that.
+    fn runs_inline(&self, is_own: bool) -> bool {
+        is_own && self.awaited.narrow(self.runs) == Runs::Inline
+    }
+
+    /// A join with a time limit asks for no help.
+    fn is_unhelped(&self) -> bool {
+        self.limit.is_some() && self.runs == Runs::Never && self.awaited.id().is_some()
     }
 }

@@ -15,8 +15,8 @@ use crate::pool::core::threads::Status;
 use crate::pool::core::{Core, Suspect};
 use crate::task::{Address, Awaited, EntryId, Id, ThreadId, WorkloadId};
 
-/// A first search follows so many of a batch's or a future's tasks. Starting one of those is harmless
-/// if it turns out needless, and any other cure waits for a search that follows all.
+/// A first search follows so many of a batch's or a future's tasks. A cure that the rest could make
+/// needless or wrong waits for a search that follows all.
 const GLANCE: usize = 8;
 
 /// A workload: its pool's position among those that are searched, and its index there.
@@ -73,12 +73,12 @@ pub(crate) fn find_deadlock(
         let explored = graph.root(home, suspect).and_then(|it| graph.explore(it));
         followed.append(&mut graph.followed);
         let cure = explored.map(|()| graph.cure());
-        if let Ok(Some((pool, Cure::Pass(task)))) = cure {
+        if let Ok(Some((pool, Cure::Pass(task, _)))) = cure {
             promoted = Some((pool, task.workload, graph.queued_in((pool, task.workload))));
         }
         match cure {
             Err(finding) => Some(finding),
-            Ok(Some((pool, cure))) if cure.is_harmless() || !graph.is_cut_short => {
+            Ok(Some((pool, cure))) if !graph.is_cut_short || graph.is_sure(pool, cure) => {
                 Some(Finding::Deadlock(pool, cure))
             }
             Ok(_) => (!graph.is_cut_short).then_some(Finding::Nothing),
@@ -126,8 +126,7 @@ impl<'a> Graph<'a> {
         Ok(match suspect {
             Suspect::Thread(thread) => self.thread(home, thread)?,
             Suspect::Threads => Node::Threads(home),
-            Suspect::Limit(id) => Node::Holders(site(id)?, None),
-            Suspect::Tenant(id, tenant) => Node::Holders(site(id)?, Some(tenant)),
+            Suspect::Holders(id, tenant) => Node::Holders(site(id)?, tenant),
             Suspect::Places(id) => Node::Places(site(id)?),
             Suspect::Task(task) => {
                 self.queue(site(task.workload)?).get(task).ok_or(MOVES)?;
@@ -164,15 +163,14 @@ impl<'a> Graph<'a> {
             Node::Threads(pool) => self.working_threads(pool),
             Node::Holders(site, tenant) => {
                 let queue = self.queue(site);
-                let holders = queue
-                    .running()
-                    .filter(|&it| tenant.is_none_or(|of| queue[it].tenant() == of));
+                let holders = queue.holders(tenant);
                 holders
                     .map(|it| self.thread(site.0, queue[it].thread()))
                     .collect()
             }
             // Permits and futures that await no task hold places too, but may do so for ever.
             Node::Places(site) => {
+                self.is_cut_short |= self.queue(site).awaiting().nth(self.reach).is_some();
                 let futures = self
                     .queue(site)
                     .awaiting()
@@ -287,7 +285,7 @@ impl<'a> Graph<'a> {
                     }
                     Some(Obstacle::Tenant) => Node::Holders(site, Some(queue[entry].tenant())),
                     None if core.workloads.load(site.1).runnable > 0 => {
-                        let is_taken = core.threads.idle() > 0 && core.has_worker_for(site.1);
+                        let is_taken = core.threads.idle() > 0 && core.has_worker_for(site.1, None);
                         return if is_taken {
                             Err(MOVES)
                         } else {

@@ -13,6 +13,8 @@ use crate::pool::core::queue::{Loan, Phase, Queue};
 use crate::sync::Instant;
 use crate::task::{Awaited, EntryId, TaskId, ThreadId};
 
+/// What a want is behind if only the end of some run can help it.
+pub(super) const ANY_RUN: EntryId = EntryId::MAX - 1;
 /// How many of a batch's or a future's tasks are considered, and how many steps are followed. A search
 /// finds what lies further back.
 const REACH: usize = 16;
@@ -115,20 +117,30 @@ impl Wants {
             return First::None;
         }
         self.promoted.retain(|&it| queue.get(it).is_some());
-        let is_holder = |it: &&Want| {
-            !it.ancestors.is_empty() && (it.wait.parker.is_woken() || !it.wait.is_ending())
-        };
-        let wanted = self.behind(None).map(|it| it.1).filter(is_holder);
-        let wanted = wanted.map(|it| need(queue, &it.wait.awaited, &it.ancestors, now));
+        let holders = self
+            .behind(None)
+            .map(|it| it.1)
+            .filter(|it| !it.ancestors.is_empty());
+        let wanted = holders.map(|it| {
+            (
+                need(queue, &it.wait.awaited, &it.ancestors, now),
+                Some(&it.wait),
+            )
+        });
+        let promoted = (self.promoted.iter()).map(|it| (need_for(queue, it.entry, &[], now), None));
         let mut first = First::None;
-        for need in wanted.chain(
-            self.promoted
-                .iter()
-                .map(|it| need_for(queue, it.entry, &[], now)),
-        ) {
+        for (need, wait) in wanted.chain(promoted) {
             match need {
+                // A parent that is about to go on has nothing to lend.
+                Need::Thread { loan: Some(_), .. } if wait.is_some_and(|it| it.is_over()) => {}
                 Need::Thread { entry, loan, .. } => return First::Ready(entry, loan),
-                Need::Limit => first = First::Waiting,
+                Need::Limit
+                    if wait.is_none_or(|it| {
+                        it.parker.is_woken() || !it.is_ending() && !it.is_unhelped()
+                    }) =>
+                {
+                    first = First::Waiting
+                }
                 _ => {}
             }
         }
@@ -163,12 +175,13 @@ pub(super) fn need(queue: &Queue, awaited: &Awaited, ancestors: &[EntryId], now:
 }
 
 fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) -> Need {
-    let mut entry = own;
+    let (mut entry, mut first_future) = (own, None);
     for _ in 0..REACH {
         match queue[entry].phase() {
             Phase::Queued | Phase::Local => {}
             Phase::Due => return Need::Place(entry),
             Phase::Suspended => {
+                let own_future = *first_future.get_or_insert(entry);
                 let mut awaited = queue
                     .awaits(entry)
                     .take(REACH)
@@ -180,7 +193,7 @@ fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) ->
                     )
                 }) {
                     Some(next) => entry = next,
-                    None => return Need::Patience(entry),
+                    None => return Need::Patience(own_future),
                 }
                 continue;
             }

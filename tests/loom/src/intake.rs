@@ -1,10 +1,7 @@
-//! A lease changes the cost of a submit and never its outcome.
+//! The intake changes the cost of a submit and never its outcome.
 //!
-//! A plain submit that starts no thread leaves a lease behind, so each setup ends with one. The last
-//! thread to sleep recalls every lease, so a model of the doorbell keeps another thread busy.
-//!
-//! A push that sweeps a deque takes the pool's lock. Under loom those are the pushes that find one,
-//! three or seven entries, so some setups push a few more tasks to get past them.
+//! A plain submit that starts no thread leaves terms behind, so each setup ends with one. A worker that
+//! lies down closes the intake, so a model of that keeps another thread busy.
 
 use loom::thread;
 use workyard::{Growth, Priority, SubmitError, ThreadPoolExecutor};
@@ -22,7 +19,7 @@ fn occupy_a_thread(pool: &ThreadPoolExecutor) -> Gate {
 }
 
 #[test]
-fn a_leased_push_against_a_worker_arming_the_doorbell() {
+fn a_push_against_a_worker_closing_the_intake() {
     check(3, || {
         let pool = started(fixed(2));
         let release = occupy_a_thread(&pool);
@@ -35,9 +32,9 @@ fn a_leased_push_against_a_worker_arming_the_doorbell() {
     });
 }
 
-/// A push that comes before the recall is accepted work, and one that comes after it is refused.
+/// A push that comes before the terms are revoked is accepted work, and one that comes after it is refused.
 #[test]
-fn a_leased_push_against_shutdown() {
+fn a_push_against_shutdown() {
     check(2, || {
         let (pool, probe) = (asleep(fixed(1)), Probe::default());
         let (submitter, task) = (pool.clone(), probe.task());
@@ -57,7 +54,7 @@ fn a_leased_push_against_shutdown() {
 }
 
 #[test]
-fn a_leased_push_against_shutdown_now() {
+fn a_push_against_shutdown_now() {
     check(3, || {
         let (pool, probe) = (started(fixed(1)), Probe::default());
         let (release, submitter, task) = (occupy_a_thread(&pool), pool.clone(), probe.task());
@@ -71,9 +68,9 @@ fn a_leased_push_against_shutdown_now() {
     });
 }
 
-/// The lease was granted at the maximum, where no task calls for a thread. Below it this one does.
+/// The terms were granted at the maximum, where no task calls for a thread. Below it this one does.
 #[test]
-fn a_leased_push_against_a_thread_retiring() {
+fn a_push_against_a_thread_retiring() {
     check(2, || {
         let builder = fixed(2).core_threads(1).growth(Growth::ThreadsFirst);
         let pool = builder.keep_alive(MOMENT).build().unwrap();
@@ -88,7 +85,7 @@ fn a_leased_push_against_a_thread_retiring() {
 }
 
 #[test]
-fn a_leased_push_against_a_lowered_capacity() {
+fn a_push_against_a_lowered_capacity() {
     check(3, || {
         let pool = started(fixed(1).queue_capacity(3));
         let (release, submitter) = (occupy_a_thread(&pool), pool.clone());
@@ -104,9 +101,9 @@ fn a_leased_push_against_a_lowered_capacity() {
     });
 }
 
-/// The lease has both of the free places, and a permit needs one of them.
+/// The terms count on both of the free places, and a permit needs one of them.
 #[test]
-fn a_leased_push_against_a_reservation() {
+fn a_push_against_a_reservation() {
     check(3, || {
         let pool = started(fixed(1).queue_capacity(2));
         let (release, submitter) = (occupy_a_thread(&pool), pool.clone());
@@ -121,9 +118,9 @@ fn a_leased_push_against_a_reservation() {
     });
 }
 
-/// The owner blocks, so only a thief can run what it has pushed. Its first push earns the lease.
+/// The owner blocks, so only a thief can run what it has pushed.
 #[test]
-fn a_deques_lease_against_a_thief_going_to_sleep() {
+fn a_local_task_against_a_thief_going_to_sleep() {
     check(2, || {
         let pool = asleep(fixed(2).work_stealing(true));
         let (inner, stolen) = (pool.clone(), Gate::default());
@@ -140,9 +137,9 @@ fn a_deques_lease_against_a_thief_going_to_sleep() {
     });
 }
 
-/// The task is counted in by the owner's ledger, and out by the owner, a thief or the cancel.
+/// The task is counted out once: by the owner, a thief or the cancel.
 #[test]
-fn a_deques_lease_against_a_cancel() {
+fn a_local_task_against_a_cancel() {
     check(2, || {
         let pool = asleep(fixed(2).work_stealing(true));
         let inner = pool.clone();
@@ -166,10 +163,9 @@ fn a_deques_lease_against_a_cancel() {
     });
 }
 
-/// Tasks that a lease has accepted are counted out before they are counted in. That must not hide
-/// the task in the shared queue, which needs the third thread.
+/// Cancelled local tasks must not hide the task in the shared queue, which needs the third thread.
 #[test]
-fn a_shared_task_against_a_steal_from_a_leased_deque() {
+fn a_shared_task_against_a_steal_from_a_deque() {
     check(1, || {
         let pool = asleep(fixed(3).work_stealing(true));
         let [release, ran] = <[Gate; 2]>::default();
