@@ -78,6 +78,10 @@ impl<'a> Change<'a> {
         &mut self,
         amend: impl Fn(&Core, &mut WorkloadConfig),
     ) -> Result<Vec<Arc<WorkloadRef>>, ConfigError> {
+        // A test's pool takes whatever the code under test would reserve in production.
+        if self.pool.setup.manual_clock {
+            self.drop_reservations();
+        }
         let mut core = self.pool.lock_revoking(None);
         let added = self.check(&core).map(|()| {
             self.sizes.inspect(|&sizes| core.resize(sizes));

@@ -212,3 +212,36 @@ fn a_driven_pool_takes_production_settings_and_still_checks_them() {
     assert_eq!((driver.run_pending(), pool.config().max_threads), (3, 1));
     assert_names(pool.apply(&reserving(2, &[("db", 2)])), "reserved_threads");
 }
+
+#[test]
+fn a_pool_with_a_manual_clock_takes_reservations_from_code_too() {
+    let (pool, driver) = sized(8, 1).manual_clock().build_driven().unwrap();
+    let health = pool.workload("health").reserved_threads(1).build().unwrap();
+    health.reconfigure(|it| it.reserved_threads = 2).unwrap();
+    health.execute(|| ()).unwrap();
+    pool.execute(|| ()).unwrap();
+    assert_eq!(driver.run_pending(), 2);
+}
+
+#[test]
+fn a_tenants_own_limit_wins_over_its_workloads_in_either_direction() {
+    let (_watchdog, mut settings) = (watchdog(), reserving(9, &[]));
+    let api = settings.workload("api");
+    api.max_concurrency_per_tenant = Some(2);
+    for (name, limit) in [("slowed", 1), ("exempt", usize::MAX)] {
+        api.tenants.entry(name.into()).or_default().max_concurrency = Some(limit);
+    }
+    let (pool, gate) = (build(settings), Gate::new());
+    let api = pool.find_workload("api").unwrap();
+    for tenant in ["slowed", "usual", "exempt"].repeat(3) {
+        api.task()
+            .named_tenant(tenant)
+            .execute(gate.task())
+            .unwrap();
+    }
+    gate.await_arrivals(1 + 2 + 3);
+    steadily("no more start", || api.stats().queued == 3);
+    pool.apply(&reserving(9, &[])).unwrap();
+    gate.await_arrivals(9);
+    gate.open();
+}
