@@ -22,10 +22,16 @@ use std::time::Duration;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use parking_lot::{Mutex, RwLock};
 use tokio::net::TcpListener;
+#[cfg(unix)]
+use tokio::signal::unix::{SignalKind as Kind, signal};
+#[cfg(windows)]
+use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_shutdown};
+use tokio::sync::watch;
+use tokio::time::timeout;
 use workyard::ThreadPoolExecutor;
 
 use jobs::Jobs;
-use settings::{Settings, Workers};
+use settings::Settings;
 use tasks::Tasks;
 
 const USAGE: &str = "\
@@ -35,26 +41,32 @@ usage: service [--listen ADDR] [--config FILE] [--stuck-after TIME]
   --config FILE        TOML; see examples/service/defaults.toml
   --stuck-after TIME   log a task that runs for longer; default 10s
 
-  POST /hash[?rounds=N]     the SHA-256 of the body (at most 1 MiB), or 503 when busy
-  POST /jobs[?rounds=N]     the same in the background: 202 and an id
-  GET, DELETE /jobs/ID      report or cancel a job
-  GET /health               ok, from a thread that is reserved for it
-  GET /metrics              Prometheus text
-  GET /debug/tasks          the running tasks, longest first
-  DELETE /debug/tasks/ID    ask one of them to stop
+  POST /hash[?rounds=N]        the SHA-256 of the body (at most 1 MiB); 429 or 503 when busy
+  POST /jobs[?rounds=N]        the same in the background: 202 and an id
+  GET, DELETE /jobs/ID         report or cancel a job
+  GET /health                  ok, from a thread that is reserved for it
+  GET /metrics                 Prometheus text
+  GET /debug/tasks             the running tasks, longest first
+  DELETE /debug/tasks/ID       ask one of them to stop
+  GET /debug/tenants           each workload's tenants, heaviest first
+  DELETE /debug/tenants/NAME   cancel the tasks of one
 
-An X-Tenant header says whose POST it is, so that no tenant crowds out the others.
-An X-Request-Id header names its task.
-
+On a POST, X-Tenant names its tenant, X-Tier that tenant's tier, and X-Request-Id its task.
 SIGHUP reloads FILE. SIGTERM or Ctrl-C finishes the accepted work and exits.
 A second one cancels that work.";
 
-/// How long open connections get to finish, once the pool has.
+/// How long a drain waits for requests to reach the pool, and later for answers to be sent.
 const LINGER: Duration = Duration::from_secs(5);
 
+const BUCKETS: &[f64] = &[
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0,
+];
+
 struct App {
-    workers: Workers,
-    settings: RwLock<Settings>,
+    pool: ThreadPoolExecutor,
+    /// Each request for work subscribes to this until it is answered.
+    draining: watch::Sender<bool>,
+    settings: RwLock<Arc<Settings>>,
     jobs: Mutex<Jobs>,
     tasks: Mutex<Tasks>,
     prometheus: PrometheusHandle,
@@ -86,15 +98,13 @@ async fn run() -> Result<(), Box<dyn Error>> {
     }
 
     // The recorder comes first: a pool registers its metrics when it is built.
-    let prometheus = PrometheusBuilder::new()
-        .set_buckets(&[
-            0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 10.0,
-        ])?
-        .install_recorder()?;
+    let prometheus = PrometheusBuilder::new().set_buckets(BUCKETS)?;
+    let prometheus = prometheus.install_recorder()?;
     let settings = Settings::load(file.as_deref())?;
     let runtime = tokio::runtime::Handle::current();
     let builder = ThreadPoolExecutor::builder()
         .name("service")
+        .settings(settings.workers.clone())
         .metrics()
         .on_stuck(stuck_after, move |task| {
             // The hook runs on the pool's timer, which must not wait for standard error.
@@ -102,28 +112,21 @@ async fn run() -> Result<(), Box<dyn Error>> {
             runtime.spawn_blocking(move || log(format_args!("stuck: {task}")));
         });
     let app = Arc::new(App {
-        workers: Workers::new(builder, &settings)?,
-        settings: RwLock::new(settings),
+        pool: builder.build()?,
+        draining: watch::Sender::new(false),
+        settings: RwLock::new(settings.into()),
         jobs: Mutex::default(),
         tasks: Mutex::default(),
         prometheus,
     });
-    let pool = &app.workers.pool;
+    let pool = &app.pool;
 
     #[cfg(unix)]
-    let (mut hangup, mut terminate, mut interrupt) = {
-        use tokio::signal::unix::{SignalKind as Kind, signal};
-        (
-            signal(Kind::hangup())?,
-            signal(Kind::terminate())?,
-            signal(Kind::interrupt())?,
-        )
-    };
+    let [hangup, terminate, interrupt] =
+        [Kind::hangup(), Kind::terminate(), Kind::interrupt()].map(signal);
     #[cfg(windows)]
-    let (mut hangup, mut terminate, mut interrupt) = {
-        use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_shutdown};
-        (ctrl_break()?, ctrl_shutdown()?, ctrl_c()?)
-    };
+    let (hangup, terminate, interrupt) = (ctrl_break(), ctrl_shutdown(), ctrl_c());
+    let (mut hangup, mut terminate, mut interrupt) = (hangup?, terminate?, interrupt?);
     let mut upkeep = tokio::time::interval(Duration::from_secs(1));
 
     let listener = TcpListener::bind(&listen).await;
@@ -132,11 +135,8 @@ async fn run() -> Result<(), Box<dyn Error>> {
     _ = writeln!(io::stdout(), "listening on http://{address}");
     // The server outlasts the pool, so that jobs can be polled and cancelled during the drain.
     let server = axum::serve(listener, routes::router(Arc::clone(&app)));
-    let server = tokio::spawn(
-        server
-            .with_graceful_shutdown(pool.terminated())
-            .into_future(),
-    );
+    let server = server.with_graceful_shutdown(pool.terminated());
+    let server = tokio::spawn(server.into_future());
 
     loop {
         tokio::select! {
@@ -151,30 +151,26 @@ async fn run() -> Result<(), Box<dyn Error>> {
         }
     }
 
-    pool.shutdown();
+    app.draining.send_replace(true);
     log("draining");
     let drain = async {
-        pool.terminated().await;
-        if tokio::time::timeout(LINGER, server).await.is_err() {
+        // The pool stays open for the accepted requests, which may have yet to submit their work.
+        _ = timeout(LINGER, app.draining.closed()).await;
+        pool.drain_async(Duration::MAX).await;
+        if timeout(LINGER, server).await.is_err() {
             log("closed the connections that were still open");
         }
     };
     let drained = tokio::select! {
-        () = drain => true,
-        _ = terminate.recv() => false,
-        _ = interrupt.recv() => false,
+        () = drain => Some(()),
+        _ = terminate.recv() => None,
+        _ = interrupt.recv() => None,
     };
-    if !drained {
-        // Dropping the queued jobs cancels them, and the running ones stop when they next look.
-        drop(pool.shutdown_now());
-        pool.terminated().await;
-    }
-    let stats = serde_json::to_string(&pool.stats())?;
-    log(format_args!("stopped: {stats}"));
-    if !drained {
-        return Err("a second signal cut the drain short".into());
-    }
-    Ok(())
+    // The queued jobs that are left are cancelled, and the running ones stop when they next look.
+    drop(pool.shutdown_now());
+    pool.terminated().await;
+    log(format_args!("stopped: {}", serde_json::json!(pool.stats())));
+    Ok(drained.ok_or("a second signal cut the drain short")?)
 }
 
 /// Unlike `eprintln!`, this does not panic when standard error has no reader, as after a hang-up.
@@ -184,7 +180,7 @@ fn log(line: impl Display) {
 
 fn reload(app: &App, file: Option<&Path>) -> Result<(), Box<dyn Error>> {
     let settings = Settings::load(file)?;
-    app.workers.reconfigure(&settings)?;
-    *app.settings.write() = settings;
+    app.pool.apply(&settings.workers)?;
+    *app.settings.write() = settings.into();
     Ok(())
 }

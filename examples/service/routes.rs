@@ -2,21 +2,22 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{ErrorResponse, IntoResponse, Result};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{ErrorResponse, IntoResponse, Response, Result};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use workyard::{TaskBuilder, Workload};
+use workyard::{Overload, Refused, RejectionPolicy, TaskHandle, Workload};
 
 use crate::App;
-use crate::jobs::Job;
-use crate::work::{Cost, digest};
-
-const MAX_BODY_BYTES: usize = 1024 * 1024;
+use crate::jobs::{Job, Progress};
+use crate::settings::WORKLOADS;
+use crate::work::digest;
 
 type Shared = State<Arc<App>>;
 
@@ -24,115 +25,161 @@ pub fn router(app: Arc<App>) -> Router {
     Router::new()
         .route("/hash", post(hash))
         .route("/jobs", post(create_job))
-        .route("/jobs/{id}", get(report_job).delete(cancel_job))
         .route("/health", get(health))
+        .route_layer(from_fn_with_state(Arc::clone(&app), unless_draining))
+        .route("/jobs/{id}", get(report_job).delete(cancel_job))
         .route("/metrics", get(metrics))
         .route("/debug/tasks", get(list_tasks))
         .route("/debug/tasks/{id}", delete(cancel_task))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .route("/debug/tenants", get(list_tenants))
+        .route("/debug/tenants/{name}", delete(cancel_tenant))
+        .layer(DefaultBodyLimit::max(1024 * 1024))
         .with_state(app)
 }
 
-async fn hash(
-    State(app): Shared,
-    Query(cost): Query<Cost>,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Result<String> {
-    let rounds = rounds(&app, cost).map_err(bad_request)?;
-    let deadline = app.settings.read().deadline;
-    let task = task_for(&app.workers.interactive, &headers).start_within(deadline);
-    let handle = task
-        .submit_async(move || digest(&body, rounds))
-        .await
-        .map_err(busy)?;
+async fn unless_draining(State(app): Shared, request: Request, next: Next) -> Result<Response> {
+    let draining = app.draining.subscribe();
+    if *draining.borrow() {
+        return Err(busy("the service is being shut down"));
+    }
+    Ok(next.run(request).await)
+}
+
+/// The query string: `?rounds=N` makes a request as dear as you like.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cost {
+    rounds: Option<u64>,
+}
+
+async fn hash(app: Shared, cost: Query<Cost>, headers: HeaderMap, body: Bytes) -> Result<String> {
+    let rounds = rounds(&app, &cost)?;
+    let handle = submit(&app, "interactive", &headers, move || digest(&body, rounds)).await?;
     // If the client hangs up, this future is dropped, and the work stops.
     let digest = handle.cancel_on_drop().await.map_err(busy)?;
-    Ok(digest.ok_or_else(|| busy("cancelled"))? + "\n")
+    Ok(digest.ok_or_else(|| busy("cancelled, or out of time"))? + "\n")
 }
 
 async fn create_job(
-    State(app): Shared,
-    Query(cost): Query<Cost>,
+    app: Shared,
+    cost: Query<Cost>,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<impl IntoResponse> {
-    let rounds = rounds(&app, cost).map_err(bad_request)?;
-    let task = task_for(&app.workers.bulk, &headers);
-    let job = Job::submit(task, move || digest(&body, rounds))
-        .await
-        .map_err(busy)?;
+) -> Result<Response> {
+    let (rounds, progress) = (rounds(&app, &cost)?, Arc::new(Progress::default()));
+    let shared = Arc::clone(&progress);
+    let work = move || shared.track(|| digest(&body, rounds));
+    let handle = submit(&app, "bulk", &headers, work).await?;
     let remembered = app.settings.read().remembered_jobs;
-    let id = app.jobs.lock().insert(job, remembered);
+    let id = app.jobs.lock().insert(Job { handle, progress }, remembered);
     let location = [(header::LOCATION, format!("/jobs/{id}"))];
-    Ok((StatusCode::ACCEPTED, location, Json(json!({ "id": id }))))
+    Ok((StatusCode::ACCEPTED, location, Json(json!({ "id": id }))).into_response())
 }
 
 async fn report_job(State(app): Shared, Path(id): Path<u64>) -> Result<Json<Value>> {
-    let jobs = app.jobs.lock();
-    let job = jobs
-        .get(id)
-        .ok_or((StatusCode::NOT_FOUND, "no such job\n"))?;
-    Ok(Json(job.report(id)))
+    let report = app.jobs.lock().get(id).map(|job| Json(job.report(id)));
+    Ok(report.ok_or((StatusCode::NOT_FOUND, "no such job\n"))?)
 }
 
+/// A queued job ends at once, and a running one when it next looks.
 async fn cancel_job(app: Shared, id: Path<u64>) -> Result<Json<Value>> {
     if let Some(job) = app.jobs.lock().get(*id) {
-        job.cancel();
+        job.handle.cancel();
     }
     report_job(app, id).await
 }
 
 /// Shows that the pool still takes and runs tasks.
 async fn health(State(app): Shared) -> Result<&'static str> {
-    let check = app.workers.health.submit_async(|| "ok\n");
-    check.await.map_err(busy)?.await.map_err(busy)
+    let check = workload(&app, "health").try_submit(|| "ok\n");
+    check.map_err(refusal)?.await.map_err(busy)
 }
 
 async fn metrics(State(app): Shared) -> impl IntoResponse {
-    let format = [(
-        header::CONTENT_TYPE,
-        "text/plain; version=0.0.4; charset=utf-8",
-    )];
-    (format, app.prometheus.render())
+    let format = "text/plain; version=0.0.4; charset=utf-8";
+    ([(header::CONTENT_TYPE, format)], app.prometheus.render())
 }
 
 async fn list_tasks(State(app): Shared) -> Json<Value> {
-    Json(app.tasks.lock().list(&app.workers.pool))
+    Json(app.tasks.lock().list(&app.pool))
 }
 
 async fn cancel_task(State(app): Shared, Path(id): Path<u64>) -> impl IntoResponse {
-    match app.tasks.lock().cancel(&app.workers.pool, id) {
+    match app.tasks.lock().cancel(&app.pool, id) {
         true => (StatusCode::ACCEPTED, "asked to stop\n"),
         false => (StatusCode::NOT_FOUND, "no such running task\n"),
     }
 }
 
-/// A real service would take the tenant from a credential that it has checked.
-fn task_for<'a>(workload: &'a Workload, headers: &HeaderMap) -> TaskBuilder<'a> {
+async fn list_tenants(State(app): Shared) -> Json<Value> {
+    let lists = WORKLOADS.map(|name| (name, json!(workload(&app, name).tenants())));
+    Json(Value::from_iter(lists))
+}
+
+async fn cancel_tenant(State(app): Shared, Path(tenant): Path<String>) -> Json<Value> {
+    let counts = WORKLOADS.map(|name| workload(&app, name).cancel_tenant(&tenant));
+    Json(json!({ "cancelled": counts.iter().sum::<usize>() }))
+}
+
+fn workload(app: &App, name: &str) -> Workload {
+    app.pool.find_workload(name).expect("the settings have it")
+}
+
+/// A real service would take the tenant and its tier from a credential that it has checked.
+async fn submit<T: Send + 'static>(
+    app: &App,
+    name: &str,
+    headers: &HeaderMap,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<TaskHandle<T>> {
+    let header = |name| Some(String::from_utf8_lossy(headers.get(name)?.as_bytes()));
+    let (workload, settings) = (workload(app, name), Arc::clone(&app.settings.read()));
     let mut task = workload.task();
-    if let Some(tenant) = headers.get("x-tenant") {
-        task = task.tenant(tenant.as_bytes());
+    if let Some(tenant) = header("x-tenant") {
+        let shares = header("x-tier").and_then(|tier| settings.tiers.get(&*tier));
+        task = task
+            .named_tenant(tenant)
+            .tenant_shares(*shares.unwrap_or(&100));
     }
-    if let Some(name) = headers.get("x-request-id") {
-        task = task.name(String::from_utf8_lossy(name.as_bytes()).into_owned());
+    if let Some(id) = header("x-request-id") {
+        task = task.name(id);
     }
-    task
+    if name == "interactive" {
+        task = task
+            .start_within(settings.deadline)
+            .finish_within(settings.timeout);
+    }
+    // Only `try_submit` tells why it refuses, but it consults no policy.
+    match settings.workers.workloads[name].rejection_policy {
+        RejectionPolicy::Abort => task.try_submit(work).map_err(refusal),
+        _ => task.submit_async(work).await.map_err(busy),
+    }
 }
 
-fn rounds(app: &App, cost: Cost) -> Result<u64, String> {
-    let most = app.settings.read().max_rounds;
-    match cost.rounds.unwrap_or(1) {
-        rounds if (1..=most).contains(&rounds) => Ok(rounds),
-        rounds => Err(format!("rounds must be from 1 to {most}, not {rounds}")),
+fn rounds(app: &App, cost: &Cost) -> Result<u64, (StatusCode, String)> {
+    let (rounds, most) = (cost.rounds.unwrap_or(1), app.settings.read().max_rounds);
+    if !(1..=most).contains(&rounds) {
+        let why = format!("rounds must be from 1 to {most}, not {rounds}\n");
+        return Err((StatusCode::BAD_REQUEST, why));
     }
+    Ok(rounds)
 }
 
-fn bad_request(why: String) -> ErrorResponse {
-    (StatusCode::BAD_REQUEST, why + "\n").into()
+/// 429 tells a client that the overload is its own, and others would still get in.
+fn refusal<F>(refused: Refused<F>) -> ErrorResponse {
+    let status = match refused.overload() {
+        Some(Overload::Tenant | Overload::OrderKey) => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    come_back(status, refused.retry_after(), refused.error())
 }
 
 fn busy(why: impl Display) -> ErrorResponse {
-    let retry = [(header::RETRY_AFTER, "1")];
-    (StatusCode::SERVICE_UNAVAILABLE, retry, format!("{why}\n")).into()
+    come_back(StatusCode::SERVICE_UNAVAILABLE, None, why)
+}
+
+fn come_back(status: StatusCode, after: Option<Duration>, why: impl Display) -> ErrorResponse {
+    let seconds = after.unwrap_or_default().as_secs_f64().ceil().max(1.0);
+    let retry = [(header::RETRY_AFTER, seconds.to_string())];
+    (status, retry, format!("{why}\n")).into()
 }

@@ -1,5 +1,6 @@
 //! The config file.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs;
 use std::path::Path;
@@ -7,7 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 use toml::{Table, Value};
-use workyard::{Builder, Config, ConfigError, ThreadPoolExecutor, Workload, WorkloadConfig};
+use workyard::{Config, WorkloadConfig};
+
+/// The workloads that take requests. Each has a section at the top of the file.
+pub const WORKLOADS: [&str; 2] = ["interactive", "bulk"];
 
 /// `defaults.toml` explains each field.
 #[derive(Deserialize)]
@@ -15,15 +19,17 @@ use workyard::{Builder, Config, ConfigError, ThreadPoolExecutor, Workload, Workl
 pub struct Settings {
     #[serde(deserialize_with = "time")]
     pub deadline: Duration,
+    #[serde(deserialize_with = "time")]
+    pub timeout: Duration,
     pub max_rounds: u64,
     pub remembered_jobs: usize,
-    pool: Config,
-    interactive: WorkloadConfig,
-    bulk: WorkloadConfig,
+    pub tiers: BTreeMap<String, u32>,
+    #[serde(rename = "pool")]
+    pub workers: workyard::Settings,
 }
 
 impl Settings {
-    /// Reads `file`, if there is one, over the defaults, and checks the result as a whole.
+    /// Reads `file`, if there is one, over the defaults.
     pub fn load(file: Option<&Path>) -> Result<Self, String> {
         let read = || Self::parse(&file.map_or(Ok(String::new()), fs::read_to_string)?);
         read().map_err(|error| format!("{:?}: {error}", file.unwrap_or("defaults".as_ref())))
@@ -37,19 +43,27 @@ impl Settings {
                 (_, value) => drop(table.insert(key, value)),
             }
         }
-        // A section is read on its own, so the pool's `max_wait` is handed down here.
-        if let Some(max_wait) = table["pool"].get("max_wait").cloned() {
-            for name in ["interactive", "bulk"] {
-                if let Some(Value::Table(section)) = table.get_mut(name) {
-                    section.entry("max_wait").or_insert(max_wait.clone());
-                }
-            }
+        let sections = Table::from_iter(WORKLOADS.iter().flat_map(|&it| table.remove_entry(it)));
+        let pool = table["pool"].as_table_mut().ok_or("pool is not a table")?;
+        if pool.insert("workloads".into(), sections.into()).is_some() {
+            return Err("pool.workloads is not read: use [interactive] and [bulk]".into());
         }
         // The error gives its key on a second line, and a log wants one.
         let one_line = |error: toml::de::Error| error.to_string().trim().replace('\n', " ");
-        let settings = table.try_into().map_err(one_line)?;
-        // A trial pool starts no thread, and finds what would make a reload stop half way.
-        Workers::new(ThreadPoolExecutor::builder(), &settings)?;
+        let mut settings: Self = table.try_into().map_err(one_line)?;
+        if let Some((tier, n)) = (settings.tiers.iter()).find(|it| !(1..=10_000).contains(it.1)) {
+            return Err(format!("tier {tier:?} has {n} shares: give it 1 to 10000").into());
+        }
+
+        // The file's threads are for the work, so the one for health checks comes on top. They are
+        // checked first, so that an error quotes the file's own numbers.
+        let pool = &mut settings.workers.pool;
+        pool.validate()?;
+        pool.core_threads = pool.core_threads.max(1) + 1;
+        pool.max_threads += 1;
+        let mut health = WorkloadConfig::default();
+        (health.reserved_threads, health.max_concurrency) = (1, Some(1));
+        *settings.workers.workload("health") = health;
         Ok(settings)
     }
 }
@@ -60,59 +74,4 @@ pub fn time<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> 
     let config = Config::deserialize(table)
         .map_err(|error| de::Error::custom(error.message().replacen("keep_alive", "it", 1)))?;
     Ok(config.keep_alive)
-}
-
-/// What the settings describe: one set of threads, and the workloads that share it.
-pub struct Workers {
-    pub pool: ThreadPoolExecutor,
-    pub interactive: Workload,
-    pub bulk: Workload,
-    pub health: Workload,
-}
-
-impl Workers {
-    pub fn new(builder: Builder, settings: &Settings) -> Result<Self, ConfigError> {
-        let pool = builder
-            .config(with_health_thread(&settings.pool)?)
-            .build()?;
-        let workload =
-            |name, config: &WorkloadConfig| pool.workload(name).config(config.clone()).build();
-        let mut health = WorkloadConfig::default();
-        (health.reserved_threads, health.max_concurrency) = (1, Some(1));
-        Ok(Self {
-            interactive: workload("interactive", &settings.interactive)?,
-            bulk: workload("bulk", &settings.bulk)?,
-            health: workload("health", &health)?,
-            pool,
-        })
-    }
-
-    pub fn reconfigure(&self, new: &Settings) -> Result<(), ConfigError> {
-        // Each step must leave a thread to share, so reservations fall first and rise last.
-        for (workload, new) in [
-            (&self.interactive, &new.interactive),
-            (&self.bulk, &new.bulk),
-        ] {
-            workload.reconfigure(|c| {
-                c.reserved_threads = c.reserved_threads.min(new.reserved_threads)
-            })?;
-        }
-        let pool = with_health_thread(&new.pool)?;
-        self.pool.reconfigure(|c| *c = pool)?;
-        self.interactive
-            .reconfigure(|c| *c = new.interactive.clone())?;
-        self.bulk.reconfigure(|c| *c = new.bulk.clone())
-    }
-}
-
-/// The file's threads are for the work, so the one that is reserved for health checks comes on top.
-fn with_health_thread(config: &Config) -> Result<Config, ConfigError> {
-    // Checked as written, so that an error quotes the file's own numbers.
-    let mut config = ThreadPoolExecutor::builder()
-        .config(config.clone())
-        .build()?
-        .config();
-    config.core_threads = config.core_threads.max(1) + 1;
-    config.max_threads += 1;
-    Ok(config)
 }

@@ -42,6 +42,7 @@ pub fn describe(task: &RunningTask) -> Value {
     json!({
         "name": task.info().name(),
         "workload": task.info().workload(),
+        "tenant": task.info().tenant(),
         "origin": task.origin(),
         "thread": task.thread_name(),
         "elapsed_seconds": task.elapsed().as_secs_f64(),

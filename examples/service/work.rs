@@ -1,14 +1,6 @@
 //! The CPU work.
 
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
-
-/// The query string: `?rounds=N` makes a request as dear as you like.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Cost {
-    pub rounds: Option<u64>,
-}
 
 /// SHA-256 of `body`, then of that digest, `rounds` times in all. `None` if the task is cancelled.
 pub fn digest(body: &[u8], rounds: u64) -> Option<String> {

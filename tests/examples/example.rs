@@ -13,6 +13,7 @@ pub fn build(name: &str) -> PathBuf {
     let features = [
         cfg!(feature = "metrics").then_some("--features=metrics"),
         cfg!(feature = "serde").then_some("--features=serde"),
+        cfg!(feature = "tokio").then_some("--features=tokio"),
         cfg!(feature = "tower").then_some("--features=tower"),
     ];
     let output = Command::new(env!("CARGO"))

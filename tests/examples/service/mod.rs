@@ -4,6 +4,7 @@
 #![cfg(all(feature = "metrics", feature = "serde"))]
 
 mod server;
+mod tenants;
 
 use self::server::{Pending, Process, Response, Server};
 use serde_json::{Value, json};
@@ -70,14 +71,22 @@ impl Server {
     }
 }
 
+/// Returns the seconds of its `Retry-After`.
 #[track_caller]
-fn assert_busy(response: Response, why: &str) {
-    assert_eq!(
-        (response.status, response.header("retry-after")),
-        (503, Some("1")),
+fn assert_refused(response: Response, status: u16, why: &str) -> u64 {
+    let retry_after = response
+        .header("retry-after")
+        .and_then(|it| it.parse().ok());
+    assert!(
+        response.status == status && response.body.contains(why) && retry_after >= Some(1),
         "{response:?}"
     );
-    assert!(response.body.contains(why), "{response:?}");
+    retry_after.unwrap()
+}
+
+#[track_caller]
+fn assert_busy(response: Response, why: &str) {
+    assert_refused(response, 503, why);
 }
 
 #[test]
@@ -122,6 +131,27 @@ fn a_request_that_misses_its_deadline_gets_503() {
 }
 
 #[test]
+fn a_request_that_runs_out_of_time_is_stopped() {
+    let server = Server::start(&config(1, "timeout = '1s'"));
+    assert_busy(server.send_endless("slow").response(), "out of time");
+    server.await_tasks(0);
+}
+
+#[test]
+fn a_files_policy_may_have_a_request_wait_for_a_place() {
+    let full =
+        "interactive = { queue_capacity = 0, max_concurrency = 1, rejection_policy = 'block' }";
+    let server = Server::start(&config(1, full));
+    let blocker = server.occupy();
+    let requests = [(); 2].map(|()| server.send("POST /hash", "abc"));
+    server.reports("waiters", "interactive", 1);
+    server.delete(&blocker);
+    for request in requests {
+        assert_eq!(request.response().body.trim(), ABC);
+    }
+}
+
+#[test]
 fn a_client_that_hangs_up_frees_its_thread() {
     let server = Server::start(&config(1, ""));
     let request = server.send(&format!("POST /hash?rounds={ENDLESS}"), "abc");
@@ -152,11 +182,11 @@ fn a_tenant_that_floods_is_refused_while_another_gets_in() {
     };
     let jobs =
         ["noisy", "noisy", "noisy", "quiet"].map(|it| send(it, "POST /jobs").response().status);
-    assert_eq!(jobs, [202, 202, 503, 202]);
+    assert_eq!(jobs, [202, 202, 429, 202]);
 
     let mut accepted = vec![send("noisy", "POST /hash"), send("noisy", "POST /hash")];
     server.reports("tasks_queued", "interactive", 2);
-    assert_busy(send("noisy", "POST /hash").response(), "no room");
+    assert_refused(send("noisy", "POST /hash").response(), 429, "no room");
     accepted.push(send("quiet", "POST /hash"));
     server.reports("tasks_queued", "interactive", 3);
     assert!(!server.get("/metrics").body.contains("noisy"));
@@ -265,6 +295,16 @@ fn a_bad_file_changes_nothing_not_even_its_good_parts() {
     for (bad, named) in [
         ("bulk.max_concurrency = 0", "max_concurrency is 0"),
         ("bulk.priorty = 'low'", "priorty"),
+        (
+            "bulk.reserved_threads = 1\ninteractive.reserved_threads = 1",
+            "reserved_threads",
+        ),
+        (
+            "bulk.tenants.acme.shares = 0",
+            "tenant \"acme\") (in workload \"bulk",
+        ),
+        ("tiers.free = 0", "tier \"free\""),
+        ("pool.workloads.mail = {}", "pool.workloads"),
         ("deadline = 5", "deadline"),
         ("deadline = '18446744073709551615s 1000ms'", "too long"),
         ("[bulk", "line 3"),
@@ -297,6 +337,17 @@ fn sigterm_refuses_new_work_finishes_the_rest_and_exits_with_0() {
     assert_eq!(request.response().body.trim(), ABC);
     let stats: Value = server.process.says("stopped: ").parse().unwrap();
     assert_eq!([&stats["completed"], &stats["cancelled"]], [22, 0]);
+    assert!(server.process.exit_status().success());
+}
+
+#[test]
+fn a_request_whose_body_is_on_its_way_at_sigterm_is_served() {
+    let mut server = Server::start(&config(1, ""));
+    let request = server.send_head("POST /hash", 3);
+    server.process.signal("TERM");
+    server.process.says("draining");
+    assert_busy(server.get("/health"), "shut down");
+    assert_eq!(request.send_body("abc").body.trim(), ABC);
     assert!(server.process.exit_status().success());
 }
 

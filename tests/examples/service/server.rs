@@ -130,13 +130,23 @@ impl Server {
 
     /// The same with more headers, each of which ends its line.
     pub fn send_with(&self, more: &str, request: &str, body: &str) -> Pending {
+        self.open(more, request, body.len(), body)
+    }
+
+    /// Sends a request without its body, and waits until a handler asks for that.
+    pub fn send_head(&self, request: &str, length: usize) -> Pending {
+        let mut pending = self.open("expect: 100-continue\r\n", request, length, "");
+        let mut line = [0; 25];
+        pending.0.read_exact(&mut line).unwrap();
+        assert_eq!(&line, b"HTTP/1.1 100 Continue\r\n\r\n");
+        pending
+    }
+
+    fn open(&self, more: &str, request: &str, length: usize, body: &str) -> Pending {
         let mut stream = TcpStream::connect(self.address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        let headers = format!(
-            "{more}host: test\r\nconnection: close\r\ncontent-length: {}",
-            body.len()
-        );
+        let headers = format!("{more}host: test\r\nconnection: close\r\ncontent-length: {length}");
         let message = format!("{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}");
         stream.write_all(message.as_bytes()).unwrap();
         Pending(stream)
@@ -160,6 +170,11 @@ impl Server {
 pub struct Pending(TcpStream);
 
 impl Pending {
+    pub fn send_body(mut self, body: &str) -> Response {
+        self.0.write_all(body.as_bytes()).unwrap();
+        self.response()
+    }
+
     pub fn response(mut self) -> Response {
         let mut text = String::new();
         self.0.read_to_string(&mut text).unwrap();
