@@ -13,7 +13,19 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pool }}/{{ $labels.workload }} keeps refusing or dropping tasks"
-          description: Add capacity, or slow the source.
+          description: The rejected_for counters say why. Add capacity, or slow the source.
+
+      # Bursts up to 15 minutes apart keep this true. A single burst leaves the window before it fires.
+      - alert: WorkyardLosingWorkRepeatedly
+        expr: |
+          rate(workyard_tasks_rejected_total[16m])
+          + rate(workyard_tasks_discarded_total[16m])
+          + rate(workyard_tasks_expired_total[16m]) > 0
+        for: 20m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pool }}/{{ $labels.workload }} refuses or drops tasks again and again"
+          description: Look for a periodic burst. Spread it out, or give it a longer queue.
 
       - alert: WorkyardHoldingUpCallers
         expr: workyard_waiters > 0 or rate(workyard_tasks_caller_ran_total[2m]) > 0
@@ -31,7 +43,8 @@ groups:
           summary: "{{ $labels.pool }}/{{ $labels.workload }} has no room left for a burst"
           description: Add threads, or slow the source. A longer queue would only add delay.
 
-      # Set the threshold to half of your deadline. The exporter must have buckets, and one of them above it.
+      # Set the threshold to half of your deadline. The exporter must have a bucket that ends exactly there, and one
+      # above it. Within a bucket the quantile is a guess, which would fire on shorter waits.
       - alert: WorkyardSlowToStart
         expr: histogram_quantile(0.99, rate(workyard_task_wait_seconds_bucket[5m])) > 0.05
         for: 10m

@@ -141,6 +141,7 @@ mod manual {
     mod batches {}
     #[doc = include_str!("../docs/options.md")]
     mod options {}
+    #[cfg(feature = "tokio")]
     #[doc = include_str!("../docs/recipes.md")]
     mod recipes {}
     #[doc = include_str!("../docs/waiting.md")]

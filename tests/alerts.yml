@@ -28,6 +28,26 @@ tests:
           - { labels: '{alertname="WorkyardLosingWork", workload="discards"}', value: 1 }
           - { labels: '{alertname="WorkyardLosingWork", workload="expires"}', value: 1 }
 
+  - name: work that is lost every few minutes, but not once
+    interval: 1m
+    input_series:
+      - { series: 'workyard_tasks_rejected_total{workload="every-5m"}', values: 0x30 }
+      - { series: 'workyard_tasks_discarded_total{workload="every-5m"}', values: 0 1000x4 2000x4 3000x4 4000x4 5000x4 }
+      - { series: 'workyard_tasks_expired_total{workload="every-5m"}', values: 0x30 }
+      - { series: 'workyard_tasks_rejected_total{workload="every-15m"}', values: 0 1000x14 2000x14 }
+      - { series: 'workyard_tasks_discarded_total{workload="every-15m"}', values: 0x30 }
+      - { series: 'workyard_tasks_expired_total{workload="every-15m"}', values: 0x30 }
+      - { series: 'workyard_tasks_rejected_total{workload="once"}', values: 0x30 }
+      - { series: 'workyard_tasks_discarded_total{workload="once"}', values: 0x30 }
+      - { series: 'workyard_tasks_expired_total{workload="once"}', values: 0 500 1000x28 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 16m }
+      - expr: *firing
+        eval_time: 22m
+        exp_samples:
+          - { labels: '{alertname="WorkyardLosingWorkRepeatedly", workload="every-5m"}', value: 1 }
+          - { labels: '{alertname="WorkyardLosingWorkRepeatedly", workload="every-15m"}', value: 1 }
+
   - name: callers that wait or run tasks, but not now and then
     interval: 30s
     input_series:
@@ -62,7 +82,7 @@ tests:
         eval_time: 12m
         exp_samples: [{ labels: '{alertname="WorkyardQueueNearlyFull", workload="full"}', value: 1 }]
 
-  - name: long waits for one task in ten, but not for one in a thousand
+  - name: long waits for one task in ten, but not for one in a thousand, nor waits just below the threshold
     interval: 30s
     input_series:
       - { series: 'workyard_task_wait_seconds_bucket{workload="slow", le="0.01"}', values: 0+900x40 }
@@ -71,6 +91,10 @@ tests:
       - { series: 'workyard_task_wait_seconds_bucket{workload="quick", le="0.01"}', values: 0+999x40 }
       - { series: 'workyard_task_wait_seconds_bucket{workload="quick", le="0.1"}', values: 0+1000x40 }
       - { series: 'workyard_task_wait_seconds_bucket{workload="quick", le="+Inf"}', values: 0+1000x40 }
+      - { series: 'workyard_task_wait_seconds_bucket{workload="near", le="0.025"}', values: 0x40 }
+      - { series: 'workyard_task_wait_seconds_bucket{workload="near", le="0.05"}', values: 0+1000x40 }
+      - { series: 'workyard_task_wait_seconds_bucket{workload="near", le="0.1"}', values: 0+1000x40 }
+      - { series: 'workyard_task_wait_seconds_bucket{workload="near", le="+Inf"}', values: 0+1000x40 }
       - { series: 'workyard_task_wait_seconds_bucket{workload="idle", le="0.1"}', values: 0x40 }
       - { series: 'workyard_task_wait_seconds_bucket{workload="idle", le="+Inf"}', values: 5x40 }
     promql_expr_test:
