@@ -61,7 +61,7 @@ fn every_series_exists_before_the_first_task_and_is_documented() {
         let types = text
             .lines()
             .filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
-        assert_eq!(types.clone().count(), 24, "{text}");
+        assert_eq!(types.clone().count(), 29, "{text}");
         for (name, kind) in types {
             assert!(text.contains(&format!("# HELP {name} ")), "{name}");
             assert_eq!(name.ends_with("_total"), kind == "counter", "{name}");
