@@ -62,11 +62,11 @@ fn sample(pool: &Pool, mut looks: Vec<Look>) {
     let (mut sensors, now) = (pool.sensors.lock(), pool.now());
     let cores = sensors.cores(now);
     for look in &mut looks {
-        let own = look.vitals.as_ref().and_then(|it| it.is_runnable());
-        look.is_runnable = own.or_else(|| sensors.is_cpu_full(now));
+        look.is_runnable = look.vitals.as_ref().and_then(|it| it.is_runnable());
     }
+    let is_full = looks.iter().any(|it| it.is_runnable.is_none()) && sensors.is_cpu_full(now);
     drop(sensors);
-    pool.lock_revoking(None).adapt(&looks, cores);
+    pool.lock_revoking(None).adapt(&looks, cores, is_full);
 }
 
 fn terminate(pool: &Pool) {

@@ -17,10 +17,11 @@ use crate::sync::{Deadline, Instant};
 
 /// How long it is before the number of cores is asked for again.
 const CORES_LIFETIME: Duration = Duration::from_secs(2);
-/// The process's CPU time is compared over at least this long.
+/// The process's CPU time is compared over at least this long, and an older reading says nothing.
 const CPU_WINDOW: Duration = Duration::from_millis(4);
+const CPU_LIFETIME: Duration = Duration::from_millis(50);
 /// A process that uses this part of its cores has filled them.
-const FULL: f64 = 0.8;
+const FULL: f64 = 0.9;
 
 /// What other threads may ask about one of the pool's.
 #[derive(Default)]
@@ -61,7 +62,7 @@ pub(super) struct Sensors {
     cores: f64,
     cores_expire: Deadline,
     process_time: Option<(Instant, Duration)>,
-    is_full: Option<bool>,
+    is_full: bool,
 }
 
 impl Sensors {
@@ -73,16 +74,14 @@ impl Sensors {
         self.cores
     }
 
-    /// Whether the process has been filling its cores.
-    pub(super) fn is_cpu_full(&mut self, now: Instant) -> Option<bool> {
-        if self
-            .process_time
-            .is_none_or(|(at, _)| now - at >= CPU_WINDOW)
-        {
-            let used = process_time()?;
-            self.is_full = (self.process_time.replace((now, used))).map(|(at, earlier)| {
-                used.saturating_sub(earlier).as_secs_f64()
-                    > FULL * self.cores * now.seconds_since(at)
+    /// Whether the process has been filling its cores. It is taken to until two readings say otherwise.
+    pub(super) fn is_cpu_full(&mut self, now: Instant) -> bool {
+        let is_due = (self.process_time).is_none_or(|(at, _)| now - at >= CPU_WINDOW);
+        if let Some(used) = is_due.then(process_time).flatten() {
+            let last = self.process_time.replace((now, used));
+            self.is_full = last.is_none_or(|(at, earlier)| {
+                let all = self.cores * now.seconds_since(at);
+                now - at > CPU_LIFETIME || used.saturating_sub(earlier).as_secs_f64() > FULL * all
             });
         }
         self.is_full

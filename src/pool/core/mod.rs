@@ -14,6 +14,8 @@ mod lifecycle;
 mod load;
 mod ops;
 mod queue;
+#[cfg(test)]
+mod simulation;
 mod sizing;
 mod threads;
 mod timers;

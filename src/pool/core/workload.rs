@@ -171,7 +171,7 @@ impl Workload {
         let reserved = self.config.reserved_threads.saturating_sub(self.busy);
         let urgent = shared.min(by_level[Priority::High as usize] + reserved);
         let startable = match sizes.adapts() {
-            true => runnable.min(self.controller.allowance().saturating_sub(self.busy)),
+            true => runnable.min(self.allowance(now).saturating_sub(self.busy)),
             false => runnable,
         };
         let pressing = match self.pressing_from(sizes) {
@@ -190,6 +190,17 @@ impl Workload {
             active: usize::from(self.busy + runnable > 0),
         };
         (load, level.filter(|_| shared > 0))
+    }
+
+    /// How many threads adaptive growth lets it use. A task that is late passes a trial's ceiling.
+    #[inline]
+    fn allowance(&self, now: Instant) -> usize {
+        let (usual, most) = (self.controller.allowance(), self.controller.by_cpu());
+        let is_late = |since| now - since >= self.config.max_wait;
+        match usual < most && self.queue.waiting_since().is_some_and(is_late) {
+            true => most.min(usual.max(self.busy + 1)),
+            false => usual,
+        }
     }
 
     /// When a pool that queues first stops doing so, because half of `max_wait` is gone.

@@ -27,6 +27,8 @@ pub(super) const LEAST: f64 = 0.1;
 pub(crate) struct Supply {
     /// How many run its tasks now.
     pub(crate) busy: usize,
+    /// How many of those are above a ceiling, and will take no other task.
+    pub(crate) surplus: usize,
     /// How many more are free for it, or would be started.
     pub(crate) free: usize,
     /// Its even part of the threads, which it will get as others' tasks end.
@@ -161,7 +163,10 @@ impl TimeBound {
             .map_or(0.0, |at| now.seconds_since(at));
         let stall = waited.min(now.seconds_since(self.last_start));
         let lateness = stall.max(waited - self.max_wait);
-        ((tasks - room) as f64 * step + lateness, step)
+        (
+            (tasks - room + supply.surplus) as f64 * step + lateness,
+            step,
+        )
     }
 }
 

@@ -14,8 +14,6 @@ const SLOW_SAMPLE: Duration = Duration::from_millis(10);
 /// How many threads stand for all, so that a sample costs about the same in any pool.
 const PANEL: usize = 12;
 const LEAST_PANEL: usize = 3;
-/// With this many runnable threads for each core, more cannot help any workload that computes.
-const EXHAUSTED: f64 = 4.0;
 /// Workers retire once the pool needs less than this part of them.
 const SURPLUS: f64 = 0.8;
 
@@ -75,59 +73,56 @@ impl Core {
         self.cx.push(Action::Sample(looks));
     }
 
-    /// Takes in the system's answers.
-    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64) {
+    /// Takes in the system's answers: the threads' states, and whether the process fills its `cores`.
+    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64, is_full: bool) {
         self.count();
-        let (now, mut shares) = (self.now(), Vec::new());
+        self.cores = cores;
+        let (now, mut readings) = (self.now(), Vec::new());
         for id in mem::take(&mut self.sampled) {
             let (workload, mut seen) = (self.workloads.edit(id), (0.0, 0.0));
-            for look in looks.iter().filter(|it| it.task.workload == id) {
-                let Some(is_runnable) = look.is_runnable else {
-                    continue;
-                };
+            let own = || looks.iter().filter(|it| it.task.workload == id);
+            for (look, is_runnable) in own().filter_map(|it| Some((it, it.is_runnable?))) {
                 seen = (seen.0 + f64::from(is_runnable), seen.1 + 1.0);
                 if workload.queue.get(look.task).is_some() {
                     workload.queue.record_look(look.source, is_runnable);
                 }
             }
-            if workload.controller.is_watching() {
-                shares.push((id, (seen.1 > 0.0).then(|| seen.0 / seen.1)));
-            }
+            let cpu = own().next().map(|_| Cpu {
+                cores,
+                runnable: (seen.1 > 0.0).then(|| seen.0 / seen.1),
+                is_full,
+            });
+            readings.extend(workload.controller.is_watching().then_some((id, cpu)));
         }
-        self.cores = cores;
-        let runnable_in = |&(id, share): &(_, Option<f64>)| {
-            share.unwrap_or(0.0) * self.workloads.load(id).busy as f64
-        };
-        let is_exhausted = shares.iter().map(runnable_in).sum::<f64>() >= EXHAUSTED * cores;
-        let computing = shares.iter().filter(|it| it.1 > Some(0.5)).count();
+        let computes = |cpu: &Cpu| cpu.runnable.map_or(is_full, |it| it > 0.5);
+        let computing = readings
+            .iter()
+            .filter_map(|it| it.1)
+            .filter(computes)
+            .count();
 
         let (mut needed, mut reason) = (self.workloads.total().busy, None);
-        for (id, runnable) in shares {
+        for (id, cpu) in readings {
             let load = *self.workloads.load(id);
+            let others =
+                self.workloads.total().busy - load.busy + self.workloads.unused_by_others(id);
             let demand = Demand {
                 threads: load.busy,
-                max: self.sizes.max,
-                is_starved: load.runnable > load.startable,
+                reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };
-            let cpu = Cpu {
-                cores: cores / computing.max(1) as f64,
-                runnable,
-                is_exhausted,
-            };
+            let cores = cores / computing.max(1) as f64;
             let controller = &mut self.workloads.edit(id).controller;
-            reason = controller.sample(demand, cpu, now).or(reason);
+            reason = (controller.sample(demand, cpu.map(|it| Cpu { cores, ..it }), now)).or(reason);
             needed = needed + controller.allowance() - load.busy;
             if controller.is_watching() {
-                let is_pressing = demand.is_starved && !controller.is_holding();
-                self.timers.request(
-                    Chore::Sample,
-                    now + if is_pressing {
-                        FAST_SAMPLE
-                    } else {
-                        SLOW_SAMPLE
-                    },
-                );
+                let is_pressing = demand.is_waiting && !controller.is_holding();
+                let gap = if is_pressing {
+                    FAST_SAMPLE
+                } else {
+                    SLOW_SAMPLE
+                };
+                self.timers.request(Chore::Sample, now + gap);
                 self.sampled.push(id);
             }
         }

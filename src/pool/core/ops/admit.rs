@@ -100,6 +100,7 @@ impl Core {
         let part = reach as f64 / (total.active - own.active + 1) as f64;
         Supply {
             busy,
+            surplus: (workload.controller.ceiling()).map_or(0, |_| busy.saturating_sub(bound)),
             free: reach
                 .saturating_sub(others)
                 .max(reserved)

@@ -32,8 +32,8 @@ struct Sample {
     run_seconds: f64,
     /// How many workers had one of its tasks at its end.
     threads: usize,
-    /// Tasks were waiting that more threads would have started.
-    has_backlog: bool,
+    /// Tasks were waiting or being refused, at its ceiling or at the pool's maximum.
+    is_capped: bool,
 }
 
 impl Sizes {

@@ -1,86 +1,96 @@
 //! How many threads one workload of an adaptive pool may use: its *allowance*.
 //!
 //! While its tasks wait, the pool looks every few milliseconds at the threads that run the others. A
-//! thread that is blocked leaves its core to another, so the allowance grows with the blocked threads,
-//! and stops once enough are runnable to fill the cores. That keeps up with any load that fits.
+//! thread that is blocked leaves its core to another, so the allowance multiplies while the cores have
+//! room. Once they are full, it moves to where a few threads are runnable for each core.
 //!
-//! It cannot tell a sleep, which more threads overlap, from a lock or a full server, which they do
+//! A look cannot tell a sleep, which more threads overlap, from a lock or a full server, which they do
 //! not. Only throughput shows that, so in a lasting overload [`trials`](super::trials) set a ceiling.
+
+use std::mem;
 
 use super::Sample;
 use super::trials::Trials;
 use crate::pool::core::cost::Mean;
 use crate::sync::Instant;
 
-/// How many runnable threads fill a core: at first, and once they have for [`LASTING`] seconds.
-const PER_CORE: f64 = 2.5;
-const PER_CORE_LASTING: f64 = 2.0;
-const LASTING: f64 = 0.5;
+/// How many runnable threads fill a core.
+const PER_CORE: f64 = 2.0;
 /// Tasks that block come back at random moments, so the cores stay busy only if this many more threads
 /// are runnable for each that is blocked.
-const PER_BLOCKED: f64 = 0.2;
-/// The CPU counts as full, for admission too, after this many samples in a row have said so.
-const SURE: u8 = 3;
+const PER_BLOCKED: f64 = 0.25;
+/// The longer the cores have been full, the less one look counts, down to this weight.
+const LEAST_WEIGHT: f64 = 0.15;
+/// Admission counts on more threads until the cores have been full for this many seconds.
+const SURE: f64 = 0.02;
 /// A run that starts beside no more than this many others shows what tasks cost without a crowd.
 const UNCROWDED: usize = 4;
-/// Sampling stops after this many seconds in which no task has waited.
-const CALM: f64 = 1.0;
+/// An overload has ended after this many seconds in which no task has waited.
+const CALM: f64 = 0.1;
 
 /// What the system says of the CPU, for one workload.
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
     /// Its part of the cores that the process may use.
     pub(crate) cores: f64,
-    /// The share of its threads that are on a core or waiting for one.
+    /// The share of its threads that are on a core or waiting for one, if the system tells.
     pub(crate) runnable: Option<f64>,
-    /// The whole pool has as many runnable threads as is of any use.
-    pub(crate) is_exhausted: bool,
+    /// The process fills its cores. That stands in for the states of the threads.
+    pub(crate) is_full: bool,
 }
 
 /// How one workload stands at a sample.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand {
-    /// How many workers run its tasks, and the most that could.
+    /// How many workers run its tasks, and the most that could beside the other workloads.
     pub(crate) threads: usize,
-    pub(crate) max: usize,
-    /// It has tasks that wait only for a thread, and some of them only for its allowance.
+    pub(crate) reach: usize,
+    /// It has tasks that wait only for a thread.
     pub(crate) is_waiting: bool,
-    pub(crate) is_starved: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Controller {
-    /// How many threads the workload may use beyond its first.
-    extra: usize,
-    /// How many that rose by at the last sample.
-    step: f64,
-    /// A moving mean of `Cpu::runnable`.
-    runnable: Option<f64>,
-    /// For how many samples and seconds the CPU has been full, and with how many threads.
-    full_samples: u8,
-    full_seconds: f64,
-    enough: usize,
+    /// How many threads the CPU has room for, beyond the first.
+    extra: f64,
+    /// A moving mean of how many threads are runnable.
+    runnable: f64,
+    /// For how many seconds the cores have been full, no task has waited, and no run has ended.
+    full: f64,
+    calm: f64,
+    silence: f64,
     trials: Trials,
     uncrowded: Mean,
+    is_holding: bool,
     // What has happened since the last sample.
     sampled_at: Option<Instant>,
     finished: u32,
     run_seconds: f64,
     has_refused: bool,
-    calm: f64,
-    is_holding: bool,
 }
 
 impl Controller {
     #[inline]
     pub(crate) fn allowance(&self) -> usize {
-        (self.extra + 1).min(self.trials.ceiling().unwrap_or(usize::MAX))
+        self.by_cpu().min(self.ceiling().unwrap_or(usize::MAX))
+    }
+
+    /// The allowance for a task that is late, which no trial may hold back.
+    #[inline]
+    pub(crate) fn by_cpu(&self) -> usize {
+        self.extra as u32 as usize + 1
+    }
+
+    #[inline]
+    pub(crate) fn ceiling(&self) -> Option<usize> {
+        self.trials.ceiling()
     }
 
     /// The most threads that the workload would get, if more are known not to help it.
     pub(crate) fn known_bound(&self) -> Option<usize> {
-        let cpu = (self.full_samples >= SURE).then_some(self.enough);
-        cpu.into_iter().chain(self.trials.ceiling()).min()
+        (self.full > SURE)
+            .then(|| self.allowance())
+            .or(self.ceiling())
     }
 
     /// The most threads that it gives to tasks which only compute.
@@ -101,14 +111,14 @@ impl Controller {
     }
 
     pub(crate) fn watch(&mut self, now: Instant) {
-        (self.sampled_at, self.calm) = (Some(now), 0.0);
+        (self.sampled_at, self.calm, self.silence) = (Some(now), 0.0, 0.0);
         (self.finished, self.run_seconds) = (0, 0.0);
     }
 
     /// For a pool that becomes adaptive while the workload has `threads`.
     pub(crate) fn restart(&mut self, threads: usize) {
         *self = Self::default();
-        self.extra = threads.saturating_sub(1);
+        self.extra = threads.saturating_sub(1) as f64;
     }
 
     pub(crate) fn note_refusal(&mut self) {
@@ -131,117 +141,77 @@ impl Controller {
             self.uncrowded.add(seconds as f32, now);
         }
         if let Some(running) = idle {
-            self.extra = self.extra.min(2 * running);
-            self.is_holding &= running > 0;
+            self.extra = self.extra.min(2.0 * running as f64);
+            self.is_holding = false;
         }
     }
 
-    /// Returns why the pool needs
-    /// fewer threads than it did, if it does.
+    /// Returns why the workload needs fewer threads than it did, if it does.
     pub(crate) fn sample(
         &mut self,
-        Demand {
-            threads,
-            max,
-            is_starved,
-            is_waiting,
-        }: Demand,
-        cpu: Cpu,
+        demand: Demand,
+        cpu: Option<Cpu>,
         now: Instant,
     ) -> Option<&'static str> {
-        let has_refused = std::mem::take(&mut self.has_refused);
+        let Demand {
+            threads,
+            reach,
+            is_waiting,
+        } = demand;
+        // A short queue is often empty although the pool is too small, and refusals show that.
+        let is_short = mem::take(&mut self.has_refused) || is_waiting;
         let sample = Sample {
             seconds: now.seconds_since(self.sampled_at.replace(now)?),
-            finished: std::mem::take(&mut self.finished),
-            run_seconds: std::mem::take(&mut self.run_seconds),
+            finished: mem::take(&mut self.finished),
+            run_seconds: mem::take(&mut self.run_seconds),
             threads,
-            // A short queue is often empty although the pool is too small, and refusals show that.
-            has_backlog: is_starved
-                || is_waiting && threads >= max
-                || has_refused && self.known_bound().is_some(),
+            is_capped: is_short && threads >= self.ceiling().unwrap_or(reach).min(reach),
         };
-        let is_crowded = sample.has_backlog && self.follow_cpu(&sample, cpu);
-        self.calm = if sample.has_backlog {
-            0.0
+        let lasted = |seconds: f64, goes_on: bool| f64::from(goes_on) * (seconds + sample.seconds);
+        self.calm = lasted(self.calm, !is_short);
+        self.silence = lasted(self.silence, sample.finished == 0);
+        if let Some(cpu) = cpu.filter(|_| is_waiting) {
+            self.follow_cpu(&sample, cpu);
         } else {
-            self.calm + sample.seconds
-        };
-        if self.calm > 0.05 {
-            (self.full_samples, self.full_seconds, self.runnable) = (0, 0.0, None);
+            self.full = (self.full.min(CALM) - sample.seconds).max(0.0);
         }
-        if self.calm > CALM || self.calm > 0.1 && threads <= UNCROWDED {
-            (self.sampled_at, self.trials) = (None, Trials::default());
+        if self.calm > CALM {
+            self.sampled_at = None;
         }
-        let computes = self.full_samples > 0 && threads <= Self::bound_for(cpu.cores) + 1;
-        let is_full = self.full_seconds > 0.0;
         let uncrowded = self.uncrowded.get(1).map(f64::from);
-        let verdict = (self.trials).observe(
-            &sample,
-            uncrowded.filter(|_| !computes),
-            is_full,
-            computes,
-            max,
-        );
-        self.extra = self.extra.min(max - 1);
-        let is_at_bound = threads >= self.trials.ceiling().unwrap_or(max)
-            || threads < self.allowance() && self.step == 0.0;
-        self.is_holding = sample.has_backlog && (self.full_samples >= SURE || is_at_bound);
-        verdict.or(is_crowded.then_some("threads compete for the CPU"))
+        let has_ceiling = self.trials.observe(&sample, self.silence, uncrowded);
+        let is_full = self.full > CALM;
+        self.is_holding = is_waiting && (is_full || sample.is_capped);
+        (has_ceiling.then_some("fewer threads keep the throughput"))
+            .or(is_full.then_some("threads compete for the CPU"))
     }
 
-    /// Sets the allowance from the threads' states. Returns whether that is below the threads.
-    fn follow_cpu(&mut self, sample: &Sample, cpu: Cpu) -> bool {
-        let (threads, seen) = (sample.threads as f64, cpu.runnable.unwrap_or(0.0));
-        let weight = if self.full_seconds > LASTING {
-            0.1
-        } else {
-            0.5
+    /// Sets the allowance from the threads' states.
+    fn follow_cpu(&mut self, sample: &Sample, cpu: Cpu) {
+        let threads = sample.threads as f64;
+        // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
+        let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
+        let seen = match cpu.runnable {
+            Some(share) => share * threads,
+            // A guess that is just too many, so that the threads dwindle until the cores have room.
+            None if cpu.is_full => threads.min(budget + 0.24 * threads),
+            None => 0.0,
         };
-        let mean = self
-            .runnable
-            .map_or(seen, |mean| mean + weight * (seen - mean));
-        self.runnable = Some(mean);
-        let per_core = if self.full_seconds > LASTING {
-            PER_CORE_LASTING
-        } else {
-            PER_CORE
-        };
-        let budget = (per_core * cpu.cores).floor().max(1.0);
-        let room = |share: f64| budget + PER_BLOCKED * (1.0 - share) * threads - share * threads;
-
-        if room(mean) < 1.0 || cpu.is_exhausted && mean > 0.5 {
-            let enough = threads + room(mean).min(0.0).max(-threads / 2.0).round();
-            self.enough = (enough as usize).max(1);
-            // One sample that finds room after all is reason to look again soon.
-            self.full_samples = if seen < mean / 4.0 {
-                0
-            } else {
-                self.full_samples.saturating_add(1)
-            };
-            self.full_seconds += sample.seconds;
-            (self.extra, self.step) = (self.enough - 1, 0.0);
-            return self.enough < sample.threads;
-        }
-        self.full_seconds = (self.full_seconds - 4.0 * sample.seconds).clamp(0.0, 2.0 * LASTING);
-        self.full_samples = if self.full_seconds > LASTING / 2.0 {
-            self.full_samples
-        } else {
-            0
-        };
-        // Each step is at most three times the last, so threads that hang do not let in a crowd.
-        let share = mean.max(seen);
-        let (runnable, blocked) = (share * threads, (1.0 - share) * threads);
-        let by_blocked = (2.0 * (blocked - 4.0 * runnable)).clamp(0.0, 3.0 * self.step + budget);
-        let step = (room(share).min(budget).max(0.0) + by_blocked).floor();
-        self.step = if sample.threads >= self.allowance() {
-            step
+        let weight = (SURE / (SURE + self.full)).max(LEAST_WEIGHT);
+        self.runnable += weight * (seen - self.runnable);
+        let is_full = self.runnable >= cpu.cores.min(threads / 2.0);
+        self.full = if is_full {
+            self.full + sample.seconds
         } else {
             0.0
         };
-        if self.step > 0.0 {
-            self.extra = sample.threads + self.step as usize - 1;
-            self.enough = self.extra + 1;
-        }
-        false
+
+        let (allowed, blocked) = (self.extra + 1.0, threads - seen);
+        let room = budget + PER_BLOCKED * blocked - seen;
+        let wanted = match is_full {
+            true => allowed + weight * (threads + room + 0.5 - allowed),
+            false => allowed.max(threads + room + 2.0 * (blocked - seen)),
+        };
+        self.extra = (wanted - 1.0).max(0.0);
     }
 }

@@ -1,0 +1,219 @@
+//! What the pool promises of a service, and on what conditions. `docs/sizing.md` says the same in words.
+
+use std::ops::Range;
+
+use super::service::{Arrivals, Readings, Service, Shape, Spread, Stream};
+use super::trace::{Trace, View};
+use super::world::play;
+use crate::config::Growth;
+
+const ALWAYS: Range<f64> = 0.0..f64::INFINITY;
+const ALL: Range<usize> = 0..usize::MAX;
+/// How much longer than under `ThreadsFirst` tasks may wait, while the load fits.
+const SLACK: f64 = 0.025;
+
+pub(super) enum Breach {
+    /// The service is outside the property's conditions.
+    Excused,
+    Failed(String),
+}
+
+pub(super) type Verdict = Result<(), Breach>;
+
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(Breach::Failed(format!($($message)*)));
+        }
+    };
+}
+
+fn provided(holds: bool) -> Verdict {
+    holds.then_some(()).ok_or(Breach::Excused)
+}
+
+fn play_to_the_end(service: &Service) -> Result<Trace, Breach> {
+    let trace = play(service);
+    ensure!(
+        trace.unfinished == 0,
+        "{} tasks never ended",
+        trace.unfinished
+    );
+    Ok(trace)
+}
+
+/// Plays a service under `ThreadsFirst`. Its load *fits* if that never runs out of threads, refuses
+/// nothing, and makes no task wait 10 ms for a core.
+fn fitting(service: &Service) -> Result<Trace, Breach> {
+    let mut eager = service.clone();
+    eager.pool.growth = Growth::ThreadsFirst;
+    let trace = play(&eager);
+    let (all, reserved) = (trace.view(ALL, ALWAYS), service.workloads.iter());
+    let reserved: usize = reserved.map(|it| it.reserved_threads).sum();
+    let most = (service.workloads.iter().filter_map(|it| it.max_concurrency))
+        .fold(service.pool.max_threads - reserved, usize::min);
+    provided(all.most_running() < most && all.longest_delay() < 0.01)?;
+    let (refused, submitted) = all.refused();
+    ensure!(
+        refused * 1000 < submitted,
+        "ThreadsFirst refused {refused} of {submitted}"
+    );
+    Ok(trace)
+}
+
+fn compare(ours: &View<'_>, reference: &View<'_>) -> Verdict {
+    let (refused, submitted) = ours.refused();
+    ensure!(
+        refused * 1000 < submitted,
+        "refused {refused} of {submitted}"
+    );
+    let (wait, other) = (ours.p99_wait(), reference.p99_wait());
+    ensure!(
+        wait < other + SLACK,
+        "p99 wait of {wait:.4} s against {other:.4}"
+    );
+    Ok(())
+}
+
+/// A load that fits is not refused, and waits little longer than under `ThreadsFirst`.
+pub(super) fn keeps_up(service: &Service) -> Verdict {
+    let (reference, ours) = (fitting(service)?, play_to_the_end(service)?);
+    compare(&ours.view(ALL, ALWAYS), &reference.view(ALL, ALWAYS))
+}
+
+/// The streams, each with the time from `settling` seconds after it begins.
+fn phases(service: &Service) -> impl Iterator<Item = (Range<usize>, &Stream)> {
+    let streams = service.streams.iter().enumerate();
+    streams.map(|(index, it)| (index..index + 1, it))
+}
+
+fn after(seconds: f64, stream: &Stream) -> Range<f64> {
+    stream.during.start + seconds..stream.during.end
+}
+
+/// Whether enough tasks start within `max_wait` for their mean length to say when the next one will.
+/// With a limit for each tenant or key, each of those is a queue of its own.
+fn is_predictable(service: &Service, stream: &Stream) -> bool {
+    let config = &service.workloads[stream.workload];
+    let width = match config.max_concurrency_per_tenant {
+        _ if (1..100).contains(&stream.keys.len()) => 1.0,
+        Some(limit) => limit as f64,
+        None => service.width(stream),
+    };
+    let (max_wait, length) = (config.max_wait.as_secs_f64(), stream.work.length);
+    let (starts, longest) = match stream.work.spread {
+        Spread::Even => (4.0, 1.0),
+        Spread::Exponential => (10.0, 5.0),
+        Spread::TwoPeaked => (20.0, 5.3),
+        Spread::HeavyTailed => (20.0, 30.0),
+    };
+    max_wait * width / length >= starts
+        && (longest * length <= max_wait || width >= 8.0 && length <= max_wait)
+}
+
+/// From a second after each change, accepted tasks start in time and the bottleneck is busy.
+pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
+    let trace = play_to_the_end(service)?;
+    let mut verdict = Err(Breach::Excused);
+    for (only, stream) in phases(service).filter(|it| is_predictable(service, it.1)) {
+        let (view, at) = (trace.view(only, after(1.0, stream)), stream.during.start);
+        let late = view.p99_wait() / service.workloads[0].max_wait.as_secs_f64();
+        ensure!(
+            late < 1.5,
+            "p99 wait of {late:.2} times max_wait, from {at} s"
+        );
+        let busy = trace.view(ALL, after(1.0, stream)).throughput() / service.width(stream);
+        ensure!(busy >= 0.9, "only {busy:.2} busy, from {at} s");
+        verdict = Ok(());
+    }
+    verdict
+}
+
+/// Tenants under half of their share are not refused beside others that are over theirs.
+pub(super) fn spares_light_tenants(service: &Service) -> Verdict {
+    let (trace, flood) = (play_to_the_end(service)?, &service.streams[0]);
+    provided(is_predictable(service, flood))?;
+    let (refused, submitted) = trace.view(1..2, after(1.0, flood)).refused();
+    provided(submitted >= 50)?;
+    ensure!(
+        refused * 50 < submitted,
+        "light tenants lost {refused} of {submitted}"
+    );
+    Ok(())
+}
+
+/// Tenants or workloads that always have work get the threads' time by their shares.
+pub(super) fn divides_the_time(service: &Service) -> Verdict {
+    let trace = play_to_the_end(service)?;
+    let used =
+        |(only, it): (_, &Stream)| trace.view(only, after(2.0, it)).threads() * it.weight as f64;
+    let shares = |it: &Stream| f64::from(service.workloads[it.workload].shares.unwrap_or(100));
+    let all_used: f64 = phases(service).map(used).sum();
+    let all_shares: f64 = service.streams.iter().map(shares).sum();
+    for (only, stream) in phases(service) {
+        let (got, due) = (
+            used((only.clone(), stream)) / all_used,
+            shares(stream) / all_shares,
+        );
+        // One task at a time can use no more than one thread.
+        let is_single = |it: &Stream| matches!(it.arrivals, Arrivals::Clients(1));
+        provided(
+            !(service.streams.iter()).any(|it| is_single(it) && shares(it) > 0.4 * all_shares),
+        )?;
+        ensure!(
+            (got - due).abs() <= 0.05,
+            "stream {} got {got:.2} for {due:.2}",
+            only.start
+        );
+    }
+    Ok(())
+}
+
+/// The first stream waits as it would alone, whatever other workloads do below `max_threads`.
+pub(super) fn isolates_workloads(service: &Service) -> Verdict {
+    // The process's CPU time cannot tell whose tasks fill the cores.
+    let computes = service.streams.iter().any(|it| it.work.computing() > 0.0);
+    provided(!computes || service.hardware.readings != Readings::ProcessTime)?;
+    let mut alone = service.clone();
+    alone.streams.truncate(1);
+    let (reference, ours) = (fitting(&alone)?, play_to_the_end(service)?);
+    provided(ours.view(ALL, ALWAYS).most_running() + 10 < service.pool.max_threads)?;
+    compare(&ours.view(0..1, ALWAYS), &reference.view(0..1, ALWAYS))
+}
+
+/// Three seconds after a change, a lasting overload has nearly all the throughput that there is to be
+/// had, on a few times the threads that it takes.
+pub(super) fn economises(service: &Service) -> Verdict {
+    let trace = play_to_the_end(service)?;
+    for (_, stream) in phases(service) {
+        let (width, at) = (service.width(stream), stream.during.start);
+        let view = trace.view(ALL, after(3.0, stream));
+        let busy = view.throughput() / width;
+        ensure!(busy >= 0.9, "{busy:.2} of the best throughput, from {at} s");
+        let most = match stream.work.shape {
+            Shape::Call(_) => 4.0 * width,
+            _ => 3.0 * width * service.hardware.cores / service.hardware.spare(),
+        };
+        let threads = view.threads();
+        ensure!(
+            threads <= most,
+            "{threads:.0} threads where {width:.0} are enough, from {at} s"
+        );
+    }
+    Ok(())
+}
+
+/// No more than four tasks for each core compute at once.
+pub(super) fn spares_the_cores(service: &Service) -> Verdict {
+    let hardware = service.hardware;
+    provided(match hardware.readings {
+        Readings::ThreadStates => true,
+        Readings::ProcessTime => hardware.neighbours == 0.0,
+        Readings::Nothing => false,
+    })?;
+    let trace = play_to_the_end(service)?;
+    let running = trace.view(ALL, 5.0..f64::INFINITY).most_running();
+    ensure!(running <= 4 * hardware.reported(), "{running} ran at once");
+    Ok(())
+}
