@@ -79,6 +79,7 @@ mod task;
 mod config;
 mod policy;
 mod refused;
+mod settings;
 
 mod pool;
 
@@ -100,7 +101,7 @@ pub use batch::{
     AllFailed, BatchError, Group, GroupTaskId, Map, MapUnordered, Scope, ScopedHandle,
 };
 pub use builder::Builder;
-pub use config::{Config, Growth, WorkloadConfig};
+pub use config::{Config, Growth, TenantConfig, WorkloadConfig};
 pub use driver::Driver;
 pub use error::{Cancelled, ConfigError, Overload, SubmitError, TaskError};
 pub use executor::{Idle, Terminated, ThreadPoolExecutor, WeakExecutor};
@@ -111,6 +112,7 @@ pub use policy::{Rejection, RejectionHandler, RejectionPolicy};
 pub use priority::Priority;
 pub use refused::Refused;
 pub use schedule::PeriodicHandle;
+pub use settings::Settings;
 pub use stats::Stats;
 pub use task::{Canceller, Job, RunningTask, TaskHandle, TaskInfo, Timeout, current};
 pub use task_builder::TaskBuilder;
