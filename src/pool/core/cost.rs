@@ -1,10 +1,12 @@
 //! What tasks cost, as their runs have shown. A closure's type tells kinds of task apart.
 
+use std::time::Duration;
+
 use crate::sync::Instant;
 use crate::task::{Source, WordMap};
 
 /// A busy kind's cost is the mean of about this many runs.
-const SAMPLES: u8 = 32;
+const SAMPLES: u8 = 64;
 /// A run that comes this many seconds after the last counts as much as all before it, so a slow spell
 /// does not outlast itself.
 const STALE: f32 = 0.2;
@@ -28,6 +30,11 @@ impl Mean {
         (self.samples, self.as_of) = (SAMPLES.min(self.samples + 1), now);
         let weight = (age / (age + STALE)).max(1.0 / f32::from(self.samples));
         self.value += weight * (sample - self.value);
+    }
+
+    /// `None` unless it has had a sample within that time.
+    pub(super) fn since(&self, time: Duration, now: Instant) -> Option<f32> {
+        self.get(1).filter(|_| now - self.as_of < time)
     }
 
     /// `None` until it has that many samples.

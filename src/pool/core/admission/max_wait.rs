@@ -9,17 +9,12 @@ use std::time::Duration;
 
 use super::Applicant;
 use crate::error::{Overload, Refusal};
-use crate::pool::core::queue::{Phase, Queue, Standing, Tenant};
+use crate::pool::core::queue::{Phase, Queue, Tenant};
 use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{OrderKey, Weight};
 
-/// The parts of `max_wait` that may be filled by a light tenant, by a task that has no tenants to
-/// compete with, and by a tenant that has exactly its share.
-const LIGHT: f64 = 1.1;
-const ALONE: f64 = 0.9;
-const AT_SHARE: f64 = 0.65;
-/// The least part that any tenant may fill.
+/// The least part of `max_wait` that any tenant may fill.
 pub(super) const LEAST: f64 = 0.1;
 
 /// The threads that a workload can count on.
@@ -103,33 +98,21 @@ impl TimeBound {
         if applicant.is_subtask && queue.has_only_subtasks() {
             return Ok(());
         }
-        let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
+        let standing = tenant.and_then(|it| queue.tenants().standing(it, now));
+        let budget = part_for(standing.unwrap_or(0.0)) * self.max_wait;
+        let within = |wait: f64, overload| match wait - budget {
             excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
             _ => Ok(()),
         };
         let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
-        if wait > 0.0 && (applicant.tenant.is_some() || queue.tenants().has_named()) {
-            let standing = tenant.map(|it| queue.tenants().standing(it, now));
-            let part = part_for(standing.unwrap_or_default());
-            let is_for_all = wait > LIGHT * self.max_wait;
-            within(
-                wait,
-                part,
-                if is_for_all {
-                    Overload::MaxWait
-                } else {
-                    Overload::Tenant
-                },
-            )?;
-        } else {
-            within(wait, ALONE, Overload::MaxWait)?;
+        match applicant.tenant.is_some() && wait <= self.max_wait {
+            true => within(wait, Overload::Tenant)?,
+            false => within(wait, Overload::MaxWait)?,
         }
         let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, now));
-        within(for_limit.unwrap_or(0.0), ALONE, Overload::Tenant)?;
-        let for_key = applicant
-            .key
-            .and_then(|it| wait_for_key(queue, it, step, now));
-        within(for_key.unwrap_or(0.0), ALONE, Overload::OrderKey)
+        within(for_limit.unwrap_or(0.0), Overload::Tenant)?;
+        let for_key = (applicant.key).and_then(|it| wait_for_key(queue, it, step, now));
+        within(for_key.unwrap_or(0.0), Overload::OrderKey)
     }
 
     /// The seconds until a thread would be free for a newcomer, and those from one start to the next.
@@ -170,12 +153,11 @@ impl TimeBound {
     }
 }
 
-/// The part of `max_wait` that a tenant may fill.
-fn part_for(standing: Standing) -> f64 {
-    match standing.is_light() {
-        true => LIGHT,
-        false => (AT_SHARE - 1.5 * (standing.taken - 1.0)).clamp(LEAST, 0.8),
-    }
+/// The part of `max_wait` that a tenant with this standing may fill: nearly all up to half a share, and
+/// about half at a whole one. A longer queue would get no more done in an overload, and the margin
+/// covers the tasks that take longer than their price.
+fn part_for(standing: f64) -> f64 {
+    LEAST + (1.0 - LEAST) / (1.0 + standing.powi(4))
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {

@@ -19,6 +19,8 @@ use crate::task::{EntryId, OrderKey, Source, TenantId};
 
 /// With more tenants than this, their halving of the free places leaves a light one too few.
 const CROWD: usize = 8;
+/// A tenant of a crowd is heavy if it has taken this part of a share.
+const HEAVY: f64 = 0.7;
 /// The part of the places that the heavy tenants of a crowd leave free.
 const KEPT_FOR_LIGHT: usize = 8;
 
@@ -146,7 +148,9 @@ impl Places {
         let tenant = tenants.find(applicant.tenant).map(|it| tenants.get(it));
         // A tenant leaves as many places free as it has waiting, so a flood never takes the last.
         let kept = tenant.filter(|it| it.id().is_some()).map_or(0, |it| {
-            let is_heavy = tenants.active() > CROWD && !tenants.standing(it, now).is_light();
+            let standing = || tenants.standing(it, now);
+            let is_heavy =
+                tenants.active() > CROWD && standing().map_or(it.waiting() > 0, |it| it > HEAVY);
             it.waiting()
                 .max(if is_heavy { self.kept_for_light() } else { 0 })
         });

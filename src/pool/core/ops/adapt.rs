@@ -14,6 +14,8 @@ const SLOW_SAMPLE: Duration = Duration::from_millis(10);
 /// How many threads stand for all, so that a sample costs about the same in any pool.
 const PANEL: usize = 12;
 const LEAST_PANEL: usize = 3;
+/// A workload gets no more runnable threads once the pool has twice this many for each core.
+const EXHAUSTED: f64 = 1.75;
 /// Workers retire once the pool needs less than this part of them.
 const SURPLUS: f64 = 0.8;
 
@@ -101,6 +103,15 @@ impl Core {
             .filter(computes)
             .count();
 
+        let runnable_in = |core: &Self, id, cpu: Option<Cpu>| {
+            let share = cpu.map_or(0.0, |it| it.runnable.unwrap_or(f64::from(is_full)));
+            share * core.workloads.load(id).busy as f64
+        };
+        let runnable: f64 = readings
+            .iter()
+            .map(|it| runnable_in(self, it.0, it.1))
+            .sum();
+
         let (mut needed, mut reason) = (self.workloads.total().busy, None);
         for (id, cpu) in readings {
             let load = *self.workloads.load(id);
@@ -111,7 +122,8 @@ impl Core {
                 reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };
-            let cores = cores / computing.max(1) as f64;
+            let left = EXHAUSTED * cores - (runnable - runnable_in(self, id, cpu)) / 2.0;
+            let cores = (cores / computing.max(1) as f64).min(left.max(0.5));
             let controller = &mut self.workloads.edit(id).controller;
             reason = (controller.sample(demand, cpu.map(|it| Cpu { cores, ..it }), now)).or(reason);
             needed = needed + controller.allowance() - load.busy;

@@ -24,7 +24,6 @@ use std::time::Duration;
 pub(super) use entry::{Entry, Flag, Phase};
 pub(super) use shift::Loan;
 pub(super) use tenant::Tenant;
-pub(super) use tenants::Standing;
 
 use super::collections::{Arena, List};
 use super::cost::Costs;

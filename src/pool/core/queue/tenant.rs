@@ -137,6 +137,12 @@ impl Tenant {
         self.cost.1.add(seconds, now);
     }
 
+    /// The seconds that it has used of late and has queued, scaled to the default shares.
+    pub(super) fn taken(&self, now: Instant) -> f64 {
+        let usage = self.usage.at(now);
+        (usage.used + usage.refused + self.backlog) * self.account.scale()
+    }
+
     pub(crate) fn id(&self) -> Option<TenantId> {
         self.id
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::entry::Entry;
 use super::tenant::Tenant;
-use super::usage::Share;
 use crate::pool::core::collections::{Arena, Heap, List, remove_from};
+use crate::pool::core::cost::Mean;
 use crate::pool::core::fair::{Charge, Fair, ranked};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
@@ -24,6 +24,10 @@ const FEW_IDLE: usize = 32;
 const MOST_IDLE: usize = 16_384;
 /// Beyond those few, a tenant is remembered only if it has asked for this many seconds.
 const MEMORABLE: f64 = 0.5e-3;
+/// So many refused tasks count as use. They tell heavy tenants from light where all have run little.
+const REFUSALS: f64 = 3.0;
+/// An overload has ended this long after its last refusal.
+const OVERLOAD: Duration = Duration::from_millis(500);
 
 pub(crate) struct Tenants {
     all: Arena<Box<Tenant>>,
@@ -36,20 +40,13 @@ pub(crate) struct Tenants {
     by_age: Option<Heap>,
     /// Those with queued tasks, by how many. It is kept from an eviction until none is queued.
     by_queued: Option<BTreeSet<(u32, u32)>>,
-    share: Share,
+    /// Nobody knows how many tenants want more than they get. But those are the ones that are refused,
+    /// so a *share* is what the tenants of the last refusals had taken.
+    share: Mean,
     /// The sums of the tenants' own.
     startable: [usize; 3],
     named_entries: usize,
     limit: Option<usize>,
-}
-
-/// How a tenant's demand compares with a share, where 1 is a whole one.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Standing {
-    /// What it has used and has queued.
-    pub(crate) taken: f64,
-    /// That, and what it has been refused.
-    pub(crate) asked: f64,
 }
 
 impl Default for Tenants {
@@ -64,7 +61,7 @@ impl Default for Tenants {
             fair: Fair::default(),
             by_age: None,
             by_queued: None,
-            share: Share::default(),
+            share: Mean::default(),
             startable: [0; 3],
             named_entries: 0,
             limit: None,
@@ -158,7 +155,7 @@ impl Tenants {
             };
             let excess = (self.idle_count > MOST_IDLE).then_some(oldest);
             if let Some(index) = [oldest, index].into_iter().find(is_trifling).or(excess) {
-                self.forget(index, now);
+                self.forget(index);
             }
         }
     }
@@ -175,17 +172,15 @@ impl Tenants {
             if now - self.all[oldest].moved_at < MEMORY {
                 return;
             }
-            self.forget(oldest, now);
+            self.forget(oldest);
         }
     }
 
-    fn forget(&mut self, index: u32, now: Instant) {
+    fn forget(&mut self, index: u32) {
         self.idle.remove(index, &mut self.all);
         self.idle_count -= 1;
-        let mut tenant = self.all.remove(index);
+        let tenant = self.all.remove(index);
         tenant.id.map(|id| remove_from(&mut self.named, &id));
-        let (used, scale) = (tenant.usage.at(now).used, tenant.account.scale());
-        self.share.add(&mut tenant.usage, -used, scale, now);
     }
 
     // Use.
@@ -204,7 +199,8 @@ impl Tenants {
         tenant.running -= 1;
         self.fair.stop(&mut tenant.account, charge, now);
         let seconds = now.seconds_since(since) * f64::from(charge.weight);
-        (self.share).add(&mut tenant.usage, seconds, tenant.account.scale(), now);
+        tenant.usage = tenant.usage.at(now);
+        tenant.usage.used += seconds;
     }
 
     /// Notes that a task of so many seconds was refused.
@@ -212,18 +208,15 @@ impl Tenants {
         let index = self.acquire(tenant);
         let usage = &mut self.all[index].usage;
         *usage = usage.at(now);
-        usage.refused += f64::from(seconds);
+        usage.refused = (usage.refused + f64::from(seconds)).min(REFUSALS * f64::from(seconds));
+        self.share.add(self.all[index].taken(now) as f32, now);
         self.release(index, now);
     }
 
-    pub(crate) fn standing(&self, tenant: &Tenant, now: Instant) -> Standing {
-        let usage = tenant.usage.at(now);
-        let share = self.share.at(now).max(1e-9) / tenant.account.scale();
-        let taken = usage.used + tenant.backlog;
-        Standing {
-            taken: taken / share,
-            asked: (taken + usage.refused) / share,
-        }
+    /// How many shares a tenant has taken. It is `None` unless tasks are being refused.
+    pub(crate) fn standing(&self, tenant: &Tenant, now: Instant) -> Option<f64> {
+        let share = self.share.since(OVERLOAD, now)?;
+        Some(tenant.taken(now) / f64::from(share).max(1e-9))
     }
 
     // Who is next.
@@ -323,12 +316,5 @@ impl Tenants {
         });
         let mut heaviest_first = ranking.range((own, 0)..).rev();
         heaviest_first.find_map(|&(_, index)| self.all[index].victim(ceiling, entries))
-    }
-}
-
-impl Standing {
-    /// Whether the tenant asks for clearly less than its share.
-    pub(crate) fn is_light(self) -> bool {
-        self.asked < 0.7
     }
 }

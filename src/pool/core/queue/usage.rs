@@ -1,8 +1,4 @@
-//! How much of the threads' time each tenant has had of late, and how that compares with a share.
-//!
-//! Nobody knows how many tenants want more than they get. But those that do all get about the same,
-//! and it is the most that any gets. So a *share* is a mean of the tenants' use in which the heaviest
-//! count most: the sum of its cubes over the sum of its squares.
+//! How much of the threads' time a tenant has had of late.
 
 use crate::sync::Instant;
 
@@ -30,7 +26,7 @@ fn step_at(now: Instant) -> u64 {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub(crate) used: f64,
-    /// What its refused tasks would have used.
+    /// What the last few of its refused tasks would have used.
     pub(crate) refused: f64,
     step: u64,
 }
@@ -44,37 +40,5 @@ impl Usage {
             refused: self.refused * factor,
             step: step_at(now),
         }
-    }
-}
-
-/// The sums over all tenants, each scaled to the default shares.
-#[derive(Default)]
-pub(super) struct Share {
-    squares: f64,
-    cubes: f64,
-    step: u64,
-}
-
-impl Share {
-    /// A tenant with this `scale` has used so many more seconds.
-    #[inline]
-    pub(super) fn add(&mut self, usage: &mut Usage, seconds: f64, scale: f64, now: Instant) {
-        if self.step != step_at(now) {
-            let factor = fading(self.step, now);
-            self.squares *= factor * factor;
-            self.cubes *= factor * factor * factor;
-            self.step = step_at(now);
-        }
-        *usage = usage.at(now);
-        let before = usage.used * scale;
-        usage.used += seconds;
-        let after = usage.used * scale;
-        self.squares = (self.squares + after * after - before * before).max(0.0);
-        self.cubes = (self.cubes + after * after * after - before * before * before).max(0.0);
-    }
-
-    /// In seconds, for a tenant with the default shares.
-    pub(super) fn at(&self, now: Instant) -> f64 {
-        self.cubes / self.squares.max(1e-18) * fading(self.step, now)
     }
 }

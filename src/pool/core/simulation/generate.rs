@@ -199,9 +199,10 @@ impl Generator {
         for _ in 0..self.pick([1, 1, 2]) {
             let contended = self.contended();
             let shape = self.pick([Shape::Sleep, Shape::Compute, contended, contended]);
-            let mut stream = self.stream(workload, start..start + 6.0, shape);
-            let rate = self.between(400.0, 1000.0);
+            let mut stream = self.stream(workload, start..start, shape);
+            let rate = self.between(200.0, 1500.0);
             stream.work.length = self.service.width(&stream) / rate;
+            stream.during.end = start + 2.0 * self.service.settling(&stream);
             stream.work.polls = self.pick([1, 1, 1, 5]);
             stream.arrivals = match self.rng.bool() {
                 true => Arrivals::Steady(2.0 * rate / f64::from(stream.work.polls)),

@@ -118,6 +118,10 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
     let mut verdict = Err(Breach::Excused);
     for (only, stream) in phases(service).filter(|it| is_predictable(service, it.1)) {
         let (view, at) = (trace.view(only, after(1.0, stream)), stream.during.start);
+        // The first task in line for a key is always accepted, and waits out the run before it.
+        provided(
+            stream.keys.is_empty() || view.p99_run() < service.workloads[0].max_wait.as_secs_f64(),
+        )?;
         let late = view.p99_wait() / service.workloads[0].max_wait.as_secs_f64();
         ensure!(
             late < 1.5,
@@ -133,7 +137,8 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
 /// Tenants under half of their share are not refused beside others that are over theirs.
 pub(super) fn spares_light_tenants(service: &Service) -> Verdict {
     let (trace, flood) = (play_to_the_end(service)?, &service.streams[0]);
-    provided(is_predictable(service, flood))?;
+    let rate = service.width(flood) / flood.work.length;
+    provided(rate * service.workloads[0].max_wait.as_secs_f64() >= 10.0)?;
     let (refused, submitted) = trace.view(1..2, after(1.0, flood)).refused();
     provided(submitted >= 50)?;
     ensure!(
@@ -182,22 +187,25 @@ pub(super) fn isolates_workloads(service: &Service) -> Verdict {
     compare(&ours.view(0..1, ALWAYS), &reference.view(0..1, ALWAYS))
 }
 
-/// Three seconds after a change, a lasting overload has nearly all the throughput that there is to be
-/// had, on a few times the threads that it takes.
+/// Soon after a change, a lasting overload has nearly all the throughput that there is to be had, on a
+/// few times the threads that it takes.
 pub(super) fn economises(service: &Service) -> Verdict {
-    let trace = play_to_the_end(service)?;
+    let (trace, mut last_rate) = (play_to_the_end(service)?, 0.0);
     for (_, stream) in phases(service) {
         let (width, at) = (service.width(stream), stream.during.start);
-        let view = trace.view(ALL, after(3.0, stream));
+        let view = trace.view(ALL, after(service.settling(stream), stream));
         let busy = view.throughput() / width;
         ensure!(busy >= 0.9, "{busy:.2} of the best throughput, from {at} s");
         let most = match stream.work.shape {
             Shape::Call(_) => 4.0 * width,
             _ => 3.0 * width * service.hardware.cores / service.hardware.spare(),
         };
+        // A change that leaves the throughput much as it was shows only in the next periodic trial.
+        let rate = width / stream.work.length;
+        let is_hidden = (0.4..2.5).contains(&(std::mem::replace(&mut last_rate, rate) / rate));
         let threads = view.threads();
         ensure!(
-            threads <= most,
+            is_hidden || threads <= most.max(service.pool.core_threads as f64 + 1.0),
             "{threads:.0} threads where {width:.0} are enough, from {at} s"
         );
     }

@@ -141,7 +141,14 @@ impl Service {
         }
     }
 
-    /// The same within the pool's limits. It is the most seconds of work that get done in a second.
+    /// How long the search for a size may take: three seconds, or else ten times what it takes for as
+    /// many tasks to end as the pool has threads.
+    pub(super) fn settling(&self, stream: &Stream) -> f64 {
+        let turnover = self.pool.max_threads as f64 * stream.work.length / self.width(stream);
+        (10.0 * turnover).max(3.0)
+    }
+
+    /// As `useful_threads`, within the pool's limits. It is the most seconds of work that get done in a second.
     pub(super) fn width(&self, stream: &Stream) -> f64 {
         let config = &self.workloads[stream.workload];
         let per_tenant = config.max_concurrency_per_tenant;

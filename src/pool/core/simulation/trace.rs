@@ -64,12 +64,20 @@ impl View<'_> {
     }
 
     pub(super) fn p99_wait(&self) -> f64 {
+        self.p99(|it| it.began - it.queued)
+    }
+
+    pub(super) fn p99_run(&self) -> f64 {
+        self.p99(|it| it.ended - it.began)
+    }
+
+    fn p99(&self, time: impl Fn(&Run) -> f64) -> f64 {
         let runs = self.runs().filter(|it| self.during.contains(&it.queued));
-        let mut waits = Vec::from_iter(runs.map(|it| it.began - it.queued));
-        match waits.len() {
+        let mut times = Vec::from_iter(runs.map(time));
+        match times.len() {
             0 => 0.0,
             count => {
-                *waits
+                *times
                     .select_nth_unstable_by(count * 99 / 100, f64::total_cmp)
                     .1
             }

@@ -19,8 +19,9 @@ const PER_CORE: f64 = 2.0;
 /// Tasks that block come back at random moments, so the cores stay busy only if this many more threads
 /// are runnable for each that is blocked.
 const PER_BLOCKED: f64 = 0.25;
-/// The longer the cores have been full, the less one look counts, down to this weight.
-const LEAST_WEIGHT: f64 = 0.15;
+/// Once the cores are full, one look has this weight, and a surplus fades with this time constant.
+const WEIGHT: f64 = 0.3;
+const FADING: f64 = 0.25;
 /// Admission counts on more threads until the cores have been full for this many seconds.
 const SURE: f64 = 0.02;
 /// A run that starts beside no more than this many others shows what tasks cost without a crowd.
@@ -53,9 +54,10 @@ pub(crate) struct Demand {
 pub(crate) struct Controller {
     /// How many threads the CPU has room for, beyond the first.
     extra: f64,
-    /// A moving mean of how many threads are runnable.
+    /// A moving mean of `Cpu::runnable`.
     runnable: f64,
-    /// For how many seconds the cores have been full, no task has waited, and no run has ended.
+    is_full: bool,
+    /// For how many seconds the cores have been full of late, no task has waited, and no run has ended.
     full: f64,
     calm: f64,
     silence: f64,
@@ -88,9 +90,8 @@ impl Controller {
 
     /// The most threads that the workload would get, if more are known not to help it.
     pub(crate) fn known_bound(&self) -> Option<usize> {
-        (self.full > SURE)
-            .then(|| self.allowance())
-            .or(self.ceiling())
+        let by_cpu = (self.is_full && self.full > SURE).then(|| self.allowance());
+        by_cpu.or(self.ceiling())
     }
 
     /// The most threads that it gives to tasks which only compute.
@@ -173,14 +174,14 @@ impl Controller {
         if let Some(cpu) = cpu.filter(|_| is_waiting) {
             self.follow_cpu(&sample, cpu);
         } else {
-            self.full = (self.full.min(CALM) - sample.seconds).max(0.0);
+            self.full = (self.full - sample.seconds).max(0.0);
         }
         if self.calm > CALM {
             self.sampled_at = None;
         }
         let uncrowded = self.uncrowded.get(1).map(f64::from);
         let has_ceiling = self.trials.observe(&sample, self.silence, uncrowded);
-        let is_full = self.full > CALM;
+        let is_full = self.is_full && self.full > CALM / 2.0;
         self.is_holding = is_waiting && (is_full || sample.is_capped);
         (has_ceiling.then_some("fewer threads keep the throughput"))
             .or(is_full.then_some("threads compete for the CPU"))
@@ -192,26 +193,29 @@ impl Controller {
         // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
         let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
         let seen = match cpu.runnable {
-            Some(share) => share * threads,
+            Some(share) => share,
             // A guess that is just too many, so that the threads dwindle until the cores have room.
-            None if cpu.is_full => threads.min(budget + 0.24 * threads),
+            None if cpu.is_full => (budget / threads + 0.4).min(1.0),
             None => 0.0,
         };
-        let weight = (SURE / (SURE + self.full)).max(LEAST_WEIGHT);
-        self.runnable += weight * (seen - self.runnable);
-        let is_full = self.runnable >= cpu.cores.min(threads / 2.0);
-        self.full = if is_full {
-            self.full + sample.seconds
+        self.runnable += (seen - self.runnable) * if self.full > 0.0 { WEIGHT } else { 1.0 };
+        let (runnable, blocked) = (self.runnable * threads, (1.0 - self.runnable) * threads);
+        self.is_full = runnable >= cpu.cores.min(blocked);
+        let change = if self.is_full {
+            sample.seconds
         } else {
-            0.0
+            -sample.seconds
         };
+        self.full = (self.full + change).clamp(0.0, CALM);
 
-        let (allowed, blocked) = (self.extra + 1.0, threads - seen);
-        let room = budget + PER_BLOCKED * blocked - seen;
-        let wanted = match is_full {
-            true => allowed + weight * (threads + room + 0.5 - allowed),
-            false => allowed.max(threads + room + 2.0 * (blocked - seen)),
+        let leap = if self.full > 0.0 {
+            0.0
+        } else {
+            2.0 * (blocked - runnable)
         };
-        self.extra = (wanted - 1.0).max(0.0);
+        // The half makes a whole number of threads round to itself.
+        let wanted = (budget + (1.0 + PER_BLOCKED) * blocked + leap - 0.5).max(0.0);
+        let kept = (-sample.seconds / FADING).exp();
+        self.extra = wanted + kept * (self.extra - wanted).max(0.0);
     }
 }

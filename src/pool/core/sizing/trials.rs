@@ -5,6 +5,7 @@
 //! and then it tries more and fewer. It forgets all that when the overload ends or the work changes.
 
 use std::mem;
+use std::ops::Add;
 
 use super::Sample;
 
@@ -29,11 +30,26 @@ struct Window {
     run_seconds: f64,
 }
 
+impl Add for Window {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            seconds: self.seconds + other.seconds,
+            finished: self.finished + other.finished,
+            run_seconds: self.run_seconds + other.run_seconds,
+        }
+    }
+}
+
 impl Window {
-    fn add(&mut self, other: Self) {
-        self.seconds += other.seconds;
-        self.finished += other.finished;
-        self.run_seconds += other.run_seconds;
+    /// The same figures, with half the weight.
+    fn halved(self) -> Self {
+        Self {
+            seconds: self.seconds / 2.0,
+            finished: self.finished / 2.0,
+            run_seconds: self.run_seconds / 2.0,
+        }
     }
 
     fn rate(&self) -> f64 {
@@ -46,7 +62,7 @@ impl Window {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Stage {
     #[default]
     Resting,
@@ -67,6 +83,10 @@ pub(super) struct Trials {
     until_fewer: f64,
     until_more: f64,
     calm: f64,
+    /// How many threads there were with no ceiling.
+    unlimited: f64,
+    /// How long a run took at the end of the last search, where runs did not queue for each other.
+    unqueued: Option<f64>,
 }
 
 impl Trials {
@@ -86,92 +106,119 @@ impl Trials {
         self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
         if self.calm > CALM || self.calm > 0.0 && self.window.seconds == 0.0 && self.best.is_none()
         {
-            *self = Self::default();
+            self.forget();
             return false;
         }
         self.until_fewer -= sample.seconds;
         self.until_more -= sample.seconds;
         self.settling -= sample.seconds;
         if self.settling < 0.0 {
-            self.window.add(Window {
-                seconds: sample.seconds,
-                finished: sample.finished.into(),
-                run_seconds: sample.run_seconds,
-            });
+            self.window = self.window
+                + Window {
+                    seconds: sample.seconds,
+                    finished: sample.finished.into(),
+                    run_seconds: sample.run_seconds,
+                };
             self.judge(sample.threads as f64, silence, uncrowded);
         }
         self.stage == Stage::Resting && self.ceiling.is_some()
+    }
+
+    fn forget(&mut self) {
+        *self = Self {
+            unqueued: self.unqueued,
+            ..Self::default()
+        };
     }
 
     fn judge(&mut self, threads: f64, silence: f64, uncrowded: Option<f64>) {
         let window = self.window;
         let Some(best) = self.best else {
             if window.seconds >= 0.25 && window.finished >= threads.clamp(40.0, 150.0) {
-                self.best = Some(mem::take(&mut self.window));
-                self.begin(window, threads, uncrowded);
+                self.begin(threads, uncrowded);
             }
             return;
         };
         let (ratio, expected) = (window.rate() / best.rate(), best.rate() * window.seconds);
-        // The standard error of the ratio's logarithm, if runs end at random.
-        let error = (1.0 / expected + 1.0 / best.finished).sqrt();
+        // Three standard errors of the ratio's logarithm, if runs end at random.
+        let noise = 3.0 * (1.0 / expected + 1.0 / best.finished).sqrt();
         let is_whole = window.seconds >= window.latency().max(0.05) && expected >= 40.0;
         let is_stuck = silence > best.latency() + 40.0 / best.rate();
         let is_decided = |threshold: f64| {
-            is_stuck
-                || is_whole && ((ratio / threshold).ln().abs() > 2.0 * error || expected > 200.0)
+            is_stuck || is_whole && ((ratio / threshold).ln().abs() > noise || expected > 150.0)
         };
+        if std::env::var_os("DBG").is_some() && (is_decided(KEPT)) {
+            println!(
+                "{:?} ceil {:?} thr {threads} ratio {ratio:.2} exp {expected:.0} secs {:.2} lat {:.3} best {:.0} stuck {is_stuck} t {:.2}",
+                self.stage,
+                self.ceiling,
+                window.seconds,
+                window.latency(),
+                best.rate(),
+                self.until_more
+            );
+        } // DBG
         let size = self.ceiling.map_or(threads, |it| it as f64);
         match self.stage {
             Stage::Fewer if !is_decided(KEPT) => {}
             Stage::Fewer if ratio >= KEPT && size > 1.0 => {
-                self.enter(Stage::Fewer, size / 3.0, threads)
+                self.enter(Stage::Fewer, size / 3.0, threads);
             }
             Stage::Fewer => {
                 let needed = (size / ratio.min(1.0)).max(best.rate() * window.latency());
+                self.unqueued = Some(window.latency());
                 self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
                 self.until_more = REST_FROM_MORE;
                 self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
+                self.ceiling.take_if(|it| *it as f64 >= self.unlimited);
             }
             Stage::More(_) if !is_decided(RAISED) => {}
-            Stage::More(_) if ratio >= RAISED => *self = Self::default(),
+            Stage::More(_) if ratio >= RAISED && 2.0 * size >= self.unlimited => self.forget(),
+            Stage::More(_) if ratio >= RAISED => {
+                (self.best, self.until_fewer) = (Some(window), 0.0);
+                self.enter(Stage::More(size as usize), 2.0 * size, threads);
+            }
             Stage::More(from) => {
                 self.until_more = REST_FROM_MORE.max(4.0 * window.seconds);
                 self.enter(Stage::Resting, from as f64, threads);
             }
-            Stage::Resting if is_stuck || is_whole && ratio.ln().abs() > 0.3 + 3.0 * error => {
-                // The work has changed.
-                *self = Self::default();
+            // The work has changed.
+            Stage::Resting if is_stuck || is_whole && ratio.ln().abs() > 0.4 + noise => {
+                self.forget()
             }
             Stage::Resting if !is_whole || expected < 150.0 => {}
             Stage::Resting => {
-                self.best.iter_mut().for_each(|it| it.add(window));
-                self.window = Window::default();
+                (self.best, self.window) = (Some(best.halved() + window), Window::default());
                 if self.until_fewer <= 0.0 {
                     self.enter(Stage::Fewer, threads / 2.5, threads);
-                } else if self.until_more <= 0.0 && size <= threads && self.ceiling.is_some() {
-                    self.enter(Stage::More(size as usize), 2.0 * size, threads);
+                } else if self.until_more <= 0.0 && self.ceiling.is_some() {
+                    self.enter(Stage::More(size as usize), 2.0 * threads, threads);
                 }
             }
         }
     }
 
     /// Starts the first trial. By Little's law, the length of a run in no crowd hints at its outcome.
-    fn begin(&mut self, first: Window, threads: f64, uncrowded: Option<f64>) {
-        let crowding = uncrowded.map_or(2.0, |it| first.latency() / it);
-        if (0.7..1.4).contains(&crowding) && first.latency() > 0.1 {
-            self.until_fewer = THRIFT * first.latency();
+    fn begin(&mut self, threads: f64, uncrowded: Option<f64>) {
+        let first = mem::take(&mut self.window);
+        (self.best, self.unlimited) = (Some(first), threads);
+        let crowding = |unqueued: f64| first.latency() / unqueued;
+        let is_unqueued = |it: f64| (0.6..1.6).contains(&crowding(it));
+        if self.unqueued.is_some_and(is_unqueued)
+            || uncrowded.is_some_and(is_unqueued) && first.latency() > 0.1
+        {
+            self.until_fewer = REST_FROM_FEWER.max(THRIFT * first.latency());
         } else {
-            let size = threads / (crowding / 4.0).clamp(2.0, 8.0);
-            self.enter(Stage::Fewer, size, threads);
+            let factor = (uncrowded.map_or(0.0, crowding) / 4.0).clamp(2.0, 8.0);
+            self.enter(Stage::Fewer, threads / factor, threads);
         }
     }
 
     /// Moves the ceiling. Throughput reflects it once the runs on the present `threads` have ended.
     fn enter(&mut self, stage: Stage, ceiling: f64, threads: f64) {
         (self.stage, self.ceiling) = (stage, Some((ceiling as usize).max(1)));
-        let turnover = self.best.map_or(0.0, |it| threads / it.rate());
-        self.settling = turnover.max(self.window.latency().min(turnover * 8.0));
+        self.settling =
+            (self.best.map_or(0.0, |it| threads / it.rate())).max(self.window.latency());
         self.window = Window::default();
     }
 }
