@@ -64,9 +64,10 @@ fn sample(pool: &Pool, mut looks: Vec<Look>) {
     for look in &mut looks {
         look.is_runnable = look.vitals.as_ref().and_then(|it| it.is_runnable());
     }
-    let is_full = looks.iter().any(|it| it.is_runnable.is_none()) && sensors.is_cpu_full(now);
+    let lacks_states = looks.iter().any(|it| it.is_runnable.is_none());
+    let used = lacks_states.then(|| sensors.cores_used(now)).flatten();
     drop(sensors);
-    pool.lock_revoking(None).adapt(&looks, cores, is_full);
+    pool.lock_revoking(None).adapt(&looks, cores, used);
 }
 
 fn terminate(pool: &Pool) {

@@ -19,9 +19,7 @@ use crate::sync::{Deadline, Instant};
 const CORES_LIFETIME: Duration = Duration::from_secs(2);
 /// The process's CPU time is compared over at least this long, and an older reading says nothing.
 const CPU_WINDOW: Duration = Duration::from_millis(4);
-const CPU_LIFETIME: Duration = Duration::from_millis(50);
-/// A process that uses this part of its cores has filled them.
-const FULL: f64 = 0.9;
+const CPU_LIFETIME: Duration = Duration::from_millis(25);
 
 /// What other threads may ask about one of the pool's.
 #[derive(Default)]
@@ -62,7 +60,6 @@ pub(super) struct Sensors {
     cores: f64,
     cores_expire: Deadline,
     process_time: Option<(Instant, Duration)>,
-    is_full: bool,
 }
 
 impl Sensors {
@@ -74,17 +71,18 @@ impl Sensors {
         self.cores
     }
 
-    /// Whether the process has been filling its cores. It is taken to until two readings say otherwise.
-    pub(super) fn is_cpu_full(&mut self, now: Instant) -> bool {
-        let is_due = (self.process_time).is_none_or(|(at, _)| now - at >= CPU_WINDOW);
-        if let Some(used) = is_due.then(process_time).flatten() {
-            let last = self.process_time.replace((now, used));
-            self.is_full = last.is_none_or(|(at, earlier)| {
-                let all = self.cores * now.seconds_since(at);
-                now - at > CPU_LIFETIME || used.saturating_sub(earlier).as_secs_f64() > FULL * all
-            });
+    /// How many cores the process has used since the last reading, unless that is too new or too old.
+    /// It is none at all where the system does not tell.
+    pub(super) fn cores_used(&mut self, now: Instant) -> Option<f64> {
+        let Some(used) = process_time() else {
+            return Some(0.0);
+        };
+        if (self.process_time).is_some_and(|(at, _)| now - at < CPU_WINDOW) {
+            return None;
         }
-        self.is_full
+        let (at, earlier) = self.process_time.replace((now, used))?;
+        let cores = used.saturating_sub(earlier).as_secs_f64() / now.seconds_since(at);
+        (now - at < CPU_LIFETIME).then_some(cores)
     }
 }
 

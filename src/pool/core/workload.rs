@@ -171,7 +171,7 @@ impl Workload {
         let reserved = self.config.reserved_threads.saturating_sub(self.busy);
         let urgent = shared.min(by_level[Priority::High as usize] + reserved);
         let startable = match sizes.adapts() {
-            true => runnable.min(self.allowance(now).saturating_sub(self.busy)),
+            true => runnable.min(self.allowed(now)),
             false => runnable,
         };
         let pressing = match self.pressing_from(sizes) {
@@ -192,14 +192,15 @@ impl Workload {
         (load, level.filter(|_| shared > 0))
     }
 
-    /// How many threads adaptive growth lets it use. A task that is late passes a trial's ceiling.
+    /// How many more of its tasks adaptive growth lets start. Late ones pass the allowance singly.
     #[inline]
-    fn allowance(&self, now: Instant) -> usize {
-        let (usual, most) = (self.controller.allowance(), self.controller.by_cpu());
+    fn allowed(&self, now: Instant) -> usize {
         let is_late = |since| now - since >= self.config.max_wait;
-        match usual < most && self.queue.waiting_since().is_some_and(is_late) {
-            true => most.min(usual.max(self.busy + 1)),
-            false => usual,
+        match self.controller.allowance().saturating_sub(self.busy) {
+            0 if self.queue.waiting_since().is_some_and(is_late) => {
+                usize::from(self.busy < self.controller.allowance_if_late())
+            }
+            room => room,
         }
     }
 

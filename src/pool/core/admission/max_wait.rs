@@ -99,20 +99,26 @@ impl TimeBound {
             return Ok(());
         }
         let standing = tenant.and_then(|it| queue.tenants().standing(it, now));
-        let budget = part_for(standing.unwrap_or(0.0)) * self.max_wait;
-        let within = |wait: f64, overload| match wait - budget {
+        let part = part_for(standing.unwrap_or(0.0));
+        // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
+        let own_part = part_for(if queue.tenants().is_refusing(now) {
+            0.9
+        } else {
+            0.0
+        });
+        let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
             excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
             _ => Ok(()),
         };
         let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
         match applicant.tenant.is_some() && wait <= self.max_wait {
-            true => within(wait, Overload::Tenant)?,
-            false => within(wait, Overload::MaxWait)?,
+            true => within(wait, part, Overload::Tenant)?,
+            false => within(wait, part, Overload::MaxWait)?,
         }
         let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, now));
-        within(for_limit.unwrap_or(0.0), Overload::Tenant)?;
+        within(for_limit.unwrap_or(0.0), own_part, Overload::Tenant)?;
         let for_key = (applicant.key).and_then(|it| wait_for_key(queue, it, step, now));
-        within(for_key.unwrap_or(0.0), Overload::OrderKey)
+        within(for_key.unwrap_or(0.0), own_part, Overload::OrderKey)
     }
 
     /// The seconds until a thread would be free for a newcomer, and those from one start to the next.
@@ -154,10 +160,10 @@ impl TimeBound {
 }
 
 /// The part of `max_wait` that a tenant with this standing may fill: nearly all up to half a share, and
-/// about half at a whole one. A longer queue would get no more done in an overload, and the margin
+/// under half at a whole one. A longer queue would get no more done in an overload, and the margin
 /// covers the tasks that take longer than their price.
 fn part_for(standing: f64) -> f64 {
-    LEAST + (1.0 - LEAST) / (1.0 + standing.powi(4))
+    LEAST + (1.0 - LEAST) / (1.0 + 2.0 * standing.powi(4))
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {

@@ -16,6 +16,8 @@ const PANEL: usize = 12;
 const LEAST_PANEL: usize = 3;
 /// A workload gets no more runnable threads once the pool has twice this many for each core.
 const EXHAUSTED: f64 = 1.75;
+/// A process that uses this part of its cores has filled them.
+const FULL: f64 = 0.9;
 /// Workers retire once the pool needs less than this part of them.
 const SURPLUS: f64 = 0.8;
 
@@ -75,42 +77,31 @@ impl Core {
         self.cx.push(Action::Sample(looks));
     }
 
-    /// Takes in the system's answers: the threads' states, and whether the process fills its `cores`.
-    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64, is_full: bool) {
+    /// Takes in the system's answers: the threads' states, or else how many of its `cores` the process
+    /// has `used`, if there is news of that.
+    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64, used: Option<f64>) {
         self.count();
         self.cores = cores;
         let (now, mut readings) = (self.now(), Vec::new());
+        let busy = self.workloads.total().busy.max(1) as f64;
+        let by_process = used.map(|used| (used < FULL * cores).then_some((used / busy).min(1.0)));
         for id in mem::take(&mut self.sampled) {
             let (workload, mut seen) = (self.workloads.edit(id), (0.0, 0.0));
-            let own = || looks.iter().filter(|it| it.task.workload == id);
-            for (look, is_runnable) in own().filter_map(|it| Some((it, it.is_runnable?))) {
+            let own = looks.iter().filter(|it| it.task.workload == id);
+            for (look, is_runnable) in own.filter_map(|it| Some((it, it.is_runnable?))) {
                 seen = (seen.0 + f64::from(is_runnable), seen.1 + 1.0);
                 if workload.queue.get(look.task).is_some() {
                     workload.queue.record_look(look.source, is_runnable);
                 }
             }
-            let cpu = own().next().map(|_| Cpu {
-                cores,
-                runnable: (seen.1 > 0.0).then(|| seen.0 / seen.1),
-                is_full,
-            });
+            let runnable = (seen.1 > 0.0).then(|| Some(seen.0 / seen.1)).or(by_process);
+            let cpu = runnable.map(|runnable| Cpu { cores, runnable });
             readings.extend(workload.controller.is_watching().then_some((id, cpu)));
         }
-        let computes = |cpu: &Cpu| cpu.runnable.map_or(is_full, |it| it > 0.5);
-        let computing = readings
-            .iter()
-            .filter_map(|it| it.1)
-            .filter(computes)
-            .count();
-
-        let runnable_in = |core: &Self, id, cpu: Option<Cpu>| {
-            let share = cpu.map_or(0.0, |it| it.runnable.unwrap_or(f64::from(is_full)));
-            share * core.workloads.load(id).busy as f64
-        };
-        let runnable: f64 = readings
-            .iter()
-            .map(|it| runnable_in(self, it.0, it.1))
-            .sum();
+        let share = |cpu: Option<Cpu>| cpu.map_or(0.0, |it| it.runnable.unwrap_or(1.0));
+        let computing = readings.iter().filter(|it| share(it.1) > 0.5).count();
+        let runnable_in = |it: &(_, _)| share(it.1) * self.workloads.load(it.0).busy as f64;
+        let runnable: f64 = readings.iter().map(runnable_in).sum();
 
         let (mut needed, mut reason) = (self.workloads.total().busy, None);
         for (id, cpu) in readings {
@@ -122,7 +113,7 @@ impl Core {
                 reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };
-            let left = EXHAUSTED * cores - (runnable - runnable_in(self, id, cpu)) / 2.0;
+            let left = EXHAUSTED * cores - (runnable - share(cpu) * load.busy as f64) / 2.0;
             let cores = (cores / computing.max(1) as f64).min(left.max(0.5));
             let controller = &mut self.workloads.edit(id).controller;
             reason = (controller.sample(demand, cpu.map(|it| Cpu { cores, ..it }), now)).or(reason);

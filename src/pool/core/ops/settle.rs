@@ -65,7 +65,8 @@ impl Core {
         if workload.wants.has_active() && !self.wanting.contains(&id) {
             self.wanting.push(id);
         }
-        if load.runnable > load.startable {
+        let is_at_max = load.runnable > 0 && self.workloads.total().busy >= self.sizes.max;
+        if load.runnable > load.startable || is_at_max && self.sizes.adapts() {
             self.note_starved(id);
         } else if let Some(unused) = self.workloads.remove_unused(id, &mut self.timers) {
             self.sampled.retain(|&it| it != id);

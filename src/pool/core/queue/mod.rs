@@ -374,12 +374,14 @@ impl Queue {
         &self.costs
     }
 
-    /// How many seconds a task is expected to take. Its tenant's own such tasks say it best.
+    /// How many seconds a task is expected to take. Its tenant's own such tasks are too few to say it
+    /// better than all of its kind do, unless they are very different.
     #[inline]
     pub(super) fn price(&self, tenant: Option<u32>, source: Option<Source>) -> f32 {
         let source = source.unwrap_or(Source::of::<()>());
-        let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source));
-        own.unwrap_or_else(|| self.costs.of(source))
+        let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
+        let usual = self.costs.of(source);
+        (own.filter(|own| !(usual / 3.0..usual * 5.0).contains(own))).unwrap_or(usual)
     }
 
     /// A running task has taken so many seconds of its own.
@@ -397,7 +399,8 @@ impl Queue {
 
     /// A task has found no place. That counts in its tenant's demand.
     pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
-        let seconds = self.price(self.tenants.find(tenant), Some(of));
+        let own = (self.tenants.find(tenant)).and_then(|it| self.tenants.get(it).cost_of(of, 1));
+        let seconds = own.unwrap_or(f32::INFINITY).min(self.costs.of(of));
         self.tenants.refuse(tenant, seconds, now);
     }
 }

@@ -123,10 +123,13 @@ impl Tenant {
         levels.find_map(|level| older(level.plain.first(), level.keyed.first(), entries))
     }
 
-    /// How many seconds its own tasks of this kind take, once a few have run.
+    /// How many seconds its own tasks of this kind take, once so many have run.
     #[inline]
-    pub(crate) fn cost_of(&self, source: Source) -> Option<f32> {
-        self.cost.1.get(4).filter(|_| self.cost.0 == source.kind())
+    pub(crate) fn cost_of(&self, source: Source, runs: u8) -> Option<f32> {
+        self.cost
+            .1
+            .get(runs)
+            .filter(|_| self.cost.0 == source.kind())
     }
 
     #[inline]

@@ -213,6 +213,10 @@ impl Tenants {
         self.release(index, now);
     }
 
+    pub(crate) fn is_refusing(&self, now: Instant) -> bool {
+        self.share.since(OVERLOAD, now).is_some()
+    }
+
     /// How many shares a tenant has taken. It is `None` unless tasks are being refused.
     pub(crate) fn standing(&self, tenant: &Tenant, now: Instant) -> Option<f64> {
         let share = self.share.since(OVERLOAD, now)?;

@@ -83,7 +83,7 @@ impl Generator {
         }
         let mut start = 0.0;
         for _ in 0..self.rng.usize(1..=2) {
-            let mut stream = self.stream(workload, start..start + 2.5, shape);
+            let mut stream = self.stream(workload, start..start + 4.0, shape);
             (stream.tenants, stream.keys) = (0..tenants, 0..keys);
             let rate = self.between(200.0, 1200.0);
             stream.work.length = self.service.width(&stream) / rate;

@@ -41,9 +41,9 @@ pub(super) struct Cpu {
     progress: f64,
     /// The runnable threads, by the progress at which they are done.
     runnable: Agenda<ThreadId>,
-    /// The process's CPU time, and the last reading of it with its time and its verdict.
+    /// The process's CPU time, and the last reading of it with its time.
     used: f64,
-    reading: (f64, f64, bool),
+    reading: (f64, f64),
 }
 
 impl Cpu {
@@ -54,7 +54,7 @@ impl Cpu {
             progress: 0.0,
             runnable: Agenda::new(),
             used: 0.0,
-            reading: (0.0, f64::NEG_INFINITY, true),
+            reading: (0.0, f64::NEG_INFINITY),
         }
     }
 
@@ -82,15 +82,16 @@ impl Cpu {
         self.runnable.pop()
     }
 
-    /// Whether the process has been filling its cores, as the pool's sensors would tell it.
-    pub(super) fn is_full(&mut self) -> bool {
-        let (used, at, _) = self.reading;
-        if self.now - at >= 0.004 {
-            let all = self.hardware.reported() as f64 * (self.now - at);
-            let is_full = self.now - at > 0.05 || self.used - used > 0.9 * all;
-            self.reading = (self.used, self.now, is_full);
+    /// How many cores the process has used of late, as the pool's sensors would tell it.
+    pub(super) fn cores_used(&mut self) -> Option<f64> {
+        if self.hardware.readings == Readings::Nothing {
+            return Some(0.0);
         }
-        self.reading.2 && self.hardware.readings == Readings::ProcessTime
+        let ((earlier, at), now) = (self.reading, self.now);
+        if now - at >= 0.004 {
+            self.reading = (self.used, now);
+        }
+        ((0.004..0.025).contains(&(now - at))).then(|| (self.used - earlier) / (now - at))
     }
 }
 

@@ -117,7 +117,14 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
     let trace = play_to_the_end(service)?;
     let mut verdict = Err(Breach::Excused);
     for (only, stream) in phases(service).filter(|it| is_predictable(service, it.1)) {
-        let (view, at) = (trace.view(only, after(1.0, stream)), stream.during.start);
+        // Threads can pile up at a server for seconds. Until they run out, the load fits.
+        let (at, full_at) = (
+            stream.during.start,
+            trace.view(only.clone(), ALWAYS).first_refusal(),
+        );
+        let during = (at + 1.0).max(full_at.unwrap_or(at) + 0.25)..stream.during.end;
+        provided(during.end - during.start > 1.0)?;
+        let view = trace.view(only, during.clone());
         // The first task in line for a key is always accepted, and waits out the run before it.
         provided(
             stream.keys.is_empty() || view.p99_run() < service.workloads[0].max_wait.as_secs_f64(),
@@ -127,7 +134,7 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
             late < 1.5,
             "p99 wait of {late:.2} times max_wait, from {at} s"
         );
-        let busy = trace.view(ALL, after(1.0, stream)).throughput() / service.width(stream);
+        let busy = trace.view(ALL, during).throughput() / service.width(stream);
         ensure!(busy >= 0.9, "only {busy:.2} busy, from {at} s");
         verdict = Ok(());
     }
@@ -205,7 +212,7 @@ pub(super) fn economises(service: &Service) -> Verdict {
         let is_hidden = (0.4..2.5).contains(&(std::mem::replace(&mut last_rate, rate) / rate));
         let threads = view.threads();
         ensure!(
-            is_hidden || threads <= most.max(service.pool.core_threads as f64 + 1.0),
+            is_hidden || threads <= most.max(1.1 * service.pool.core_threads as f64),
             "{threads:.0} threads where {width:.0} are enough, from {at} s"
         );
     }

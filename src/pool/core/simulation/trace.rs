@@ -15,6 +15,8 @@ pub(super) struct Run {
     pub(super) stream: usize,
     pub(super) queued: f64,
     pub(super) began: f64,
+    /// When its work began, which is later if it waited at a server.
+    pub(super) served: f64,
     pub(super) ended: f64,
     /// How long it would have taken with no wait for a core or a server.
     pub(super) length: f64,
@@ -95,17 +97,30 @@ impl View<'_> {
 
     /// The mean number of threads that the runs held.
     pub(super) fn threads(&self) -> f64 {
-        self.mean(|_| 1.0)
+        self.mean(|it| (it.began, it.ended - it.began))
     }
 
     /// The seconds of work that were done in a second.
     pub(super) fn throughput(&self) -> f64 {
-        self.mean(|it| it.length / (it.ended - it.began).max(1e-9))
+        self.mean(|it| (it.served, it.length))
     }
 
-    fn mean(&self, rate: impl Fn(&Run) -> f64) -> f64 {
+    /// Each run has an amount, which is spread from the given time to its end.
+    fn mean(&self, of: impl Fn(&Run) -> (f64, f64)) -> f64 {
         let Range { start, end } = self.during;
-        let part = |it: &Run| (it.ended.min(end) - it.began.max(start)).max(0.0) * rate(it);
+        let part = |it: &Run| {
+            let (from, amount) = of(it);
+            amount * (it.ended.min(end) - from.max(start)).max(0.0) / (it.ended - from).max(1e-9)
+        };
         self.runs().map(part).sum::<f64>() / (end - start)
+    }
+
+    pub(super) fn first_refusal(&self) -> Option<f64> {
+        let mut submits = self.trace.submits.iter();
+        Some(
+            submits
+                .find(|it| it.is_refused && self.streams.contains(&it.stream))?
+                .at,
+        )
     }
 }

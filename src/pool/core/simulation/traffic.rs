@@ -61,6 +61,7 @@ enum Step {
     /// Notes the wait for a core, given when the computing would have ended without one.
     Computed(f64),
     Enter(usize),
+    Serve(f64),
     Leave(usize),
     Meet(usize),
     Join(usize),
@@ -179,6 +180,7 @@ impl World<'_> {
         task.run = Run {
             queued: seconds(started.queued_at),
             began: now,
+            served: now,
             length,
             running: self.running,
             ..task.run
@@ -196,7 +198,7 @@ impl World<'_> {
             Shape::Both(part) => compute(part),
             Shape::Either(part) if task.rng.f64() < part => compute(1.0),
             Shape::Sleep | Shape::Either(_) => vec![Step::Sleep(length)],
-            Shape::Call(slots) => vec![Step::Leave(slots), Step::Sleep(length), Step::Enter(slots)],
+            Shape::Call(slots) => vec![Step::Leave(slots), Step::Serve(length), Step::Enter(slots)],
             Shape::Hang => vec![Step::Sleep(stream.during.end - now)],
             Shape::Meet(parties) => vec![Step::Sleep(length), Step::Meet(parties)],
             Shape::FanOut(count) => {
@@ -217,6 +219,10 @@ impl World<'_> {
         while let Some(step) = self.tasks[index].steps.pop() {
             let mut release = |it| self.agenda.push(now, Event::Proceed(it));
             match step {
+                Step::Serve(time) => {
+                    self.tasks[index].run.served = now;
+                    return self.agenda.push(now + time, Event::Proceed(thread));
+                }
                 Step::Sleep(time) if time > 0.0 => {
                     return self.agenda.push(now + time, Event::Proceed(thread));
                 }

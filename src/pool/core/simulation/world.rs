@@ -215,7 +215,9 @@ impl<'a> World<'a> {
                         let is_known = hardware.readings == Readings::ThreadStates;
                         look.is_runnable = is_known.then_some(thread.is_computing);
                     }
-                    (self.core).adapt(&looks, hardware.reported() as f64, self.cpu.is_full());
+                    let lacks_states = looks.iter().any(|it| it.is_runnable.is_none());
+                    let used = lacks_states.then(|| self.cpu.cores_used()).flatten();
+                    self.core.adapt(&looks, hardware.reported() as f64, used);
                     self.settle();
                 }
                 _ => {}

@@ -34,10 +34,9 @@ const CALM: f64 = 0.1;
 pub(crate) struct Cpu {
     /// Its part of the cores that the process may use.
     pub(crate) cores: f64,
-    /// The share of its threads that are on a core or waiting for one, if the system tells.
+    /// The share of its threads that are on a core or waiting for one. It is `None` if all that is known
+    /// is that the process fills its cores.
     pub(crate) runnable: Option<f64>,
-    /// The process fills its cores. That stands in for the states of the threads.
-    pub(crate) is_full: bool,
 }
 
 /// How one workload stands at a sample.
@@ -74,13 +73,12 @@ pub(crate) struct Controller {
 impl Controller {
     #[inline]
     pub(crate) fn allowance(&self) -> usize {
-        self.by_cpu().min(self.ceiling().unwrap_or(usize::MAX))
+        (self.extra as u32 as usize + 1).min(self.ceiling().unwrap_or(usize::MAX))
     }
 
-    /// The allowance for a task that is late, which no trial may hold back.
-    #[inline]
-    pub(crate) fn by_cpu(&self) -> usize {
-        self.extra as u32 as usize + 1
+    /// The allowance for a task that is late. Only tasks that compute are reason to hold that back.
+    pub(crate) fn allowance_if_late(&self) -> usize {
+        (self.extra * (2.0 - self.runnable)) as usize + 1
     }
 
     #[inline]
@@ -192,12 +190,8 @@ impl Controller {
         let threads = sample.threads as f64;
         // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
         let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
-        let seen = match cpu.runnable {
-            Some(share) => share,
-            // A guess that is just too many, so that the threads dwindle until the cores have room.
-            None if cpu.is_full => (budget / threads + 0.4).min(1.0),
-            None => 0.0,
-        };
+        // The guess is just too many, so that the threads dwindle until the cores have room.
+        let seen = cpu.runnable.unwrap_or((budget / threads + 0.3).min(1.0));
         self.runnable += (seen - self.runnable) * if self.full > 0.0 { WEIGHT } else { 1.0 };
         let (runnable, blocked) = (self.runnable * threads, (1.0 - self.runnable) * threads);
         self.is_full = runnable >= cpu.cores.min(blocked);

@@ -20,7 +20,7 @@ const CALM: f64 = 0.1;
 const REST_FROM_MORE: f64 = 1.0;
 const REST_FROM_FEWER: f64 = 5.0;
 /// A trial of fewer threads costs throughput, so the rest after it is this many times as long.
-const THRIFT: f64 = 30.0;
+const THRIFT: f64 = 80.0;
 
 /// Throughput over a run of samples.
 #[derive(Clone, Copy, Default)]
@@ -142,7 +142,8 @@ impl Trials {
         let (ratio, expected) = (window.rate() / best.rate(), best.rate() * window.seconds);
         // Three standard errors of the ratio's logarithm, if runs end at random.
         let noise = 3.0 * (1.0 / expected + 1.0 / best.finished).sqrt();
-        let is_whole = window.seconds >= window.latency().max(0.05) && expected >= 40.0;
+        let is_whole = window.seconds >= window.latency().max(0.05)
+            && (window.finished >= 25.0 || expected > 200.0);
         let is_stuck = silence > best.latency() + 40.0 / best.rate();
         let is_decided = |threshold: f64| {
             is_stuck || is_whole && ((ratio / threshold).ln().abs() > noise || expected > 150.0)
@@ -165,8 +166,8 @@ impl Trials {
                 self.enter(Stage::Fewer, size / 3.0, threads);
             }
             Stage::Fewer => {
-                let needed = (size / ratio.min(1.0)).max(best.rate() * window.latency());
-                self.unqueued = Some(window.latency());
+                let needed = size / ratio.min(1.0);
+                self.unqueued = Some(needed / best.rate());
                 self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
                 self.until_more = REST_FROM_MORE;
                 self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
@@ -192,7 +193,7 @@ impl Trials {
                 if self.until_fewer <= 0.0 {
                     self.enter(Stage::Fewer, threads / 2.5, threads);
                 } else if self.until_more <= 0.0 && self.ceiling.is_some() {
-                    self.enter(Stage::More(size as usize), 2.0 * threads, threads);
+                    self.enter(Stage::More(size as usize), 2.0 * size, threads);
                 }
             }
         }
@@ -202,12 +203,13 @@ impl Trials {
     fn begin(&mut self, threads: f64, uncrowded: Option<f64>) {
         let first = mem::take(&mut self.window);
         (self.best, self.unlimited) = (Some(first), threads);
-        let crowding = |unqueued: f64| first.latency() / unqueued;
+        let latency = threads / first.rate();
+        let crowding = |unqueued: f64| latency / unqueued;
         let is_unqueued = |it: f64| (0.6..1.6).contains(&crowding(it));
         if self.unqueued.is_some_and(is_unqueued)
-            || uncrowded.is_some_and(is_unqueued) && first.latency() > 0.1
+            || uncrowded.is_some_and(is_unqueued) && latency > 0.25
         {
-            self.until_fewer = REST_FROM_FEWER.max(THRIFT * first.latency());
+            self.until_fewer = REST_FROM_FEWER.max(THRIFT * latency);
         } else {
             let factor = (uncrowded.map_or(0.0, crowding) / 4.0).clamp(2.0, 8.0);
             self.enter(Stage::Fewer, threads / factor, threads);
