@@ -98,14 +98,13 @@ impl TimeBound {
         if applicant.is_subtask && queue.has_only_subtasks() {
             return Ok(());
         }
-        let standing = tenant.and_then(|it| queue.tenants().standing(it, now));
-        let part = part_for(standing.unwrap_or(0.0));
+        let price = applicant
+            .source
+            .map_or(0.0, |it| queue.least_price(tenant, it));
+        let standing = queue.tenants().standing(tenant, price, now);
+        let part = standing.map_or(1.0, part_for);
         // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
-        let own_part = part_for(if queue.tenants().is_refusing(now) {
-            0.9
-        } else {
-            0.0
-        });
+        let own_part = standing.map_or(1.0, |_| 0.5);
         let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
             excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
             _ => Ok(()),
@@ -159,11 +158,11 @@ impl TimeBound {
     }
 }
 
-/// The part of `max_wait` that a tenant with this standing may fill: nearly all up to half a share, and
+/// The part of `max_wait` that a tenant with this standing may fill: all of it up to half a share, and
 /// under half at a whole one. A longer queue would get no more done in an overload, and the margin
 /// covers the tasks that take longer than their price.
 fn part_for(standing: f64) -> f64 {
-    LEAST + (1.0 - LEAST) / (1.0 + 2.0 * standing.powi(4))
+    LEAST + 1.15 / (1.0 + 3.0 * standing.powi(4))
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {

@@ -54,7 +54,9 @@ impl Core {
         for &id in &self.sampled {
             let (workload, load) = (&self.workloads[id], self.workloads.load(id));
             // Only a workload whose tasks wait has anything to decide.
-            let is_of_use = load.runnable > 0 || !workload.controller.is_watching();
+            let is_of_use = load.runnable > 0
+                || workload.controller.has_refused()
+                || !workload.controller.is_watching();
             let stride = load.running.div_ceil(panel).max(1);
             let running = workload.queue.running().skip(turn % stride).step_by(stride);
             for entry in running.filter(|_| is_of_use) {
@@ -98,10 +100,14 @@ impl Core {
             let cpu = runnable.map(|runnable| Cpu { cores, runnable });
             readings.extend(workload.controller.is_watching().then_some((id, cpu)));
         }
-        let share = |cpu: Option<Cpu>| cpu.map_or(0.0, |it| it.runnable.unwrap_or(1.0));
-        let computing = readings.iter().filter(|it| share(it.1) > 0.5).count();
-        let runnable_in = |it: &(_, _)| share(it.1) * self.workloads.load(it.0).busy as f64;
-        let runnable: f64 = readings.iter().map(runnable_in).sum();
+        let share = |core: &Self, &(id, cpu): &(_, Option<Cpu>)| match cpu {
+            Some(cpu) => cpu.runnable.unwrap_or(1.0),
+            None => core.workloads[id].controller.runnable(),
+        };
+        let runnable_in =
+            |core: &Self, it: &(_, _)| share(core, it) * core.workloads.load(it.0).busy as f64;
+        let computing = readings.iter().filter(|it| share(self, it) > 0.5).count();
+        let runnable: f64 = readings.iter().map(|it| runnable_in(self, it)).sum();
 
         let (mut needed, mut reason) = (self.workloads.total().busy, None);
         for (id, cpu) in readings {
@@ -113,7 +119,7 @@ impl Core {
                 reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };
-            let left = EXHAUSTED * cores - (runnable - share(cpu) * load.busy as f64) / 2.0;
+            let left = EXHAUSTED * cores - (runnable - runnable_in(self, &(id, cpu))) / 2.0;
             let cores = (cores / computing.max(1) as f64).min(left.max(0.5));
             let controller = &mut self.workloads.edit(id).controller;
             reason = (controller.sample(demand, cpu.map(|it| Cpu { cores, ..it }), now)).or(reason);

@@ -17,6 +17,7 @@ mod tenant;
 mod tenants;
 mod usage;
 
+use std::cmp::Reverse;
 use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,10 +30,11 @@ use super::collections::{Arena, List};
 use super::cost::Costs;
 use super::cx::Cx;
 use crate::priority::Priority;
+use crate::stats::TenantStats;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
     Address, Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId,
-    TaskInfo, TenantId, Weight, Work, WorkloadId,
+    TaskInfo, TenantId, Weight, WordMap, Work, WorkloadId,
 };
 use deques::Deques;
 use entry::{Extra, Stored};
@@ -97,6 +99,9 @@ impl Queue {
     #[inline]
     pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
         let tenant = self.tenants.acquire(options.tenant);
+        if options.tenant.is_some() {
+            self.tenants.describe(tenant, options.info());
+        }
         let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
         let stored = work.map_or(Stored::Bare(None), |work| self.store(work));
         let mut entry = Entry::new(stored, &options, tenant, cx.next_serial());
@@ -153,6 +158,7 @@ impl Queue {
         self.entries[id].work = Stored::Bare(None);
         let options = Options {
             details,
+            tenant: self.tenant(id).id(),
             ..Options::default()
         };
         Some(Task {
@@ -219,6 +225,18 @@ impl Queue {
         let mut found = Vec::from_iter(found.map(|(id, entry)| (entry.serial, id)));
         found.sort_unstable();
         found.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// A tenant's tasks that have not ended, newest first.
+    pub(super) fn all_of(&self, tenant: TenantId) -> Vec<EntryId> {
+        let index = self.tenants.find(Some(tenant));
+        let found = self
+            .entries
+            .iter()
+            .filter(|it| Some(it.1.tenant) == index && it.1.phase != Phase::Ending);
+        let mut found = Vec::from_iter(found.map(|(id, _)| id));
+        found.sort_unstable_by_key(|&id| Reverse(self.entries[id].serial));
+        found
     }
 
     /// Newest first.
@@ -368,6 +386,27 @@ impl Queue {
         self.tenants.forget_quiet(now);
     }
 
+    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>) {
+        (self.tenants.find(tenant)).inspect(|&it| self.tenants.edit(it).rejected += 1);
+    }
+
+    pub(super) fn tenant_stats(&self, now: Instant) -> Vec<TenantStats> {
+        let mut all = WordMap::from_iter(
+            self.tenants
+                .named()
+                .map(|(index, it)| (index, it.stats(now))),
+        );
+        // A run counts in its tenant's use only once it has ended.
+        for entry in self.running().map(|id| &self.entries[id]) {
+            if let Some(stats) = all.get_mut(&entry.tenant) {
+                stats.active += 1;
+                stats.recent_threads +=
+                    1.0 - (-now.seconds_since(entry.since) / usage::WINDOW).exp();
+            }
+        }
+        all.into_values().collect()
+    }
+
     // Costs.
 
     pub(super) fn costs(&self) -> &Costs {
@@ -382,6 +421,12 @@ impl Queue {
         let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
         let usual = self.costs.of(source);
         (own.filter(|own| !(usual / 3.0..usual * 5.0).contains(own))).unwrap_or(usual)
+    }
+
+    /// The same where it counts against the tenant, which gets the benefit of the doubt.
+    pub(super) fn least_price(&self, tenant: Option<&Tenant>, source: Source) -> f32 {
+        let own = tenant.and_then(|it| it.cost_of(source, 1));
+        own.unwrap_or(f32::INFINITY).min(self.costs.of(source))
     }
 
     /// A running task has taken so many seconds of its own.
@@ -399,8 +444,8 @@ impl Queue {
 
     /// A task has found no place. That counts in its tenant's demand.
     pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
-        let own = (self.tenants.find(tenant)).and_then(|it| self.tenants.get(it).cost_of(of, 1));
-        let seconds = own.unwrap_or(f32::INFINITY).min(self.costs.of(of));
+        let seconds =
+            self.least_price(self.tenants.find(tenant).map(|it| self.tenants.get(it)), of);
         self.tenants.refuse(tenant, seconds, now);
     }
 }

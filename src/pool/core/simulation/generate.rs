@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::service::{Arrivals, Hardware, Readings, Service, Shape, Spread, Stream, Work};
-use crate::config::{Config, Growth, WorkloadConfig};
+use crate::config::{Config, Growth, TenantConfig, WorkloadConfig};
 use crate::priority::Priority;
 
 /// The tenants of the light streams are numbered from here, and those of the heavy ones from 0.
@@ -144,8 +144,8 @@ impl Generator {
             } else {
                 shared
             };
-            let mut stream = self.stream(workload, 0.0..8.0, Shape::Sleep);
-            let rate = self.between(80.0, 800.0);
+            let mut stream = self.stream(workload, 0.0..16.0, Shape::Sleep);
+            let rate = self.between(60.0, 500.0);
             stream.work.length = threads as f64 / rate;
             stream.arrivals = Arrivals::Clients(self.pick([2, 8]) * threads);
             let shares = self.pick([100, 100, 50, 300]);
@@ -153,7 +153,11 @@ impl Generator {
                 self.service.workloads[workload].shares = Some(shares);
             } else {
                 stream.tenants = index as u32..index as u32 + 1;
-                // TENANT SHARES
+                let settings = TenantConfig {
+                    shares: Some(shares),
+                    max_concurrency: None,
+                };
+                (self.service.workloads[workload].tenants).insert(index.to_string(), settings);
                 if max_wait < Duration::MAX {
                     self.service.workloads[workload].max_wait = max_wait;
                     stream.arrivals = Arrivals::Steady(rate * self.between(1.0, 1.5));
@@ -331,8 +335,8 @@ impl Generator {
         let (size, slots) = (threads as usize, self.pick([2, 4]) * threads as usize);
         let spare = part * self.service.hardware.spare();
         let computing = (0.3 * spare / threads)
-            .min(0.004 * spare / threads / length)
-            .min(1.0);
+            .min(0.003 * spare / threads / length)
+            .min(0.6);
         let shape = self.pick([
             Shape::Sleep,
             Shape::Sleep,

@@ -146,6 +146,8 @@ pub(super) fn spares_light_tenants(service: &Service) -> Verdict {
     let (trace, flood) = (play_to_the_end(service)?, &service.streams[0]);
     let rate = service.width(flood) / flood.work.length;
     provided(rate * service.workloads[0].max_wait.as_secs_f64() >= 10.0)?;
+    // Tenants that start a task less often than this all look alike within the few seconds of memory.
+    provided(rate / flood.tenants.len() as f64 >= 2.0)?;
     let (refused, submitted) = trace.view(1..2, after(1.0, flood)).refused();
     provided(submitted >= 50)?;
     ensure!(
@@ -159,8 +161,8 @@ pub(super) fn spares_light_tenants(service: &Service) -> Verdict {
 pub(super) fn divides_the_time(service: &Service) -> Verdict {
     let trace = play_to_the_end(service)?;
     let used =
-        |(only, it): (_, &Stream)| trace.view(only, after(2.0, it)).threads() * it.weight as f64;
-    let shares = |it: &Stream| f64::from(service.workloads[it.workload].shares.unwrap_or(100));
+        |(only, it): (_, &Stream)| trace.view(only, after(0.5, it)).threads() * it.weight as f64;
+    let shares = |it: &Stream| f64::from(service.shares(it));
     let all_used: f64 = phases(service).map(used).sum();
     let all_shares: f64 = service.streams.iter().map(shares).sum();
     for (only, stream) in phases(service) {

@@ -74,7 +74,7 @@ pub(super) struct Work {
 pub(super) enum Shape {
     Sleep,
     Compute,
-    /// It computes for this part of its length, and sleeps for the rest.
+    /// It computes for about this part of its length, and sleeps for the rest.
     Both(f64),
     /// This part of the tasks computes, and the rest sleep.
     Either(f64),
@@ -133,6 +133,13 @@ impl Work {
 }
 
 impl Service {
+    /// Those of a stream's first tenant, or else of its workload.
+    pub(super) fn shares(&self, stream: &Stream) -> u32 {
+        let config = &self.workloads[stream.workload];
+        let tenant = config.tenants.get(&stream.tenants.start.to_string());
+        (tenant.map_or(config.shares, |it| it.shares)).unwrap_or(100)
+    }
+
     /// How many of a stream's tasks can make progress at once, on any number of threads.
     pub(super) fn useful_threads(&self, stream: &Stream) -> f64 {
         match stream.work.shape {
@@ -189,8 +196,9 @@ impl fmt::Display for Service {
                 let (tenants, keys, weight) = (&it.tenants, it.keys.len(), it.weight);
                 writeln!(
                     f,
-                    "kind {}, tenants {tenants:?}, {keys} keys, weight {weight}",
-                    it.kind
+                    "kind {}, tenants {tenants:?}, {keys} keys, weight {weight}, shares {}",
+                    it.kind,
+                    self.shares(it)
                 )?;
             }
         }

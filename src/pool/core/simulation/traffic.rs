@@ -195,7 +195,7 @@ impl World<'_> {
         };
         self.tasks[index].steps = match task.shape {
             Shape::Compute => compute(1.0),
-            Shape::Both(part) => compute(part),
+            Shape::Both(part) => compute(part * (0.5 + task.rng.f64())),
             Shape::Either(part) if task.rng.f64() < part => compute(1.0),
             Shape::Sleep | Shape::Either(_) => vec![Step::Sleep(length)],
             Shape::Call(slots) => vec![Step::Leave(slots), Step::Serve(length), Step::Enter(slots)],

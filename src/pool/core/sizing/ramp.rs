@@ -11,21 +11,19 @@ use std::mem;
 
 use super::Sample;
 use super::trials::Trials;
-use crate::pool::core::cost::Mean;
 use crate::sync::Instant;
 
 /// How many runnable threads fill a core.
 const PER_CORE: f64 = 2.0;
-/// Tasks that block come back at random moments, so the cores stay busy only if this many more threads
-/// are runnable for each that is blocked.
-const PER_BLOCKED: f64 = 0.25;
-/// Once the cores are full, one look has this weight, and a surplus fades with this time constant.
+/// Tasks that block come back at random moments. So the cores stay busy only if more threads are
+/// runnable, by this factor times the square root of those that are blocked.
+const SAFETY: f64 = 1.5;
+/// Once the cores are full, one look has this weight.
 const WEIGHT: f64 = 0.3;
+/// The time constant with which the peak of the blocked threads fades.
 const FADING: f64 = 0.25;
 /// Admission counts on more threads until the cores have been full for this many seconds.
 const SURE: f64 = 0.02;
-/// A run that starts beside no more than this many others shows what tasks cost without a crowd.
-const UNCROWDED: usize = 4;
 /// An overload has ended after this many seconds in which no task has waited.
 const CALM: f64 = 0.1;
 
@@ -55,13 +53,14 @@ pub(crate) struct Controller {
     extra: f64,
     /// A moving mean of `Cpu::runnable`.
     runnable: f64,
+    /// The most threads that have been blocked of late.
+    blocked: f64,
     is_full: bool,
     /// For how many seconds the cores have been full of late, no task has waited, and no run has ended.
     full: f64,
     calm: f64,
     silence: f64,
     trials: Trials,
-    uncrowded: Mean,
     is_holding: bool,
     // What has happened since the last sample.
     sampled_at: Option<Instant>,
@@ -78,7 +77,7 @@ impl Controller {
 
     /// The allowance for a task that is late. Only tasks that compute are reason to hold that back.
     pub(crate) fn allowance_if_late(&self) -> usize {
-        (self.extra * (2.0 - self.runnable)) as usize + 1
+        (self.extra + 3.0 * self.blocked) as usize + 1
     }
 
     #[inline]
@@ -120,25 +119,26 @@ impl Controller {
         self.extra = threads.saturating_sub(1) as f64;
     }
 
+    /// Whether a task has been refused since the last sample.
+    pub(crate) fn has_refused(&self) -> bool {
+        self.has_refused
+    }
+
+    /// The share of its threads that have been runnable of late.
+    pub(crate) fn runnable(&self) -> f64 {
+        self.runnable
+    }
+
     pub(crate) fn note_refusal(&mut self) {
         self.has_refused = true;
     }
 
-    /// A run that started beside `crowd` others has ended after `seconds`. If no task waits, `idle`
-    /// says how many still run. The allowance follows those down, so the next burst is looked at anew.
+    /// A run has ended after `seconds`. If no task waits, `idle` says how many still run. The allowance
+    /// follows those down, so the next burst is looked at anew.
     #[inline]
-    pub(crate) fn note_run(
-        &mut self,
-        seconds: f64,
-        crowd: usize,
-        idle: Option<usize>,
-        now: Instant,
-    ) {
+    pub(crate) fn note_run(&mut self, seconds: f64, idle: Option<usize>) {
         self.finished = self.finished.saturating_add(1);
         self.run_seconds += seconds;
-        if crowd <= UNCROWDED {
-            self.uncrowded.add(seconds as f32, now);
-        }
         if let Some(running) = idle {
             self.extra = self.extra.min(2.0 * running as f64);
             self.is_holding = false;
@@ -169,16 +169,13 @@ impl Controller {
         let lasted = |seconds: f64, goes_on: bool| f64::from(goes_on) * (seconds + sample.seconds);
         self.calm = lasted(self.calm, !is_short);
         self.silence = lasted(self.silence, sample.finished == 0);
-        if let Some(cpu) = cpu.filter(|_| is_waiting) {
+        if let Some(cpu) = cpu.filter(|_| is_short) {
             self.follow_cpu(&sample, cpu);
-        } else {
-            self.full = (self.full - sample.seconds).max(0.0);
         }
         if self.calm > CALM {
-            self.sampled_at = None;
+            (self.sampled_at, self.blocked, self.full) = (None, 0.0, 0.0);
         }
-        let uncrowded = self.uncrowded.get(1).map(f64::from);
-        let has_ceiling = self.trials.observe(&sample, self.silence, uncrowded);
+        let has_ceiling = self.trials.observe(&sample, self.silence);
         let is_full = self.is_full && self.full > CALM / 2.0;
         self.is_holding = is_waiting && (is_full || sample.is_capped);
         (has_ceiling.then_some("fewer threads keep the throughput"))
@@ -190,10 +187,11 @@ impl Controller {
         let threads = sample.threads as f64;
         // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
         let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
-        // The guess is just too many, so that the threads dwindle until the cores have room.
-        let seen = cpu.runnable.unwrap_or((budget / threads + 0.3).min(1.0));
-        self.runnable += (seen - self.runnable) * if self.full > 0.0 { WEIGHT } else { 1.0 };
+        // If the process is full, all count as runnable, so the threads dwindle until it has room.
+        let weight = if self.full > 0.0 { WEIGHT } else { 1.0 };
+        self.runnable += weight * (cpu.runnable.unwrap_or(1.0) - self.runnable);
         let (runnable, blocked) = (self.runnable * threads, (1.0 - self.runnable) * threads);
+        self.blocked = blocked.max(self.blocked * (-sample.seconds / FADING).exp());
         self.is_full = runnable >= cpu.cores.min(blocked);
         let change = if self.is_full {
             sample.seconds
@@ -207,9 +205,7 @@ impl Controller {
         } else {
             2.0 * (blocked - runnable)
         };
-        // The half makes a whole number of threads round to itself.
-        let wanted = (budget + (1.0 + PER_BLOCKED) * blocked + leap - 0.5).max(0.0);
-        let kept = (-sample.seconds / FADING).exp();
-        self.extra = wanted + kept * (self.extra - wanted).max(0.0);
+        let allowance = budget + self.blocked + SAFETY * self.blocked.sqrt() + leap;
+        self.extra = (allowance - 1.0).max(0.0);
     }
 }

@@ -95,17 +95,12 @@ impl Trials {
         self.ceiling
     }
 
-    /// No run has ended for `silence` seconds, and one takes `uncrowded` with few beside it. Returns
-    /// whether the workload rests under a ceiling.
-    pub(super) fn observe(
-        &mut self,
-        sample: &Sample,
-        silence: f64,
-        uncrowded: Option<f64>,
-    ) -> bool {
+    /// No run has ended for `silence` seconds. Returns whether the workload rests under a ceiling.
+    pub(super) fn observe(&mut self, sample: &Sample, silence: f64) -> bool {
         self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
-        if self.calm > CALM || self.calm > 0.0 && self.window.seconds == 0.0 && self.best.is_none()
-        {
+        // Throughput is measured from the end of a run, since all may have begun a moment ago.
+        let is_early = self.best.is_none() && self.window.seconds == 0.0;
+        if self.calm > CALM || is_early && (!sample.is_capped || sample.finished == 0) {
             self.forget();
             return false;
         }
@@ -119,7 +114,7 @@ impl Trials {
                     finished: sample.finished.into(),
                     run_seconds: sample.run_seconds,
                 };
-            self.judge(sample.threads as f64, silence, uncrowded);
+            self.judge(sample.threads as f64, silence);
         }
         self.stage == Stage::Resting && self.ceiling.is_some()
     }
@@ -131,11 +126,11 @@ impl Trials {
         };
     }
 
-    fn judge(&mut self, threads: f64, silence: f64, uncrowded: Option<f64>) {
+    fn judge(&mut self, threads: f64, silence: f64) {
         let window = self.window;
         let Some(best) = self.best else {
-            if window.seconds >= 0.25 && window.finished >= threads.clamp(40.0, 150.0) {
-                self.begin(threads, uncrowded);
+            if window.seconds >= window.latency().max(0.25) && window.finished >= 100.0 {
+                self.begin(threads);
             }
             return;
         };
@@ -163,7 +158,7 @@ impl Trials {
         match self.stage {
             Stage::Fewer if !is_decided(KEPT) => {}
             Stage::Fewer if ratio >= KEPT && size > 1.0 => {
-                self.enter(Stage::Fewer, size / 3.0, threads);
+                self.enter(Stage::Fewer, size / 3.5, threads);
             }
             Stage::Fewer => {
                 let needed = size / ratio.min(1.0);
@@ -199,20 +194,17 @@ impl Trials {
         }
     }
 
-    /// Starts the first trial. By Little's law, the length of a run in no crowd hints at its outcome.
-    fn begin(&mut self, threads: f64, uncrowded: Option<f64>) {
+    /// Starts a search, unless runs take no longer than they did where the last one ended.
+    fn begin(&mut self, threads: f64) {
         let first = mem::take(&mut self.window);
         (self.best, self.unlimited) = (Some(first), threads);
-        let latency = threads / first.rate();
-        let crowding = |unqueued: f64| latency / unqueued;
-        let is_unqueued = |it: f64| (0.6..1.6).contains(&crowding(it));
-        if self.unqueued.is_some_and(is_unqueued)
-            || uncrowded.is_some_and(is_unqueued) && latency > 0.25
+        let latency = first.latency().max(threads / first.rate());
+        match self
+            .unqueued
+            .is_some_and(|it| (0.6..1.6).contains(&(latency / it)))
         {
-            self.until_fewer = REST_FROM_FEWER.max(THRIFT * latency);
-        } else {
-            let factor = (uncrowded.map_or(0.0, crowding) / 4.0).clamp(2.0, 8.0);
-            self.enter(Stage::Fewer, threads / factor, threads);
+            true => self.until_fewer = REST_FROM_FEWER.max(THRIFT * latency),
+            false => self.enter(Stage::Fewer, threads / 2.0, threads),
         }
     }
 
