@@ -414,13 +414,13 @@ impl Queue {
     }
 
     /// How many seconds a task is expected to take. Its tenant's own such tasks are too few to say it
-    /// better than all of its kind do, unless they are very different.
+    /// better than all of its kind do, unless they are far shorter.
     #[inline]
     pub(super) fn price(&self, tenant: Option<u32>, source: Option<Source>) -> f32 {
         let source = source.unwrap_or(Source::of::<()>());
         let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
         let usual = self.costs.of(source);
-        (own.filter(|own| !(usual / 3.0..usual * 5.0).contains(own))).unwrap_or(usual)
+        own.filter(|&own| own < usual / 3.0).unwrap_or(usual)
     }
 
     /// The same where it counts against the tenant, which gets the benefit of the doubt.

@@ -43,7 +43,8 @@ pub(crate) struct Tenants {
     /// Those with queued tasks, by how many. It is kept from an eviction until none is queued.
     by_queued: Option<BTreeSet<(u32, u32)>>,
     /// Nobody knows how many tenants want more than they get. But those are the ones that are refused,
-    /// so a *share* is what the tenants of the last refusals had taken.
+    /// so a *share* is what the tenants of the last refusals had taken. This is the mean of the
+    /// logarithms, which one very long task hardly moves.
     share: Mean,
     /// The sums of the tenants' own.
     startable: [usize; 3],
@@ -258,7 +259,7 @@ impl Tenants {
         let usage = &mut self.all[index].usage;
         *usage = usage.at(now);
         usage.refused = (usage.refused + f64::from(seconds)).min(REFUSALS * f64::from(seconds));
-        self.share.add(self.all[index].taken(0.0, now) as f32, now);
+        (self.share).add(self.all[index].taken(0.0, now).ln() as f32, now);
         self.release(index, now);
     }
 
@@ -272,7 +273,7 @@ impl Tenants {
     ) -> Option<f64> {
         let share = self.share.since(OVERLOAD, now)?;
         let taken = tenant.map_or(price.into(), |it| it.taken(price, now));
-        Some(taken / f64::from(share).max(1e-9))
+        Some(taken / f64::from(share.exp()))
     }
 
     // Who is next.

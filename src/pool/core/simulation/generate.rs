@@ -209,7 +209,7 @@ impl Generator {
             stream.during.end = start + 2.0 * self.service.settling(&stream);
             stream.work.polls = self.pick([1, 1, 1, 5]);
             stream.arrivals = match self.rng.bool() {
-                true => Arrivals::Steady(2.0 * rate / f64::from(stream.work.polls)),
+                true => Arrivals::Steady(2.0 * rate),
                 false => Arrivals::Clients(self.service.pool.max_threads + 20),
             };
             start = stream.during.end;

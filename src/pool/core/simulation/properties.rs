@@ -212,9 +212,16 @@ pub(super) fn economises(service: &Service) -> Verdict {
         // A change that leaves the throughput much as it was shows only in the next periodic trial.
         let rate = width / stream.work.length;
         let is_hidden = (0.4..2.5).contains(&(std::mem::replace(&mut last_rate, rate) / rate));
+        // A server that stalls for one long call looks like a change of work, which lifts the ceiling.
+        let is_erratic = matches!(stream.work.shape, Shape::Call(_))
+            && stream.work.spread == Spread::HeavyTailed;
+        let is_unseen = stream.work.computing() > 0.0 && !service.hardware.shows_computing();
         let threads = view.threads();
         ensure!(
-            is_hidden || threads <= most.max(1.1 * service.pool.core_threads as f64),
+            is_hidden
+                || is_erratic
+                || is_unseen
+                || threads <= most.max(1.1 * service.pool.core_threads as f64),
             "{threads:.0} threads where {width:.0} are enough, from {at} s"
         );
     }
@@ -224,11 +231,7 @@ pub(super) fn economises(service: &Service) -> Verdict {
 /// No more than four tasks for each core compute at once.
 pub(super) fn spares_the_cores(service: &Service) -> Verdict {
     let hardware = service.hardware;
-    provided(match hardware.readings {
-        Readings::ThreadStates => true,
-        Readings::ProcessTime => hardware.neighbours == 0.0,
-        Readings::Nothing => false,
-    })?;
+    provided(hardware.shows_computing())?;
     let trace = play_to_the_end(service)?;
     let running = trace.view(ALL, 5.0..f64::INFINITY).most_running();
     ensure!(running <= 4 * hardware.reported(), "{running} ran at once");

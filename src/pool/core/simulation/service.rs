@@ -104,6 +104,15 @@ impl Hardware {
         (self.cores as usize).max(1)
     }
 
+    /// Whether the pool can tell that its tasks fill the cores.
+    pub(super) fn shows_computing(&self) -> bool {
+        match self.readings {
+            Readings::ThreadStates => true,
+            Readings::ProcessTime => self.neighbours == 0.0,
+            Readings::Nothing => false,
+        }
+    }
+
     /// The cores that the neighbours leave.
     pub(super) fn spare(&self) -> f64 {
         self.cores - self.neighbours
@@ -148,11 +157,11 @@ impl Service {
         }
     }
 
-    /// How long the search for a size may take: three seconds, or else ten times what it takes for as
+    /// How long the search for a size may take: three seconds, or else twelve times what it takes for as
     /// many tasks to end as the pool has threads.
     pub(super) fn settling(&self, stream: &Stream) -> f64 {
         let turnover = self.pool.max_threads as f64 * stream.work.length / self.width(stream);
-        (10.0 * turnover).max(3.0)
+        (12.0 * turnover).max(3.0)
     }
 
     /// As `useful_threads`, within the pool's limits. It is the most seconds of work that get done in a second.

@@ -18,7 +18,8 @@ pub(super) struct Run {
     /// When its work began, which is later if it waited at a server.
     pub(super) served: f64,
     pub(super) ended: f64,
-    /// How long it would have taken with no wait for a core or a server.
+    /// The seconds of work that it stands for. If its stream computes, only its use of a core counts,
+    /// scaled to the whole length.
     pub(super) length: f64,
     /// How long it waited for a core.
     pub(super) delay: f64,

@@ -181,7 +181,11 @@ impl World<'_> {
             queued: seconds(started.queued_at),
             began: now,
             served: now,
-            length,
+            length: if stream.work.computing() > 0.0 {
+                0.0
+            } else {
+                length
+            },
             running: self.running,
             ..task.run
         };
@@ -228,6 +232,8 @@ impl World<'_> {
                 }
                 Step::Sleep(_) => {}
                 Step::Compute(time) => {
+                    let run = &mut self.tasks[index].run;
+                    run.length = time / self.service.streams[run.stream].work.computing();
                     self.threads[thread as usize].is_computing = true;
                     return self.cpu.compute(thread, time);
                 }

@@ -173,8 +173,22 @@ impl Controller {
             self.follow_cpu(&sample, cpu);
         }
         if self.calm > CALM {
-            (self.sampled_at, self.blocked, self.full) = (None, 0.0, 0.0);
+            (self.blocked, self.full) = (0.0, 0.0);
+            // Other workloads must know of threads that still compute.
+            self.sampled_at
+                .take_if(|_| self.runnable <= 0.5 || threads <= 1);
         }
+        if std::env::var_os("TL").is_some() {
+            println!(
+                "{:.3} thr {threads} wait {is_waiting} short {is_short} allow {} run {:.2} blk {:.1} full {:.2} fin {}",
+                now.seconds_since(Instant::START),
+                self.allowance(),
+                self.runnable,
+                self.blocked,
+                self.full,
+                sample.finished
+            );
+        } // DBG
         let has_ceiling = self.trials.observe(&sample, self.silence);
         let is_full = self.is_full && self.full > CALM / 2.0;
         self.is_holding = is_waiting && (is_full || sample.is_capped);
@@ -187,10 +201,13 @@ impl Controller {
         let threads = sample.threads as f64;
         // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
         let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
-        // If the process is full, all count as runnable, so the threads dwindle until it has room.
         let weight = if self.full > 0.0 { WEIGHT } else { 1.0 };
-        self.runnable += weight * (cpu.runnable.unwrap_or(1.0) - self.runnable);
-        let (runnable, blocked) = (self.runnable * threads, (1.0 - self.runnable) * threads);
+        self.runnable += cpu
+            .runnable
+            .map_or(0.0, |seen| weight * (seen - self.runnable));
+        // If the process is full, all count as runnable, so the threads dwindle until it has room.
+        let runnable = cpu.runnable.map_or(threads, |_| self.runnable * threads);
+        let blocked = threads - runnable;
         self.blocked = blocked.max(self.blocked * (-sample.seconds / FADING).exp());
         self.is_full = runnable >= cpu.cores.min(blocked);
         let change = if self.is_full {

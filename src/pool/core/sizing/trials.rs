@@ -16,6 +16,8 @@ const KEPT: f64 = 0.75;
 const RAISED: f64 = 1.25;
 /// The overload has ended after this many seconds below the ceiling and the maximum.
 const CALM: f64 = 0.1;
+/// So few threads are not worth a search.
+const FEW: usize = 12;
 /// The fewest seconds between trials of more threads, and of fewer.
 const REST_FROM_MORE: f64 = 1.0;
 const REST_FROM_FEWER: f64 = 5.0;
@@ -28,6 +30,7 @@ struct Window {
     seconds: f64,
     finished: f64,
     run_seconds: f64,
+    thread_seconds: f64,
 }
 
 impl Add for Window {
@@ -38,6 +41,7 @@ impl Add for Window {
             seconds: self.seconds + other.seconds,
             finished: self.finished + other.finished,
             run_seconds: self.run_seconds + other.run_seconds,
+            thread_seconds: self.thread_seconds + other.thread_seconds,
         }
     }
 }
@@ -49,6 +53,7 @@ impl Window {
             seconds: self.seconds / 2.0,
             finished: self.finished / 2.0,
             run_seconds: self.run_seconds / 2.0,
+            thread_seconds: self.thread_seconds / 2.0,
         }
     }
 
@@ -83,6 +88,8 @@ pub(super) struct Trials {
     until_fewer: f64,
     until_more: f64,
     calm: f64,
+    /// How many runs have ended in this overload.
+    warmth: usize,
     /// How many threads there were with no ceiling.
     unlimited: f64,
     /// How long a run took at the end of the last search, where runs did not queue for each other.
@@ -98,21 +105,25 @@ impl Trials {
     /// No run has ended for `silence` seconds. Returns whether the workload rests under a ceiling.
     pub(super) fn observe(&mut self, sample: &Sample, silence: f64) -> bool {
         self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
-        // Throughput is measured from the end of a run, since all may have begun a moment ago.
-        let is_early = self.best.is_none() && self.window.seconds == 0.0;
-        if self.calm > CALM || is_early && (!sample.is_capped || sample.finished == 0) {
+        if self.calm > CALM
+            || self.warmth == 0 && !sample.is_capped
+            || self.ceiling.is_none() && sample.threads <= FEW
+        {
             self.forget();
             return false;
         }
         self.until_fewer -= sample.seconds;
         self.until_more -= sample.seconds;
         self.settling -= sample.seconds;
-        if self.settling < 0.0 {
+        // Short runs end first, so throughput means little until each thread has ended one.
+        self.warmth = self.warmth.saturating_add(sample.finished as usize);
+        if self.settling < 0.0 && self.warmth > sample.threads {
             self.window = self.window
                 + Window {
                     seconds: sample.seconds,
                     finished: sample.finished.into(),
                     run_seconds: sample.run_seconds,
+                    thread_seconds: sample.threads as f64 * sample.seconds,
                 };
             self.judge(sample.threads as f64, silence);
         }
@@ -129,7 +140,7 @@ impl Trials {
     fn judge(&mut self, threads: f64, silence: f64) {
         let window = self.window;
         let Some(best) = self.best else {
-            if window.seconds >= window.latency().max(0.25) && window.finished >= 100.0 {
+            if window.seconds >= window.latency().max(0.2) && window.finished >= 150.0 {
                 self.begin(threads);
             }
             return;
@@ -141,7 +152,10 @@ impl Trials {
             && (window.finished >= 25.0 || expected > 200.0);
         let is_stuck = silence > best.latency() + 40.0 / best.rate();
         let is_decided = |threshold: f64| {
-            is_stuck || is_whole && ((ratio / threshold).ln().abs() > noise || expected > 150.0)
+            is_stuck
+                || is_whole
+                    && ((ratio / threshold).ln().abs() > noise
+                        || expected * window.seconds.max(1.0) > 200.0)
         };
         if std::env::var_os("DBG").is_some() && (is_decided(KEPT)) {
             println!(
@@ -156,12 +170,20 @@ impl Trials {
         } // DBG
         let size = self.ceiling.map_or(threads, |it| it as f64);
         match self.stage {
+            // The work has changed.
+            Stage::Fewer if is_whole && ratio.ln() > 0.2 + noise => self.forget(),
             Stage::Fewer if !is_decided(KEPT) => {}
             Stage::Fewer if ratio >= KEPT && size > 1.0 => {
-                self.enter(Stage::Fewer, size / 3.5, threads);
+                self.enter(
+                    Stage::Fewer,
+                    size / if ratio > 0.9 { 3.5 } else { 2.0 },
+                    threads,
+                );
             }
             Stage::Fewer => {
-                let needed = size / ratio.min(1.0);
+                // Late tasks and the pool's core may have kept the threads above the ceiling.
+                let threads = window.thread_seconds / window.seconds;
+                let needed = if ratio < KEPT { threads / ratio } else { size };
                 self.unqueued = Some(needed / best.rate());
                 self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
                 self.until_more = REST_FROM_MORE;
