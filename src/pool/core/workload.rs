@@ -178,7 +178,7 @@ impl Workload {
         let reserved = self.config.reserved_threads.saturating_sub(self.busy);
         let urgent = shared.min(by_level[Priority::High as usize] + reserved);
         let startable = match sizes.adapts() {
-            true => runnable.min(self.controller.allowance().saturating_sub(self.busy)),
+            true => runnable.min(self.allowed(now)),
             false => runnable,
         };
         let pressing = match self.pressing_from(sizes) {
@@ -198,6 +198,18 @@ impl Workload {
             active: usize::from(self.busy + runnable > 0),
         };
         (load, level.filter(|_| shared > 0))
+    }
+
+    /// How many more of its tasks adaptive growth lets start. Late ones pass the allowance singly.
+    #[inline]
+    fn allowed(&self, now: Instant) -> usize {
+        let is_late = |since| now - since >= self.config.max_wait;
+        match self.controller.allowance().saturating_sub(self.busy) {
+            0 if self.queue.waiting_since().is_some_and(is_late) => {
+                usize::from(self.busy < self.controller.allowance_if_late())
+            }
+            room => room,
+        }
     }
 
     /// When a pool that queues first stops doing so, because half of `max_wait` is gone.

@@ -9,17 +9,12 @@ use std::time::Duration;
 
 use super::Applicant;
 use crate::error::{Overload, Refusal};
-use crate::pool::core::queue::{Phase, Queue, Standing, Tenant};
+use crate::pool::core::queue::{Phase, Queue, Tenant};
 use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{OrderKey, Weight};
 
-/// The parts of `max_wait` that may be filled by a light tenant, by a task that has no tenants to
-/// compete with, and by a tenant that has exactly its share.
-const LIGHT: f64 = 1.1;
-const ALONE: f64 = 0.9;
-const AT_SHARE: f64 = 0.65;
-/// The least part that any tenant may fill.
+/// The least part of `max_wait` that any tenant may fill.
 pub(super) const LEAST: f64 = 0.1;
 
 /// The threads that a workload can count on.
@@ -27,6 +22,8 @@ pub(super) const LEAST: f64 = 0.1;
 pub(crate) struct Supply {
     /// How many run its tasks now.
     pub(crate) busy: usize,
+    /// How many of those are above a ceiling, and will take no other task.
+    pub(crate) surplus: usize,
     /// How many more are free for it, or would be started.
     pub(crate) free: usize,
     /// Its even part of the threads, which it will get as others' tasks end.
@@ -101,33 +98,26 @@ impl TimeBound {
         if applicant.is_subtask && queue.has_only_subtasks() {
             return Ok(());
         }
+        let price = applicant
+            .source
+            .map_or(0.0, |it| queue.least_price(tenant, it));
+        let standing = queue.tenants().standing(tenant, price, now);
+        let part = standing.map_or(1.0, part_for);
+        // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
+        let own_part = standing.map_or(1.0, |_| 0.5);
         let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
             excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
             _ => Ok(()),
         };
         let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
-        if wait > 0.0 && (applicant.tenant.is_some() || queue.tenants().has_named()) {
-            let standing = tenant.map(|it| queue.tenants().standing(it, now));
-            let part = part_for(standing.unwrap_or_default());
-            let is_for_all = wait > LIGHT * self.max_wait;
-            within(
-                wait,
-                part,
-                if is_for_all {
-                    Overload::MaxWait
-                } else {
-                    Overload::Tenant
-                },
-            )?;
-        } else {
-            within(wait, ALONE, Overload::MaxWait)?;
+        match applicant.tenant.is_some() && wait <= self.max_wait {
+            true => within(wait, part, Overload::Tenant)?,
+            false => within(wait, part, Overload::MaxWait)?,
         }
         let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, now));
-        within(for_limit.unwrap_or(0.0), ALONE, Overload::Tenant)?;
-        let for_key = applicant
-            .key
-            .and_then(|it| wait_for_key(queue, it, step, now));
-        within(for_key.unwrap_or(0.0), ALONE, Overload::OrderKey)
+        within(for_limit.unwrap_or(0.0), own_part, Overload::Tenant)?;
+        let for_key = (applicant.key).and_then(|it| wait_for_key(queue, it, step, now));
+        within(for_key.unwrap_or(0.0), own_part, Overload::OrderKey)
     }
 
     /// The seconds until a thread would be free for a newcomer, and those from one start to the next.
@@ -161,16 +151,18 @@ impl TimeBound {
             .map_or(0.0, |at| now.seconds_since(at));
         let stall = waited.min(now.seconds_since(self.last_start));
         let lateness = stall.max(waited - self.max_wait);
-        ((tasks - room) as f64 * step + lateness, step)
+        (
+            (tasks - room + supply.surplus) as f64 * step + lateness,
+            step,
+        )
     }
 }
 
-/// The part of `max_wait` that a tenant may fill.
-fn part_for(standing: Standing) -> f64 {
-    match standing.is_light() {
-        true => LIGHT,
-        false => (AT_SHARE - 1.5 * (standing.taken - 1.0)).clamp(LEAST, 0.8),
-    }
+/// The part of `max_wait` that a tenant with this standing may fill: all of it up to half a share, and
+/// under half at a whole one. A longer queue would get no more done in an overload, and the margin
+/// covers the tasks that take longer than their price.
+fn part_for(standing: f64) -> f64 {
+    LEAST + 1.15 / (1.0 + 3.0 * standing.powi(4))
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {

@@ -14,8 +14,10 @@ const SLOW_SAMPLE: Duration = Duration::from_millis(10);
 /// How many threads stand for all, so that a sample costs about the same in any pool.
 const PANEL: usize = 12;
 const LEAST_PANEL: usize = 3;
-/// With this many runnable threads for each core, more cannot help any workload that computes.
-const EXHAUSTED: f64 = 4.0;
+/// A workload gets no more runnable threads once the pool has twice this many for each core.
+const EXHAUSTED: f64 = 1.75;
+/// A process that uses this part of its cores has filled them.
+const FULL: f64 = 0.9;
 /// Workers retire once the pool needs less than this part of them.
 const SURPLUS: f64 = 0.8;
 
@@ -52,7 +54,9 @@ impl Core {
         for &id in &self.sampled {
             let (workload, load) = (&self.workloads[id], self.workloads.load(id));
             // Only a workload whose tasks wait has anything to decide.
-            let is_of_use = load.runnable > 0 || !workload.controller.is_watching();
+            let is_of_use = load.runnable > 0
+                || workload.controller.has_refused()
+                || !workload.controller.is_watching();
             let stride = load.running.div_ceil(panel).max(1);
             let running = workload.queue.running().skip(turn % stride).step_by(stride);
             for entry in running.filter(|_| is_of_use) {
@@ -75,59 +79,59 @@ impl Core {
         self.cx.push(Action::Sample(looks));
     }
 
-    /// Takes in the system's answers.
-    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64) {
+    /// Takes in the system's answers: the threads' states, or else how many of its `cores` the process
+    /// has `used`, if there is news of that.
+    pub(crate) fn adapt(&mut self, looks: &[Look], cores: f64, used: Option<f64>) {
         self.count();
-        let (now, mut shares) = (self.now(), Vec::new());
+        self.cores = cores;
+        let (now, mut readings) = (self.now(), Vec::new());
+        let busy = self.workloads.total().busy.max(1) as f64;
+        let by_process = used.map(|used| (used < FULL * cores).then_some((used / busy).min(1.0)));
         for id in mem::take(&mut self.sampled) {
             let (workload, mut seen) = (self.workloads.edit(id), (0.0, 0.0));
-            for look in looks.iter().filter(|it| it.task.workload == id) {
-                let Some(is_runnable) = look.is_runnable else {
-                    continue;
-                };
+            let own = looks.iter().filter(|it| it.task.workload == id);
+            for (look, is_runnable) in own.filter_map(|it| Some((it, it.is_runnable?))) {
                 seen = (seen.0 + f64::from(is_runnable), seen.1 + 1.0);
                 if workload.queue.get(look.task).is_some() {
                     workload.queue.record_look(look.source, is_runnable);
                 }
             }
-            if workload.controller.is_watching() {
-                shares.push((id, (seen.1 > 0.0).then(|| seen.0 / seen.1)));
-            }
+            let runnable = (seen.1 > 0.0).then(|| Some(seen.0 / seen.1)).or(by_process);
+            let cpu = runnable.map(|runnable| Cpu { cores, runnable });
+            readings.extend(workload.controller.is_watching().then_some((id, cpu)));
         }
-        self.cores = cores;
-        let runnable_in = |&(id, share): &(_, Option<f64>)| {
-            share.unwrap_or(0.0) * self.workloads.load(id).busy as f64
+        let share = |core: &Self, &(id, cpu): &(_, Option<Cpu>)| match cpu {
+            Some(cpu) => cpu.runnable.unwrap_or(1.0),
+            None => core.workloads[id].controller.runnable(),
         };
-        let is_exhausted = shares.iter().map(runnable_in).sum::<f64>() >= EXHAUSTED * cores;
-        let computing = shares.iter().filter(|it| it.1 > Some(0.5)).count();
+        let runnable_in =
+            |core: &Self, it: &(_, _)| share(core, it) * core.workloads.load(it.0).busy as f64;
+        let computing = readings.iter().filter(|it| share(self, it) > 0.5).count();
+        let runnable: f64 = readings.iter().map(|it| runnable_in(self, it)).sum();
 
         let (mut needed, mut reason) = (self.workloads.total().busy, None);
-        for (id, runnable) in shares {
+        for (id, cpu) in readings {
             let load = *self.workloads.load(id);
+            let others =
+                self.workloads.total().busy - load.busy + self.workloads.unused_by_others(id);
             let demand = Demand {
                 threads: load.busy,
-                max: self.sizes.max,
-                is_starved: load.runnable > load.startable,
+                reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };
-            let cpu = Cpu {
-                cores: cores / computing.max(1) as f64,
-                runnable,
-                is_exhausted,
-            };
+            let left = EXHAUSTED * cores - (runnable - runnable_in(self, &(id, cpu))) / 2.0;
+            let cores = (cores / computing.max(1) as f64).min(left.max(0.5));
             let controller = &mut self.workloads.edit(id).controller;
-            reason = controller.sample(demand, cpu, now).or(reason);
+            reason = (controller.sample(demand, cpu.map(|it| Cpu { cores, ..it }), now)).or(reason);
             needed = needed + controller.allowance() - load.busy;
             if controller.is_watching() {
-                let is_pressing = demand.is_starved && !controller.is_holding();
-                self.timers.request(
-                    Chore::Sample,
-                    now + if is_pressing {
-                        FAST_SAMPLE
-                    } else {
-                        SLOW_SAMPLE
-                    },
-                );
+                let is_pressing = demand.is_waiting && !controller.is_holding();
+                let gap = if is_pressing {
+                    FAST_SAMPLE
+                } else {
+                    SLOW_SAMPLE
+                };
+                self.timers.request(Chore::Sample, now + gap);
                 self.sampled.push(id);
             }
         }

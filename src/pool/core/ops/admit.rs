@@ -100,6 +100,7 @@ impl Core {
         let part = reach as f64 / (total.active - own.active + 1) as f64;
         Supply {
             busy,
+            surplus: busy.saturating_sub(bound.max(workload.controller.allowance())),
             free: reach
                 .saturating_sub(others)
                 .max(reserved)

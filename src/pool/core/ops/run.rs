@@ -63,7 +63,6 @@ impl Core {
             self.workloads.edit(id),
             !matches!(runner, Runner::Caller(_)),
         );
-        let crowd = workload.busy() as u32;
         if seat == Seat::Worker {
             workload.add_worker();
         }
@@ -110,7 +109,6 @@ impl Core {
             runner,
             has_worker: seat == Seat::Worker,
             chain_from: below.map_or(frames.len() as u32, |it| it.chain_from),
-            crowd,
             excluded: 0.0,
             stop: Stop::Nothing,
             stop_by,
@@ -171,7 +169,7 @@ impl Core {
             self.last_end = now;
             if self.sizes.adapts() {
                 let idle = is_keeping_up.then_some(workload.busy());
-                (workload.controller).note_run(elapsed, frame.crowd as usize, idle, now);
+                (workload.controller).note_run(elapsed, idle);
             }
         }
 

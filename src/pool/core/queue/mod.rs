@@ -25,7 +25,6 @@ use std::time::Duration;
 pub(super) use entry::{Entry, Flag, Phase};
 pub(super) use shift::Loan;
 pub(super) use tenant::Tenant;
-pub(super) use tenants::Standing;
 
 use super::collections::{Arena, List};
 use super::cost::Costs;
@@ -101,7 +100,7 @@ impl Queue {
     pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
         let tenant = self.tenants.acquire(options.tenant);
         if options.tenant.is_some() {
-            self.tenants.describe(tenant, options.info(), cx.now());
+            self.tenants.describe(tenant, options.info());
         }
         let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
         let stored = work.map_or(Stored::Bare(None), |work| self.store(work));
@@ -419,12 +418,20 @@ impl Queue {
         &self.costs
     }
 
-    /// How many seconds a task is expected to take. Its tenant's own such tasks say it best.
+    /// How many seconds a task is expected to take. Its tenant's own such tasks are too few to say it
+    /// better than all of its kind do, unless they are far shorter.
     #[inline]
     pub(super) fn price(&self, tenant: Option<u32>, source: Option<Source>) -> f32 {
         let source = source.unwrap_or(Source::of::<()>());
-        let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source));
-        own.unwrap_or_else(|| self.costs.of(source))
+        let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
+        let usual = self.costs.of(source);
+        own.filter(|&own| own < usual / 3.0).unwrap_or(usual)
+    }
+
+    /// The same where it counts against the tenant, which gets the benefit of the doubt.
+    pub(super) fn least_price(&self, tenant: Option<&Tenant>, source: Source) -> f32 {
+        let own = tenant.and_then(|it| it.cost_of(source, 1));
+        own.unwrap_or(f32::INFINITY).min(self.costs.of(source))
     }
 
     /// A running task has taken so many seconds of its own.
@@ -442,7 +449,8 @@ impl Queue {
 
     /// A task has found no place. That counts in its tenant's demand.
     pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
-        let seconds = self.price(self.tenants.find(tenant), Some(of));
+        let seconds =
+            self.least_price(self.tenants.find(tenant).map(|it| self.tenants.get(it)), of);
         self.tenants.refuse(tenant, seconds, now);
     }
 }

@@ -132,10 +132,13 @@ impl Tenant {
         levels.find_map(|level| older(level.plain.first(), level.keyed.first(), entries))
     }
 
-    /// How many seconds its own tasks of this kind take, once a few have run.
+    /// How many seconds its own tasks of this kind take, once so many have run.
     #[inline]
-    pub(crate) fn cost_of(&self, source: Source) -> Option<f32> {
-        self.cost.1.get(4).filter(|_| self.cost.0 == source.kind())
+    pub(crate) fn cost_of(&self, source: Source, runs: u8) -> Option<f32> {
+        self.cost
+            .1
+            .get(runs)
+            .filter(|_| self.cost.0 == source.kind())
     }
 
     #[inline]
@@ -144,6 +147,17 @@ impl Tenant {
             self.cost = (source.kind(), Mean::default());
         }
         self.cost.1.add(seconds, now);
+    }
+
+    /// The seconds that it has used of late and has queued, and `more`, scaled to the default shares.
+    pub(super) fn taken(&self, more: f32, now: Instant) -> f64 {
+        let usage = self.usage.at(now);
+        (usage.used + usage.refused + self.backlog + f64::from(more)) * self.account.scale()
+    }
+
+    /// Its shares may have changed.
+    pub(super) fn rescale(&mut self) {
+        self.account.set_shares(self.set_shares.or(self.own_shares));
     }
 
     /// Its figures, without its running tasks.

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use super::entry::Entry;
 use super::tenant::Tenant;
-use super::usage::Share;
 use crate::config::{TenantConfig, WorkloadConfig};
 use crate::pool::core::collections::{Arena, Heap, List, remove_from};
+use crate::pool::core::cost::Mean;
 use crate::pool::core::fair::{Charge, Fair, ranked};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
@@ -26,6 +26,10 @@ const FEW_IDLE: usize = 32;
 const MOST_IDLE: usize = 16_384;
 /// Beyond those few, a tenant is remembered only if it has asked for this many seconds.
 const MEMORABLE: f64 = 0.5e-3;
+/// So many refused tasks count as use. They tell heavy tenants from light where all have run little.
+const REFUSALS: f64 = 3.0;
+/// An overload has ended this long after its last refusal.
+const OVERLOAD: Duration = Duration::from_millis(500);
 
 pub(crate) struct Tenants {
     all: Arena<Box<Tenant>>,
@@ -38,7 +42,10 @@ pub(crate) struct Tenants {
     by_age: Option<Heap>,
     /// Those with queued tasks, by how many. It is kept from an eviction until none is queued.
     by_queued: Option<BTreeSet<(u32, u32)>>,
-    share: Share,
+    /// Nobody knows how many tenants want more than they get. But those are the ones that are refused,
+    /// so a *share* is what the tenants of the last refusals had taken. This is the mean of the
+    /// logarithms, which one very long task hardly moves.
+    share: Mean,
     /// The sums of the tenants' own.
     startable: [usize; 3],
     named_entries: usize,
@@ -46,15 +53,6 @@ pub(crate) struct Tenants {
     limit: Option<usize>,
     settings: WordMap<TenantId, (Arc<str>, TenantConfig)>,
     has_limits: bool,
-}
-
-/// How a tenant's demand compares with a share, where 1 is a whole one.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Standing {
-    /// What it has used and has queued.
-    pub(crate) taken: f64,
-    /// That, and what it has been refused.
-    pub(crate) asked: f64,
 }
 
 impl Default for Tenants {
@@ -69,7 +67,7 @@ impl Default for Tenants {
             fair: Fair::default(),
             by_age: None,
             by_queued: None,
-            share: Share::default(),
+            share: Mean::default(),
             startable: [0; 3],
             named_entries: 0,
             limit: None,
@@ -99,7 +97,7 @@ impl Tenants {
                 .any(|it| it.max_concurrency.is_some());
         self.by_age = keeps_ages.then(Heap::default);
         for index in self.all.ids() {
-            self.apply_settings(index, now);
+            self.apply_settings(index);
             self.update(index, entries, now);
         }
     }
@@ -154,44 +152,30 @@ impl Tenants {
         (it.id, it.entries) = (tenant, it.entries + 1);
         self.named_entries += 1;
         if is_new && (self.has_limits || !self.settings.is_empty()) {
-            self.apply_settings(index, Instant::START);
+            self.apply_settings(index);
         }
         index
     }
 
-    fn apply_settings(&mut self, index: u32, now: Instant) {
+    fn apply_settings(&mut self, index: u32) {
         let tenant = &mut *self.all[index];
         let Some(id) = tenant.id else { return };
         let own = self.settings.get(&id);
         tenant.limit = own.and_then(|it| it.1.max_concurrency).or(self.limit);
         tenant.set_shares = own.and_then(|it| it.1.shares);
         tenant.name = own.map(|it| Arc::clone(&it.0)).or(tenant.name.take());
-        self.rescale(index, now);
+        tenant.rescale();
     }
 
     /// Takes note of what a tenant's new task says of it.
     #[inline]
-    pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>, now: Instant) {
+    pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>) {
         let (tenant, shares) = (&mut *self.all[index], info.and_then(|it| it.tenant_shares));
         if let Some(info) = info.filter(|_| tenant.name.is_none()) {
             tenant.name.clone_from(&info.tenant);
         }
         if std::mem::replace(&mut tenant.own_shares, shares) != shares {
-            self.rescale(index, now);
-        }
-    }
-
-    /// A tenant's shares may have changed, and with them its part in the sums.
-    fn rescale(&mut self, index: u32, now: Instant) {
-        let tenant = &mut *self.all[index];
-        let (used, old) = (tenant.usage.at(now).used, tenant.account.scale());
-        tenant
-            .account
-            .set_shares(tenant.set_shares.or(tenant.own_shares));
-        if used > 0.0 {
-            self.share.add(&mut tenant.usage, -used, old, now);
-            self.share
-                .add(&mut tenant.usage, used, tenant.account.scale(), now);
+            tenant.rescale();
         }
     }
 
@@ -221,7 +205,7 @@ impl Tenants {
             };
             let excess = (self.idle_count > MOST_IDLE).then_some(oldest);
             if let Some(index) = [oldest, index].into_iter().find(is_trifling).or(excess) {
-                self.forget(index, now);
+                self.forget(index);
             }
         }
     }
@@ -241,17 +225,15 @@ impl Tenants {
             if now - self.all[oldest].moved_at < MEMORY {
                 return;
             }
-            self.forget(oldest, now);
+            self.forget(oldest);
         }
     }
 
-    fn forget(&mut self, index: u32, now: Instant) {
+    fn forget(&mut self, index: u32) {
         self.idle.remove(index, &mut self.all);
         self.idle_count -= 1;
-        let mut tenant = self.all.remove(index);
+        let tenant = self.all.remove(index);
         tenant.id.map(|id| remove_from(&mut self.named, &id));
-        let (used, scale) = (tenant.usage.at(now).used, tenant.account.scale());
-        self.share.add(&mut tenant.usage, -used, scale, now);
     }
 
     // Use.
@@ -270,7 +252,8 @@ impl Tenants {
         tenant.running -= 1;
         self.fair.stop(&mut tenant.account, charge, now);
         let seconds = now.seconds_since(since) * f64::from(charge.weight);
-        (self.share).add(&mut tenant.usage, seconds, tenant.account.scale(), now);
+        tenant.usage = tenant.usage.at(now);
+        tenant.usage.used += seconds;
     }
 
     /// Notes that a task of so many seconds was refused.
@@ -278,18 +261,22 @@ impl Tenants {
         let index = self.acquire(tenant);
         let usage = &mut self.all[index].usage;
         *usage = usage.at(now);
-        usage.refused += f64::from(seconds);
+        usage.refused = (usage.refused + f64::from(seconds)).min(REFUSALS * f64::from(seconds));
+        (self.share).add(self.all[index].taken(0.0, now).ln() as f32, now);
         self.release(index, now);
     }
 
-    pub(crate) fn standing(&self, tenant: &Tenant, now: Instant) -> Standing {
-        let usage = tenant.usage.at(now);
-        let share = self.share.at(now).max(1e-9) / tenant.account.scale();
-        let taken = usage.used + tenant.backlog;
-        Standing {
-            taken: taken / share,
-            asked: (taken + usage.refused) / share,
-        }
+    /// How many shares a tenant would have taken with one more task of that `price`. It is `None` unless
+    /// tasks are being refused.
+    pub(crate) fn standing(
+        &self,
+        tenant: Option<&Tenant>,
+        price: f32,
+        now: Instant,
+    ) -> Option<f64> {
+        let share = self.share.since(OVERLOAD, now)?;
+        let taken = tenant.map_or(price.into(), |it| it.taken(price, now));
+        Some(taken / f64::from(share.exp()))
     }
 
     // Who is next.
@@ -390,12 +377,5 @@ impl Tenants {
         });
         let mut heaviest_first = ranking.range((own, 0)..).rev();
         heaviest_first.find_map(|&(_, index)| self.all[index].victim(ceiling, entries))
-    }
-}
-
-impl Standing {
-    /// Whether the tenant asks for clearly less than its share.
-    pub(crate) fn is_light(self) -> bool {
-        self.asked < 0.7
     }
 }

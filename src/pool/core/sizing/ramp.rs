@@ -1,86 +1,94 @@
 //! How many threads one workload of an adaptive pool may use: its *allowance*.
 //!
 //! While its tasks wait, the pool looks every few milliseconds at the threads that run the others. A
-//! thread that is blocked leaves its core to another, so the allowance grows with the blocked threads,
-//! and stops once enough are runnable to fill the cores. That keeps up with any load that fits.
+//! thread that is blocked leaves its core to another, so the allowance multiplies while the cores have
+//! room. Once they are full, it moves to where a few threads are runnable for each core.
 //!
-//! It cannot tell a sleep, which more threads overlap, from a lock or a full server, which they do
+//! A look cannot tell a sleep, which more threads overlap, from a lock or a full server, which they do
 //! not. Only throughput shows that, so in a lasting overload [`trials`](super::trials) set a ceiling.
+
+use std::mem;
 
 use super::Sample;
 use super::trials::Trials;
-use crate::pool::core::cost::Mean;
 use crate::sync::Instant;
 
-/// How many runnable threads fill a core: at first, and once they have for [`LASTING`] seconds.
-const PER_CORE: f64 = 2.5;
-const PER_CORE_LASTING: f64 = 2.0;
-const LASTING: f64 = 0.5;
-/// Tasks that block come back at random moments, so the cores stay busy only if this many more threads
-/// are runnable for each that is blocked.
-const PER_BLOCKED: f64 = 0.2;
-/// The CPU counts as full, for admission too, after this many samples in a row have said so.
-const SURE: u8 = 3;
-/// A run that starts beside no more than this many others shows what tasks cost without a crowd.
-const UNCROWDED: usize = 4;
-/// Sampling stops after this many seconds in which no task has waited.
-const CALM: f64 = 1.0;
+/// How many runnable threads fill a core.
+const PER_CORE: f64 = 2.0;
+/// Tasks that block come back at random moments. So the cores stay busy only if more threads are
+/// runnable, by this factor times the square root of those that are blocked.
+const SAFETY: f64 = 1.5;
+/// Once the cores are full, one look has this weight.
+const WEIGHT: f64 = 0.3;
+/// The time constant with which the peak of the blocked threads fades.
+const FADING: f64 = 0.25;
+/// Admission counts on more threads until the cores have been full for this many seconds.
+const SURE: f64 = 0.02;
+/// An overload has ended after this many seconds in which no task has waited.
+const CALM: f64 = 0.1;
 
 /// What the system says of the CPU, for one workload.
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
     /// Its part of the cores that the process may use.
     pub(crate) cores: f64,
-    /// The share of its threads that are on a core or waiting for one.
+    /// The share of its threads that are on a core or waiting for one. It is `None` if all that is known
+    /// is that the process fills its cores.
     pub(crate) runnable: Option<f64>,
-    /// The whole pool has as many runnable threads as is of any use.
-    pub(crate) is_exhausted: bool,
 }
 
 /// How one workload stands at a sample.
 #[derive(Clone, Copy)]
 pub(crate) struct Demand {
-    /// How many workers run its tasks, and the most that could.
+    /// How many workers run its tasks, and the most that could beside the other workloads.
     pub(crate) threads: usize,
-    pub(crate) max: usize,
-    /// It has tasks that wait only for a thread, and some of them only for its allowance.
+    pub(crate) reach: usize,
+    /// It has tasks that wait only for a thread.
     pub(crate) is_waiting: bool,
-    pub(crate) is_starved: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Controller {
-    /// How many threads the workload may use beyond its first.
-    extra: usize,
-    /// How many that rose by at the last sample.
-    step: f64,
+    /// How many threads the CPU has room for, beyond the first.
+    extra: f64,
     /// A moving mean of `Cpu::runnable`.
-    runnable: Option<f64>,
-    /// For how many samples and seconds the CPU has been full, and with how many threads.
-    full_samples: u8,
-    full_seconds: f64,
-    enough: usize,
+    runnable: f64,
+    /// The most threads that have been blocked of late.
+    blocked: f64,
+    is_full: bool,
+    /// For how many seconds the cores have been full of late, no task has waited, and no run has ended.
+    full: f64,
+    calm: f64,
+    silence: f64,
     trials: Trials,
-    uncrowded: Mean,
+    is_holding: bool,
     // What has happened since the last sample.
     sampled_at: Option<Instant>,
     finished: u32,
     run_seconds: f64,
     has_refused: bool,
-    calm: f64,
-    is_holding: bool,
 }
 
 impl Controller {
     #[inline]
     pub(crate) fn allowance(&self) -> usize {
-        (self.extra + 1).min(self.trials.ceiling().unwrap_or(usize::MAX))
+        (self.extra as u32 as usize + 1).min(self.ceiling().unwrap_or(usize::MAX))
+    }
+
+    /// The allowance for a task that is late. Only tasks that compute are reason to hold that back.
+    pub(crate) fn allowance_if_late(&self) -> usize {
+        (self.extra + 3.0 * self.blocked) as usize + 1
+    }
+
+    #[inline]
+    pub(crate) fn ceiling(&self) -> Option<usize> {
+        self.trials.ceiling()
     }
 
     /// The most threads that the workload would get, if more are known not to help it.
     pub(crate) fn known_bound(&self) -> Option<usize> {
-        let cpu = (self.full_samples >= SURE).then_some(self.enough);
-        cpu.into_iter().chain(self.trials.ceiling()).min()
+        let by_cpu = (self.is_full && self.full > SURE).then(|| self.allowance());
+        by_cpu.or(self.ceiling())
     }
 
     /// The most threads that it gives to tasks which only compute.
@@ -101,147 +109,120 @@ impl Controller {
     }
 
     pub(crate) fn watch(&mut self, now: Instant) {
-        (self.sampled_at, self.calm) = (Some(now), 0.0);
+        (self.sampled_at, self.calm, self.silence) = (Some(now), 0.0, 0.0);
         (self.finished, self.run_seconds) = (0, 0.0);
     }
 
     /// For a pool that becomes adaptive while the workload has `threads`.
     pub(crate) fn restart(&mut self, threads: usize) {
         *self = Self::default();
-        self.extra = threads.saturating_sub(1);
+        self.extra = threads.saturating_sub(1) as f64;
+    }
+
+    /// Whether a task has been refused since the last sample.
+    pub(crate) fn has_refused(&self) -> bool {
+        self.has_refused
+    }
+
+    /// The share of its threads that have been runnable of late.
+    pub(crate) fn runnable(&self) -> f64 {
+        self.runnable
     }
 
     pub(crate) fn note_refusal(&mut self) {
         self.has_refused = true;
     }
 
-    /// A run that started beside `crowd` others has ended after `seconds`. If no task waits, `idle`
-    /// says how many still run. The allowance follows those down, so the next burst is looked at anew.
+    /// A run has ended after `seconds`. If no task waits, `idle` says how many still run. The allowance
+    /// follows those down, so the next burst is looked at anew.
     #[inline]
-    pub(crate) fn note_run(
-        &mut self,
-        seconds: f64,
-        crowd: usize,
-        idle: Option<usize>,
-        now: Instant,
-    ) {
+    pub(crate) fn note_run(&mut self, seconds: f64, idle: Option<usize>) {
         self.finished = self.finished.saturating_add(1);
         self.run_seconds += seconds;
-        if crowd <= UNCROWDED {
-            self.uncrowded.add(seconds as f32, now);
-        }
         if let Some(running) = idle {
-            self.extra = self.extra.min(2 * running);
-            self.is_holding &= running > 0;
+            self.extra = self.extra.min(2.0 * running as f64);
+            self.is_holding = false;
         }
     }
 
-    /// Returns why the pool needs
-    /// fewer threads than it did, if it does.
+    /// Returns why the workload needs fewer threads than it did, if it does.
     pub(crate) fn sample(
         &mut self,
-        Demand {
-            threads,
-            max,
-            is_starved,
-            is_waiting,
-        }: Demand,
-        cpu: Cpu,
+        demand: Demand,
+        cpu: Option<Cpu>,
         now: Instant,
     ) -> Option<&'static str> {
-        let has_refused = std::mem::take(&mut self.has_refused);
+        let Demand {
+            threads,
+            reach,
+            is_waiting,
+        } = demand;
+        // A short queue is often empty although the pool is too small, and refusals show that.
+        let is_short = mem::take(&mut self.has_refused) || is_waiting;
         let sample = Sample {
             seconds: now.seconds_since(self.sampled_at.replace(now)?),
-            finished: std::mem::take(&mut self.finished),
-            run_seconds: std::mem::take(&mut self.run_seconds),
+            finished: mem::take(&mut self.finished),
+            run_seconds: mem::take(&mut self.run_seconds),
             threads,
-            // A short queue is often empty although the pool is too small, and refusals show that.
-            has_backlog: is_starved
-                || is_waiting && threads >= max
-                || has_refused && self.known_bound().is_some(),
+            is_capped: is_short && threads >= self.ceiling().unwrap_or(reach).min(reach),
         };
-        let is_crowded = sample.has_backlog && self.follow_cpu(&sample, cpu);
-        self.calm = if sample.has_backlog {
-            0.0
-        } else {
-            self.calm + sample.seconds
-        };
-        if self.calm > 0.05 {
-            (self.full_samples, self.full_seconds, self.runnable) = (0, 0.0, None);
+        let lasted = |seconds: f64, goes_on: bool| f64::from(goes_on) * (seconds + sample.seconds);
+        self.calm = lasted(self.calm, !is_short);
+        self.silence = lasted(self.silence, sample.finished == 0);
+        if let Some(cpu) = cpu.filter(|_| is_short) {
+            self.follow_cpu(&sample, cpu);
         }
-        if self.calm > CALM || self.calm > 0.1 && threads <= UNCROWDED {
-            (self.sampled_at, self.trials) = (None, Trials::default());
+        if self.calm > CALM {
+            (self.blocked, self.full) = (0.0, 0.0);
+            // Other workloads must know of threads that still compute.
+            self.sampled_at
+                .take_if(|_| self.runnable <= 0.5 || threads <= 1);
         }
-        let computes = self.full_samples > 0 && threads <= Self::bound_for(cpu.cores) + 1;
-        let is_full = self.full_seconds > 0.0;
-        let uncrowded = self.uncrowded.get(1).map(f64::from);
-        let verdict = (self.trials).observe(
-            &sample,
-            uncrowded.filter(|_| !computes),
-            is_full,
-            computes,
-            max,
-        );
-        self.extra = self.extra.min(max - 1);
-        let is_at_bound = threads >= self.trials.ceiling().unwrap_or(max)
-            || threads < self.allowance() && self.step == 0.0;
-        self.is_holding = sample.has_backlog && (self.full_samples >= SURE || is_at_bound);
-        verdict.or(is_crowded.then_some("threads compete for the CPU"))
+        if std::env::var_os("TL").is_some() {
+            println!(
+                "{:.3} thr {threads} wait {is_waiting} short {is_short} allow {} run {:.2} blk {:.1} full {:.2} fin {}",
+                now.seconds_since(Instant::START),
+                self.allowance(),
+                self.runnable,
+                self.blocked,
+                self.full,
+                sample.finished
+            );
+        } // DBG
+        let has_ceiling = self.trials.observe(&sample, self.silence);
+        let is_full = self.is_full && self.full > CALM / 2.0;
+        self.is_holding = is_waiting && (is_full || sample.is_capped);
+        (has_ceiling.then_some("fewer threads keep the throughput"))
+            .or(is_full.then_some("threads compete for the CPU"))
     }
 
-    /// Sets the allowance from the threads' states. Returns whether that is below the threads.
-    fn follow_cpu(&mut self, sample: &Sample, cpu: Cpu) -> bool {
-        let (threads, seen) = (sample.threads as f64, cpu.runnable.unwrap_or(0.0));
-        let weight = if self.full_seconds > LASTING {
-            0.1
-        } else {
-            0.5
-        };
-        let mean = self
+    /// Sets the allowance from the threads' states.
+    fn follow_cpu(&mut self, sample: &Sample, cpu: Cpu) {
+        let threads = sample.threads as f64;
+        // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
+        let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
+        let weight = if self.full > 0.0 { WEIGHT } else { 1.0 };
+        self.runnable += cpu
             .runnable
-            .map_or(seen, |mean| mean + weight * (seen - mean));
-        self.runnable = Some(mean);
-        let per_core = if self.full_seconds > LASTING {
-            PER_CORE_LASTING
+            .map_or(0.0, |seen| weight * (seen - self.runnable));
+        // If the process is full, all count as runnable, so the threads dwindle until it has room.
+        let runnable = cpu.runnable.map_or(threads, |_| self.runnable * threads);
+        let blocked = threads - runnable;
+        self.blocked = blocked.max(self.blocked * (-sample.seconds / FADING).exp());
+        self.is_full = runnable >= cpu.cores.min(blocked);
+        let change = if self.is_full {
+            sample.seconds
         } else {
-            PER_CORE
+            -sample.seconds
         };
-        let budget = (per_core * cpu.cores).floor().max(1.0);
-        let room = |share: f64| budget + PER_BLOCKED * (1.0 - share) * threads - share * threads;
+        self.full = (self.full + change).clamp(0.0, CALM);
 
-        if room(mean) < 1.0 || cpu.is_exhausted && mean > 0.5 {
-            let enough = threads + room(mean).min(0.0).max(-threads / 2.0).round();
-            self.enough = (enough as usize).max(1);
-            // One sample that finds room after all is reason to look again soon.
-            self.full_samples = if seen < mean / 4.0 {
-                0
-            } else {
-                self.full_samples.saturating_add(1)
-            };
-            self.full_seconds += sample.seconds;
-            (self.extra, self.step) = (self.enough - 1, 0.0);
-            return self.enough < sample.threads;
-        }
-        self.full_seconds = (self.full_seconds - 4.0 * sample.seconds).clamp(0.0, 2.0 * LASTING);
-        self.full_samples = if self.full_seconds > LASTING / 2.0 {
-            self.full_samples
-        } else {
-            0
-        };
-        // Each step is at most three times the last, so threads that hang do not let in a crowd.
-        let share = mean.max(seen);
-        let (runnable, blocked) = (share * threads, (1.0 - share) * threads);
-        let by_blocked = (2.0 * (blocked - 4.0 * runnable)).clamp(0.0, 3.0 * self.step + budget);
-        let step = (room(share).min(budget).max(0.0) + by_blocked).floor();
-        self.step = if sample.threads >= self.allowance() {
-            step
-        } else {
+        let leap = if self.full > 0.0 {
             0.0
+        } else {
+            2.0 * (blocked - runnable)
         };
-        if self.step > 0.0 {
-            self.extra = sample.threads + self.step as usize - 1;
-            self.enough = self.extra + 1;
-        }
-        false
+        let allowance = budget + self.blocked + SAFETY * self.blocked.sqrt() + leap;
+        self.extra = (allowance - 1.0).max(0.0);
     }
 }

@@ -1,23 +1,28 @@
 //! The search for the fewest threads that keep a workload's throughput, in a lasting overload.
 //!
 //! It lowers a *ceiling* in steps until throughput falls. Tasks do not queue for each other at that
-//! size, so by Little's law their length there, times the best throughput, is the size that is
-//! needed. Now and then it tries a little more and a little less. The ceiling goes when the overload
-//! ends, or when no task ends under it.
+//! size, so throughput is in proportion to the threads there, which gives the size that is needed. Now
+//! and then it tries more and fewer. It forgets all that when the overload ends or the work changes.
+
+use std::mem;
+use std::ops::Add;
 
 use super::Sample;
 
-/// The ceiling is this much above the size that is needed, and one more.
-const HEADROOM: f64 = 1.12;
-/// The factors of the first step in each direction, and of those that follow a success.
-const DOWN: [f64; 2] = [0.7, 0.5];
-const UP: [f64; 2] = [1.3, 2.0];
-/// Throughput has fallen if it is below this part of the best.
-const KEPT: f64 = 0.88;
-/// The overload has ended after this many seconds in which no task has waited.
+/// The ceiling is this many times the size that is needed.
+const HEADROOM: f64 = 1.5;
+/// Fewer threads keep the throughput if they have this part of it, and more raise it by this factor.
+const KEPT: f64 = 0.75;
+const RAISED: f64 = 1.25;
+/// The overload has ended after this many seconds below the ceiling and the maximum.
 const CALM: f64 = 0.1;
-/// Seconds between trials, at least.
-const REST: f64 = 1.0;
+/// So few threads are not worth a search.
+const FEW: usize = 12;
+/// The fewest seconds between trials of more threads, and of fewer.
+const REST_FROM_MORE: f64 = 1.0;
+const REST_FROM_FEWER: f64 = 5.0;
+/// A trial of fewer threads costs throughput, so the rest after it is this many times as long.
+const THRIFT: f64 = 80.0;
 
 /// Throughput over a run of samples.
 #[derive(Clone, Copy, Default)]
@@ -26,80 +31,69 @@ struct Window {
     finished: f64,
     run_seconds: f64,
     thread_seconds: f64,
-    backlog_seconds: f64,
+}
+
+impl Add for Window {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            seconds: self.seconds + other.seconds,
+            finished: self.finished + other.finished,
+            run_seconds: self.run_seconds + other.run_seconds,
+            thread_seconds: self.thread_seconds + other.thread_seconds,
+        }
+    }
 }
 
 impl Window {
-    fn of(sample: &Sample) -> Self {
+    /// The same figures, with half the weight.
+    fn halved(self) -> Self {
         Self {
-            seconds: sample.seconds,
-            finished: sample.finished.into(),
-            run_seconds: sample.run_seconds,
-            thread_seconds: sample.threads as f64 * sample.seconds,
-            backlog_seconds: f64::from(sample.has_backlog) * sample.seconds,
+            seconds: self.seconds / 2.0,
+            finished: self.finished / 2.0,
+            run_seconds: self.run_seconds / 2.0,
+            thread_seconds: self.thread_seconds / 2.0,
         }
-    }
-
-    /// Adds `later`, and leaves what was here before with that `weight`.
-    fn extend(&mut self, weight: f64, later: Self) {
-        self.seconds = weight * self.seconds + later.seconds;
-        self.finished = weight * self.finished + later.finished;
-        self.run_seconds = weight * self.run_seconds + later.run_seconds;
-        self.thread_seconds = weight * self.thread_seconds + later.thread_seconds;
-        self.backlog_seconds = weight * self.backlog_seconds + later.backlog_seconds;
-    }
-
-    fn covers(&self, seconds: f64, runs: f64) -> bool {
-        self.seconds >= seconds && self.finished >= runs
     }
 
     fn rate(&self) -> f64 {
         self.finished.max(0.5) / self.seconds
     }
 
-    fn threads(&self) -> f64 {
-        self.thread_seconds / self.seconds
-    }
-
     /// The mean length of the runs that ended.
     fn latency(&self) -> f64 {
         self.run_seconds / self.finished.max(1.0)
     }
-
-    /// The standard error of the logarithm of the ratio of two rates, if runs end at random.
-    fn error_against(&self, other: &Self) -> f64 {
-        (1.0 / self.finished.max(1.0) + 1.0 / other.finished.max(1.0)).sqrt()
-    }
 }
 
-#[derive(Clone, Copy)]
-struct Trial {
-    is_down: bool,
-    /// The ceiling to go back to.
-    from: Option<usize>,
-    /// Throughput does not reflect the new ceiling yet.
-    is_settling: bool,
-    steps: u8,
-    seconds: f64,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Resting,
+    Fewer,
+    /// It holds the ceiling to go back to.
+    More(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Trials {
     ceiling: Option<usize>,
-    trial: Option<Trial>,
-    /// What is being measured, the window before it, and what a trial is compared with.
+    stage: Stage,
+    /// What is being measured, and what that is compared with.
     window: Window,
-    previous: Window,
-    best: Window,
-    /// For how many windows in a row the threads have multiplied with no gain.
-    piling: u8,
-    /// Seconds since a task waited, since a run ended, and until the next trial each way.
+    best: Option<Window>,
+    /// Seconds until throughput reflects the ceiling, and until the next trial each way.
+    settling: f64,
+    until_fewer: f64,
+    until_more: f64,
     calm: f64,
-    silence: f64,
-    until_down: f64,
-    until_up: f64,
-    /// How many trials downwards have failed in a row. Each doubles the rest.
-    failures: i32,
+    /// How many runs have ended in this overload.
+    warmth: usize,
+    /// How many threads there were with no ceiling.
+    unlimited: f64,
+    /// How long a run took at the end of the last search, where runs did not queue for each other.
+    unqueued: Option<f64>,
 }
 
 impl Trials {
@@ -108,198 +102,139 @@ impl Trials {
         self.ceiling
     }
 
-    /// `uncrowded` is how long a run takes with few beside it. Returns why the ceiling has come down.
-    pub(super) fn observe(
-        &mut self,
-        sample: &Sample,
-        uncrowded: Option<f64>,
-        is_cpu_full: bool,
-        computes: bool,
-        max: usize,
-    ) -> Option<&'static str> {
-        self.window.extend(1.0, Window::of(sample));
-        self.calm = if sample.has_backlog {
-            0.0
-        } else {
-            self.calm + sample.seconds
-        };
-        self.silence = if sample.finished > 0 {
-            0.0
-        } else {
-            self.silence + sample.seconds
-        };
-        self.until_down -= sample.seconds;
-        self.until_up -= sample.seconds;
-        let longest_silence = (2.0 * self.best.latency())
-            .max(8.0 / self.best.rate())
-            .max(0.02);
-        if self.ceiling.is_some() && (self.calm > CALM || self.silence > longest_silence) {
-            let failures = self.failures + 1;
-            *self = Self::default();
-            (self.failures, self.until_down) = (failures, REST * 2f64.powi(failures.min(3)));
-            return None;
+    /// No run has ended for `silence` seconds. Returns whether the workload rests under a ceiling.
+    pub(super) fn observe(&mut self, sample: &Sample, silence: f64) -> bool {
+        self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
+        if self.calm > CALM
+            || self.warmth == 0 && !sample.is_capped
+            || self.ceiling.is_none() && sample.threads <= FEW
+        {
+            self.forget();
+            return false;
         }
-        let before = self.ceiling.unwrap_or(max);
-        match self.trial {
-            Some(trial) if trial.is_down => self.judge_fewer(trial, sample, uncrowded),
-            Some(trial) => self.judge_more(trial, sample),
-            None => {
-                if self.measure(sample, uncrowded) && !computes {
-                    self.begin(sample, uncrowded, is_cpu_full);
+        self.until_fewer -= sample.seconds;
+        self.until_more -= sample.seconds;
+        self.settling -= sample.seconds;
+        // Short runs end first, so throughput means little until each thread has ended one.
+        self.warmth = self.warmth.saturating_add(sample.finished as usize);
+        if self.settling < 0.0 && self.warmth > sample.threads {
+            self.window = self.window
+                + Window {
+                    seconds: sample.seconds,
+                    finished: sample.finished.into(),
+                    run_seconds: sample.run_seconds,
+                    thread_seconds: sample.threads as f64 * sample.seconds,
+                };
+            self.judge(sample.threads as f64, silence);
+        }
+        self.stage == Stage::Resting && self.ceiling.is_some()
+    }
+
+    fn forget(&mut self) {
+        *self = Self {
+            unqueued: self.unqueued,
+            ..Self::default()
+        };
+    }
+
+    fn judge(&mut self, threads: f64, silence: f64) {
+        let window = self.window;
+        let Some(best) = self.best else {
+            if window.seconds >= window.latency().max(0.2) && window.finished >= 150.0 {
+                self.begin(threads);
+            }
+            return;
+        };
+        let (ratio, expected) = (window.rate() / best.rate(), best.rate() * window.seconds);
+        // Three standard errors of the ratio's logarithm, if runs end at random.
+        let noise = 3.0 * (1.0 / expected + 1.0 / best.finished).sqrt();
+        let is_whole = window.seconds >= window.latency().max(0.05)
+            && (window.finished >= 25.0 || expected > 200.0);
+        let is_stuck = silence > best.latency() + 40.0 / best.rate();
+        let is_decided = |threshold: f64| {
+            is_stuck
+                || is_whole
+                    && ((ratio / threshold).ln().abs() > noise
+                        || expected * window.seconds.max(1.0) > 200.0)
+        };
+        if std::env::var_os("DBG").is_some() && (is_decided(KEPT)) {
+            println!(
+                "{:?} ceil {:?} thr {threads} ratio {ratio:.2} exp {expected:.0} secs {:.2} lat {:.3} best {:.0} stuck {is_stuck} t {:.2}",
+                self.stage,
+                self.ceiling,
+                window.seconds,
+                window.latency(),
+                best.rate(),
+                self.until_more
+            );
+        } // DBG
+        let size = self.ceiling.map_or(threads, |it| it as f64);
+        match self.stage {
+            // The work has changed.
+            Stage::Fewer if is_whole && ratio.ln() > 0.2 + noise => self.forget(),
+            Stage::Fewer if !is_decided(KEPT) => {}
+            Stage::Fewer if ratio >= KEPT && size > 1.0 => {
+                self.enter(
+                    Stage::Fewer,
+                    size / if ratio > 0.9 { 3.5 } else { 2.0 },
+                    threads,
+                );
+            }
+            Stage::Fewer => {
+                // Late tasks and the pool's core may have kept the threads above the ceiling.
+                let threads = window.thread_seconds / window.seconds;
+                let needed = if ratio < KEPT { threads / ratio } else { size };
+                self.unqueued = Some(needed / best.rate());
+                self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
+                self.until_more = REST_FROM_MORE;
+                self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
+                self.ceiling.take_if(|it| *it as f64 >= self.unlimited);
+            }
+            Stage::More(_) if !is_decided(RAISED) => {}
+            Stage::More(_) if ratio >= RAISED && 2.0 * size >= self.unlimited => self.forget(),
+            Stage::More(_) if ratio >= RAISED => {
+                (self.best, self.until_fewer) = (Some(window), 0.0);
+                self.enter(Stage::More(size as usize), 2.0 * size, threads);
+            }
+            Stage::More(from) => {
+                self.until_more = REST_FROM_MORE.max(4.0 * window.seconds);
+                self.enter(Stage::Resting, from as f64, threads);
+            }
+            // The work has changed.
+            Stage::Resting if is_stuck || is_whole && ratio.ln().abs() > 0.4 + noise => {
+                self.forget()
+            }
+            Stage::Resting if !is_whole || expected < 150.0 => {}
+            Stage::Resting => {
+                (self.best, self.window) = (Some(best.halved() + window), Window::default());
+                if self.until_fewer <= 0.0 {
+                    self.enter(Stage::Fewer, threads / 2.5, threads);
+                } else if self.until_more <= 0.0 && self.ceiling.is_some() {
+                    self.enter(Stage::More(size as usize), 2.0 * size, threads);
                 }
             }
         }
-        if self.ceiling.take_if(|ceiling| *ceiling >= max).is_some() {
-            (self.trial, self.best) = (None, Window::default());
-        }
-        (self.ceiling? < before).then_some("fewer threads may keep the throughput")
     }
 
-    /// Returns whether a window has just ended, in an overload whose throughput is steady.
-    fn measure(&mut self, sample: &Sample, uncrowded: Option<f64>) -> bool {
-        if !self.window.covers(0.12, 40.0) && !self.window.covers(1.0, 8.0) {
-            return false;
-        }
-        let recent = std::mem::take(&mut self.window);
-        let previous = std::mem::replace(&mut self.previous, recent);
-        // Threads can pile up at a lock for seconds before the maximum makes a task wait.
-        let gained = recent.threads() - previous.threads();
-        let is_piling = gained > 0.1 * recent.finished
-            && recent.rate() < 1.1 * previous.rate()
-            && recent.latency() > 1.15 * previous.latency()
-            && uncrowded.is_some_and(|it| recent.latency() > 4.0 * it);
-        self.piling = if is_piling {
-            self.piling.saturating_add(1)
-        } else {
-            0
-        };
-        let is_steady = (0.8..1.25).contains(&(recent.threads() / sample.threads as f64));
-        let is_overloaded = recent.backlog_seconds > 0.5 * recent.seconds && is_steady;
-        if !is_overloaded && self.piling < 2 && self.ceiling.is_none() {
-            self.best = Window::default();
-            return false;
-        }
-        let shift = (recent.rate() / self.best.rate()).ln().abs();
-        if self.best.finished > 0.0 && shift > 0.15 + 2.5 * recent.error_against(&self.best) {
-            // The work has changed.
-            (self.best, self.until_up, self.until_down, self.failures) = (recent, 0.0, 0.0, 0);
-            return self.ceiling.is_some() && self.step(false, 1, sample.threads as f64 * UP[1]);
-        }
-        let is_long = self.best.covers(1.0, 4.0 * sample.threads as f64);
-        self.best.extend(if is_long { 0.85 } else { 1.0 }, recent);
-        true
-    }
-
-    /// Starts a trial, if it is time for one.
-    fn begin(&mut self, sample: &Sample, uncrowded: Option<f64>, is_cpu_full: bool) {
-        let threads = sample.threads as f64;
-        let needed = uncrowded.map_or(threads, |it| 2.0 * self.best.rate() * it + 1.0);
-        if self.until_down <= 0.0 && sample.threads > 2 {
-            // Runs that take far longer than they did in a small crowd allow a long first step.
-            if needed < threads / 2.0 && self.failures == 0 {
-                self.step(true, 0, needed);
-            } else if self.best.finished >= threads && self.piling == 0 {
-                self.step(true, 0, threads * DOWN[0]);
-            }
-        } else if self.until_up <= 0.0 && !is_cpu_full {
-            (self.ceiling)
-                .inspect(|&it| _ = self.step(false, 0, (it as f64 * UP[0]).max(it as f64 + 1.0)));
-        }
-    }
-
-    /// Tries a ceiling. It returns false, since nothing more is to begin.
-    fn step(&mut self, is_down: bool, steps: u8, ceiling: f64) -> bool {
-        let earlier = self.trial;
-        self.trial = Some(Trial {
-            is_down,
-            from: earlier
-                .filter(|_| is_down)
-                .map_or(self.ceiling, |it| it.from),
-            is_settling: true,
-            steps,
-            seconds: earlier.map_or(0.0, |it| it.seconds),
-        });
-        (self.ceiling, self.window) = (Some((ceiling as usize).max(1)), Window::default());
-        false
-    }
-
-    fn judge_fewer(&mut self, mut trial: Trial, sample: &Sample, uncrowded: Option<f64>) {
-        let (ceiling, window, best) = (self.ceiling.unwrap_or(1), self.window, self.best.rate());
-        trial.seconds += sample.seconds;
-        if trial.is_settling {
-            // Throughput that fails while threads are still leaving shows that the rest are stuck.
-            let is_telling = window.seconds > (30.0 / best).max(2.0 * uncrowded.unwrap_or(0.0));
-            if is_telling && window.rate() < 0.5 * best {
-                return self.end_fewer(trial, trial.from);
-            }
-            trial.is_settling = sample.threads > ceiling;
-            if is_telling || !trial.is_settling {
-                self.window = Window::default();
-            }
-        }
-        self.trial = Some(trial);
-        let (size, ratio) = (ceiling as f64, window.rate() / best);
-        let is_clear = window.covers(0.05, size)
-            && ratio.ln() < KEPT.ln() - 3.0 * window.error_against(&self.best);
-        let is_over = window.covers(0.08, size.max(150.0)) || window.covers(0.3, size.max(20.0));
-        if self.window.seconds == 0.0 || !(is_clear || is_over) {
-            return;
-        }
-        if ratio < KEPT {
-            let needed = (HEADROOM * size / ratio) as usize + 1;
-            let saves = needed < (0.85 * self.best.threads()) as usize;
-            self.end_fewer(trial, if saves { Some(needed) } else { trial.from });
-        } else if ceiling > 2 {
-            self.step(true, trial.steps + 1, size * DOWN[1]);
-        } else {
-            self.end_fewer(trial, Some(2));
-        }
-    }
-
-    fn end_fewer(&mut self, trial: Trial, ceiling: Option<usize>) {
-        self.failures = if ceiling == trial.from {
-            self.failures + 1
-        } else {
-            0
-        };
-        self.until_down = match self.failures {
-            0 => 0.3,
-            failures => REST.max(6.0 * trial.seconds) * 2f64.powi(failures.min(3)),
-        };
-        self.until_up = REST;
-        (self.ceiling, self.trial) = (ceiling, None);
-        (self.window, self.best) = Default::default();
-    }
-
-    fn judge_more(&mut self, mut trial: Trial, sample: &Sample) {
-        let (size, window) = (self.ceiling.unwrap_or(1) as f64, self.window);
-        if trial.is_settling && window.seconds >= self.best.latency() {
-            (trial.is_settling, self.window) = (false, Window::default());
-        }
-        self.trial = Some(trial);
-        let (gain, error) = (
-            (window.rate() / self.best.rate()).ln(),
-            window.error_against(&self.best),
-        );
-        let is_over = window.covers(0.08, size.max(300.0)) || window.covers(0.4, size.max(20.0));
-        if trial.is_settling || self.window.seconds == 0.0 || !(is_over || gain > 0.1 + 3.0 * error)
+    /// Starts a search, unless runs take no longer than they did where the last one ended.
+    fn begin(&mut self, threads: f64) {
+        let first = mem::take(&mut self.window);
+        (self.best, self.unlimited) = (Some(first), threads);
+        let latency = first.latency().max(threads / first.rate());
+        match self
+            .unqueued
+            .is_some_and(|it| (0.6..1.6).contains(&(latency / it)))
         {
-            return;
+            true => self.until_fewer = REST_FROM_FEWER.max(THRIFT * latency),
+            false => self.enter(Stage::Fewer, threads / 2.0, threads),
         }
-        if gain > 0.05 + error.max(0.05) {
-            self.best = window;
-            self.step(false, trial.steps + 1, size * UP[1]);
-            return;
-        }
-        // After a climb, the best size lies between the last two, and trials downwards find it.
-        let has_climbed = trial.steps > 1 || trial.steps == 1 && self.until_up < -REST;
-        (self.until_up, self.trial) = (REST.max(4.0 * window.seconds), None);
-        if has_climbed {
-            (self.until_down, self.failures) = (0.0, 0);
-        } else {
-            self.ceiling = trial.from;
-        }
-        _ = sample;
-        (self.window, self.best) = Default::default();
+    }
+
+    /// Moves the ceiling. Throughput reflects it once the runs on the present `threads` have ended.
+    fn enter(&mut self, stage: Stage, ceiling: f64, threads: f64) {
+        (self.stage, self.ceiling) = (stage, Some((ceiling as usize).max(1)));
+        self.settling =
+            (self.best.map_or(0.0, |it| threads / it.rate())).max(self.window.latency());
+        self.window = Window::default();
     }
 }

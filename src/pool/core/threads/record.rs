@@ -65,8 +65,6 @@ pub(crate) struct Frame {
     pub(crate) has_worker: bool,
     /// The frames from this depth up each wait for the one above them.
     pub(crate) chain_from: u32,
-    /// How many workers were running its workload's tasks as it began.
-    pub(crate) crowd: u32,
     /// The seconds for which it has waited for the pool's other tasks, which are not its cost.
     pub(crate) excluded: f64,
     pub(crate) queued_at: Instant,
