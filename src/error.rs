@@ -46,7 +46,6 @@ pub enum SubmitError {
     InvalidShares,
 }
 
-/// An `io::Error` cannot be cloned, so the clone of `Spawn` keeps only its code, kind and text.
 /// Which bound a task met when it found no place.
 ///
 /// With `Tenant` and `OrderKey`, other tasks would still get in, which is HTTP's 429. The rest are 503.
@@ -109,6 +108,7 @@ impl Refusal {
     }
 }
 
+/// An `io::Error` cannot be cloned, so the clone of `Spawn` keeps only its code, kind and text.
 impl Clone for SubmitError {
     fn clone(&self) -> Self {
         match self {

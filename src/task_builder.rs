@@ -433,7 +433,7 @@ impl<In> TaskBuilder<'_, In> {
     ///
     /// Until its turn it is a queued task: it holds a place and no thread. Its priority and its tenant
     /// do not move it ahead, and it never runs in its caller. Values that hash alike are one key, so
-    /// use one type for all. A task that joins a later one of its own key gets
+    /// and equal numbers of any type are one key. A task that joins a later one of its own key gets
     /// [`Deadlocked`](crate::TaskError::Deadlocked).
     ///
     /// # Examples

@@ -55,7 +55,11 @@ impl Parker {
 
     /// As `park`, but it stays woken.
     pub(crate) fn park_once(&self, deadline: Deadline) {
-        while !self.woken.load(Acquire) && park_until(deadline) {}
+        while !self.woken.load(Acquire) {
+            if !park_until(deadline) {
+                return;
+            }
+        }
     }
 
     /// Returns false if the deadline passes before a wake-up comes.

@@ -30,7 +30,7 @@ pub struct Job {
     /// The task stays with its pool, where a cancel or a deadline finds it. This is `None` once the
     /// job is consumed.
     task: Option<TaskId>,
-    info: TaskInfo,
+    info: Box<TaskInfo>,
     host: Arc<dyn Host>,
     origin: Origin,
 }
@@ -39,7 +39,7 @@ impl Job {
     pub(crate) fn new(task: TaskId, info: TaskInfo, host: Arc<dyn Host>, origin: Origin) -> Self {
         Self {
             task: Some(task),
-            info,
+            info: Box::new(info),
             host,
             origin,
         }

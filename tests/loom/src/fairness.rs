@@ -23,10 +23,10 @@ fn run(task: TaskBuilder<'_>) {
     ran.wait();
 }
 
-/// The busy task has a tenant, so that the lease accepts tagged tasks. Each push also races with the
+/// Each push also races with the
 /// end of the task that has its key's turn.
 #[test]
-fn a_tagged_leased_push_against_a_worker_going_to_sleep() {
+fn a_tagged_push_against_a_worker_going_to_sleep() {
     check(3, || {
         let pool = started(fixed(2));
         let release = occupy_a_thread(pool.task().tenant("busy"));
@@ -40,7 +40,7 @@ fn a_tagged_leased_push_against_a_worker_going_to_sleep() {
 }
 
 /// The plain backlog moves to the tenants' queue while a worker works it off, and keeps its order.
-fn push_against_a_streak(pool: &ThreadPoolExecutor, earlier: u64) {
+fn push_against_a_busy_worker(pool: &ThreadPoolExecutor, earlier: u64) {
     let release = occupy_a_thread(pool.task());
     pool.execute(|| ()).unwrap();
     pool.execute(|| ()).unwrap();
@@ -55,20 +55,20 @@ fn push_against_a_streak(pool: &ThreadPoolExecutor, earlier: u64) {
 }
 
 #[test]
-fn the_first_tagged_push_against_a_streak() {
+fn the_first_tagged_push_against_a_busy_worker() {
     check(3, || {
         let pool = started(fixed(1));
-        push_against_a_streak(&pool, 0);
+        push_against_a_busy_worker(&pool, 0);
     });
 }
 
-/// The lease outlives the tagged task that earned it, so the queue is a plain one again.
+/// The terms outlive the tagged task that earned them.
 #[test]
-fn a_tagged_leased_push_against_a_streak() {
+fn a_tagged_push_against_a_busy_worker() {
     check(3, || {
         let pool = started(fixed(1));
         in_order(&pool).execute(|| ()).unwrap();
-        push_against_a_streak(&pool, 1);
+        push_against_a_busy_worker(&pool, 1);
     });
 }
 

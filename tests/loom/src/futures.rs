@@ -239,7 +239,7 @@ fn a_runs_cancel_against_the_next_run_falling_asleep() {
 }
 
 /// Spawns a future that wakes itself in its first three polls and is then suspended for good, and as
-/// many `others` that yield once. With two of those it swaps in a streak. The race begins in its first
+/// many `others` that yield once. The race begins in its first
 /// poll, and each poll calls `on_poll`.
 fn yielding(
     others: usize,
@@ -278,7 +278,7 @@ fn yielding(
 
 /// A task that was accepted before a poll ended runs before the next poll.
 #[test]
-fn a_leased_push_against_a_future_that_yields() {
+fn a_push_against_a_future_that_yields() {
     for others in [0, 2] {
         check(2, move || {
             let flags = Arc::new([(); 2].map(|()| AtomicBool::new(false)));

@@ -27,7 +27,7 @@ fn submit_against_a_new_thread_going_to_sleep() {
     });
 }
 
-/// The second submit has a lease, which the thread recalls as it goes to sleep.
+/// The second submit uses the intake, which the thread closes as it goes to sleep.
 #[test]
 fn submit_against_a_thread_going_to_sleep() {
     check(3, || {

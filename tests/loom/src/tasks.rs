@@ -72,7 +72,7 @@ fn completion_against_the_next_submit() {
     });
 }
 
-/// The last cancel leaves more tombstones than tasks, and sweeps while the woken thread looks for work.
+/// The last cancel comes while the woken thread looks for work.
 #[test]
 fn sweeping_against_a_worker_taking_a_task() {
     check(2, || {

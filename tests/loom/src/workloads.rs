@@ -40,7 +40,7 @@ fn submit_against_a_cancel_of_the_heavy_task_ahead() {
             })
             .unwrap();
         let heavy = limited.task().weight(2).submit(|| ()).unwrap();
-        // With this tombstone the next cancel sweeps, and leaves nothing else to wake a thread for.
+        // After the next cancel there is nothing else to wake a thread for.
         assert!(limited.submit(|| ()).unwrap().cancel());
         settle();
         go.open();

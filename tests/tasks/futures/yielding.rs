@@ -1,5 +1,4 @@
-//! A future that wakes itself is polled again at once if it is alone, and otherwise swaps with the
-//! next task of a streak. Neither changes an outcome.
+//! A future that wakes itself goes to the back of its queue, and keeps nothing else from running.
 
 use std::future::poll_fn;
 use std::task::Poll;
@@ -9,7 +8,7 @@ use workyard::{Priority, TaskError, TaskHandle, ThreadPoolExecutor, Workload};
 use super::remote::yield_now;
 use crate::common::*;
 
-/// How many futures yield on one thread: one is alone, and four make a streak.
+/// How many futures yield on one thread: one is alone, and four take turns.
 const CROWDS: [usize; 2] = [1, 4];
 
 /// Futures that yield for ever. Dropping this cancels them, so a test that fails still ends.
@@ -82,7 +81,7 @@ fn every_kind_of_task_gets_in() {
             &|| pool.schedule(ms(1), || ()).unwrap(),
             &|| inside(pool, |pool| pool.submit(|| ()).unwrap()),
         ];
-        // The second of a kind finds the lease that the first has left.
+        // The second of a kind finds the terms that the first has left.
         for submit in kinds.into_iter().flat_map(|it| [it, it]) {
             yielders.await_rounds();
             outcome(submit()).unwrap();
@@ -162,7 +161,7 @@ fn a_deadline_behind_a_future_that_has_swapped_expires() {
         task().spawn(yield_now()).unwrap();
         let blocker = task().submit(blocked.task()).unwrap();
         task().execute(|| ()).unwrap();
-        // That empties the inbox.
+        // That empties the intake.
         pool.stats();
         gate.open();
         eventually("it starts or expires", || {

@@ -1,18 +1,18 @@
-//! A slab in chunks. One slab would keep the memory of its longest backlog for ever.
+//! A slab that prefers its low slots. One that reuses the last slot freed would keep the memory of its
+//! longest backlog for ever.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::ops::{Index, IndexMut};
-
-use slab::Slab;
 
 use super::is_sparse;
 
-const CHUNK: usize = 64;
+const CHUNK: usize = u64::BITS as usize;
 
 pub(crate) struct Arena<T> {
-    chunks: Vec<Slab<T>>,
-    /// The chunk that takes new items. It is the only one that keeps its memory while it is empty.
+    slots: Vec<Option<T>>,
+    /// For each chunk of slots, a bit for each that is in use.
+    chunks: Vec<u64>,
+    /// The chunk that takes new items.
     current: usize,
     /// The other chunks that have room.
     open: BTreeSet<usize>,
@@ -22,7 +22,8 @@ pub(crate) struct Arena<T> {
 impl<T> Default for Arena<T> {
     fn default() -> Self {
         Self {
-            chunks: vec![Slab::new()],
+            slots: Vec::new(),
+            chunks: vec![0],
             current: 0,
             open: BTreeSet::new(),
             len: 0,
@@ -38,34 +39,41 @@ impl<T> Arena<T> {
 
     #[inline]
     pub(crate) fn insert(&mut self, item: T) -> u32 {
-        if self.chunks[self.current].len() == CHUNK {
+        if self.chunks[self.current] == u64::MAX {
             self.open_next_chunk();
         }
+        let chunk = &mut self.chunks[self.current];
+        let id = self.current * CHUNK + chunk.trailing_ones() as usize;
+        *chunk |= *chunk + 1;
         self.len += 1;
-        (self.current * CHUNK + self.chunks[self.current].insert(item)) as u32
+        if id == self.slots.len() {
+            self.grow();
+        }
+        self.slots[id] = Some(item);
+        id as u32
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, id: u32) -> T {
-        let index = id as usize / CHUNK;
-        let chunk = &mut self.chunks[index];
-        let item = chunk.remove(id as usize % CHUNK);
+        let (index, item) = (id as usize / CHUNK, self.slots[id as usize].take());
+        let was_full = self.chunks[index] == u64::MAX;
+        self.chunks[index] &= !(1 << (id as usize % CHUNK));
         self.len -= 1;
-        if index != self.current && (chunk.is_empty() || chunk.len() == CHUNK - 1) {
+        if index != self.current && (was_full || self.chunks[index] == 0)
+            || self.len == 0 && index > 0
+        {
             self.reopen(index);
         }
-        item
+        item.expect("the slot is in use")
     }
 
     #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<&T> {
-        (self.chunks.get(id as usize / CHUNK)?).get(id as usize % CHUNK)
+        self.slots.get(id as usize)?.as_ref()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        self.chunks.iter().enumerate().flat_map(|(index, chunk)| {
-            (chunk.iter()).map(move |(slot, item)| ((index * CHUNK + slot) as u32, item))
-        })
+        (self.slots.iter().enumerate()).filter_map(|(id, it)| Some((id as u32, it.as_ref()?)))
     }
 
     /// Whether it holds more memory than a new one would.
@@ -78,39 +86,43 @@ impl<T> Arena<T> {
         self.iter().map(|(id, _)| id).collect()
     }
 
+    /// It grows by an eighth, since doubling would add half to what a queued task costs.
+    #[cold]
+    fn grow(&mut self) {
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(self.slots.len() / 8 + 1);
+        }
+        self.slots.push(None);
+    }
+
     #[cold]
     fn open_next_chunk(&mut self) {
         self.current = self.open.pop_first().unwrap_or(self.chunks.len());
         if self.current == self.chunks.len() {
             assert!(self.current < u32::MAX as usize / CHUNK, "too many tasks");
-            self.chunks.push(Slab::new());
+            self.chunks.push(0);
         }
-        let chunk = &mut self.chunks[self.current];
-        chunk.reserve_exact(CHUNK - chunk.len());
     }
 
     /// For a chunk that has just got room or become empty. New items move to low chunks, so that the
     /// high ones drain.
     #[cold]
-    fn reopen(&mut self, mut index: usize) {
-        if self.chunks[index].is_empty() && index < self.current {
-            self.chunks[index].clear();
-            self.open.remove(&index);
-            mem::swap(&mut index, &mut self.current);
-        }
-        match self.chunks[index].len() {
-            CHUNK => return,
-            0 => self.chunks[index] = Slab::new(),
-            _ => {}
-        }
+    fn reopen(&mut self, index: usize) {
         self.open.insert(index);
-        while self.chunks.len() > self.current + 1 && self.chunks.last().is_some_and(Slab::is_empty)
-        {
+        if self.chunks[index] != 0 {
+            return;
+        }
+        self.open
+            .extend((self.chunks[self.current] != u64::MAX).then_some(self.current));
+        self.open_next_chunk();
+        while self.chunks.len() > self.current + 1 && self.chunks.last() == Some(&0) {
             self.chunks.pop();
             self.open.pop_last();
         }
-        if is_sparse(self.chunks.len(), self.chunks.capacity()) {
-            self.chunks.shrink_to(2 * self.chunks.len());
+        self.slots.truncate(self.chunks.len() * CHUNK);
+        if is_sparse(self.slots.len(), self.slots.capacity()) {
+            self.slots.shrink_to(2 * self.slots.len());
+            self.chunks.shrink_to_fit();
         }
     }
 }
@@ -120,14 +132,18 @@ impl<T> Index<u32> for Arena<T> {
 
     #[inline]
     fn index(&self, id: u32) -> &T {
-        &self.chunks[id as usize / CHUNK][id as usize % CHUNK]
+        self.slots[id as usize]
+            .as_ref()
+            .expect("the slot is in use")
     }
 }
 
 impl<T> IndexMut<u32> for Arena<T> {
     #[inline]
     fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.chunks[id as usize / CHUNK][id as usize % CHUNK]
+        self.slots[id as usize]
+            .as_mut()
+            .expect("the slot is in use")
     }
 }
 

@@ -100,7 +100,8 @@ impl Core {
         let is_plain = queue.level(entry) == Priority::Normal
             && queue.tenant(entry).id().is_none()
             && queue.key(entry).is_none()
-            && queue.weight(entry) == Weight::ONE;
+            && queue.weight(entry) == Weight::ONE
+            && queue[entry].cell().is_none_or(|it| !it.is_future());
         is_plain && task.workload == DEFAULT && !self.workloads.is_divided()
     }
 

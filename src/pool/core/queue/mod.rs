@@ -98,7 +98,7 @@ impl Queue {
     /// Takes in a task, or a wait for a permit, as [`Phase::Held`].
     #[inline]
     pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
-        let tenant = self.tenants.acquire(options.tenant);
+        let tenant = self.acquire_tenant(options.tenant, cx.now());
         if options.tenant.is_some() {
             self.tenants.describe(tenant, options.info());
         }
@@ -117,6 +117,16 @@ impl Queue {
             (extra.key, extra.weight, extra.details) = (options.key, weight, options.details);
         }
         id
+    }
+
+    #[inline]
+    fn acquire_tenant(&mut self, id: Option<TenantId>, now: Instant) -> u32 {
+        let is_first = id.is_some() && !self.tenants.has_named();
+        let index = self.tenants.acquire(id);
+        if is_first {
+            self.tenants.rank_unnamed(&self.entries, now);
+        }
+        index
     }
 
     /// Forgets a task whose closure and details have been taken. Its cell must have another owner.
@@ -451,6 +461,8 @@ impl Queue {
     pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
         let seconds =
             self.least_price(self.tenants.find(tenant).map(|it| self.tenants.get(it)), of);
-        self.tenants.refuse(tenant, seconds, now);
+        let index = self.acquire_tenant(tenant, now);
+        self.tenants.refuse(index, seconds, now);
+        self.tenants.release(index, now);
     }
 }

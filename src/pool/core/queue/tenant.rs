@@ -45,6 +45,8 @@ pub(crate) struct Tenant {
     cost: (usize, Mean),
     pub(super) usage: Usage,
     pub(super) account: Account,
+    /// Its account has changed since it was last put in order.
+    pub(super) is_rank_stale: bool,
     levels: [Level; 3],
     /// The tasks that have the turn of their key, by priority and age.
     turns: BTreeMap<u64, EntryId>,

@@ -98,6 +98,7 @@ impl Tenants {
         self.by_age = keeps_ages.then(Heap::default);
         for index in self.all.ids() {
             self.apply_settings(index);
+            self.all[index].is_rank_stale = true;
             self.update(index, entries, now);
         }
     }
@@ -242,6 +243,7 @@ impl Tenants {
     pub(super) fn start(&mut self, index: u32, charge: Charge, now: Instant) {
         let tenant = &mut *self.all[index];
         (tenant.running, tenant.moved_at) = (tenant.running + 1, now);
+        tenant.is_rank_stale = true;
         self.fair.start(&mut tenant.account, charge, now);
     }
 
@@ -250,6 +252,7 @@ impl Tenants {
     pub(super) fn stop(&mut self, index: u32, charge: Charge, since: Instant, now: Instant) {
         let tenant = &mut *self.all[index];
         tenant.running -= 1;
+        tenant.is_rank_stale = true;
         self.fair.stop(&mut tenant.account, charge, now);
         let seconds = now.seconds_since(since) * f64::from(charge.weight);
         tenant.usage = tenant.usage.at(now);
@@ -257,13 +260,11 @@ impl Tenants {
     }
 
     /// Notes that a task of so many seconds was refused.
-    pub(super) fn refuse(&mut self, tenant: Option<TenantId>, seconds: f32, now: Instant) {
-        let index = self.acquire(tenant);
+    pub(super) fn refuse(&mut self, index: u32, seconds: f32, now: Instant) {
         let usage = &mut self.all[index].usage;
         *usage = usage.at(now);
         usage.refused = (usage.refused + f64::from(seconds)).min(REFUSALS * f64::from(seconds));
         (self.share).add(self.all[index].taken(0.0, now).ln() as f32, now);
-        self.release(index, now);
     }
 
     /// How many shares a tenant would have taken with one more task of that `price`. It is `None` unless
@@ -314,16 +315,36 @@ impl Tenants {
     /// Brings the order of the tenants up to date with one that has changed.
     #[inline]
     pub(super) fn update(&mut self, index: u32, entries: &Arena<Entry>, now: Instant) {
-        let mut room = self.room_of(&self.all[index]);
         let tenant = &mut *self.all[index];
-        tenant.head = tenant.find_head(entries);
-        let head = tenant.head.filter(|_| room > 0);
-        for level in (0..3).rev() {
-            let startable = room.min(tenant.ready[level] as usize);
-            room -= startable;
-            self.startable[level] += startable;
-            self.startable[level] -= tenant.startable[level] as usize;
-            tenant.startable[level] = startable as u32;
+        let (mut startable, before) = (
+            tenant.ready,
+            tenant.head.filter(|_| tenant.startable != [0; 3]),
+        );
+        if let Some(limit) = tenant.limit {
+            let mut room = u32::try_from(limit)
+                .unwrap_or(u32::MAX)
+                .saturating_sub(tenant.running);
+            for count in startable.iter_mut().rev() {
+                *count = room.min(*count);
+                room -= *count;
+            }
+        }
+        for ((sum, new), old) in self
+            .startable
+            .iter_mut()
+            .zip(startable)
+            .zip(tenant.startable)
+        {
+            *sum = *sum + new as usize - old as usize;
+        }
+        (tenant.startable, tenant.head) = (startable, tenant.find_head(entries));
+        let head = tenant.head.filter(|_| startable != [0; 3]);
+        // With no other tenant, there is no order to keep.
+        if self.named.is_empty() {
+            return;
+        }
+        if !std::mem::take(&mut tenant.is_rank_stale) && head == before {
+            return;
         }
         (self.fair).update(index, &mut tenant.account, head.map(|it| it.0), now);
         match (&mut self.by_age, head) {
@@ -331,6 +352,15 @@ impl Tenants {
             (Some(ages), None) => ages.remove(index),
             (None, _) => {}
         }
+    }
+
+    /// Has the tasks that have no tenant enter the order, as the first tenant comes.
+    pub(super) fn rank_unnamed(&mut self, entries: &Arena<Entry>, now: Instant) {
+        self.all[UNNAMED].is_rank_stale = true;
+        self.fair
+            .update(UNNAMED, &mut self.all[UNNAMED].account, None, now);
+        self.fair.forgive(&mut self.all[UNNAMED].account, now);
+        self.update(UNNAMED, entries, now);
     }
 
     #[inline]
@@ -341,13 +371,27 @@ impl Tenants {
     /// The next task of the tenant that has had least.
     #[inline]
     pub(super) fn fairest(&self) -> Option<(Priority, EntryId)> {
-        self.all[self.fair.first()?].head
+        self.all[if self.has_named() {
+            self.fair.first()?
+        } else {
+            UNNAMED
+        }]
+        .head
     }
 
     /// The oldest task of the highest priority that could start, if ages are kept.
     #[inline]
     pub(super) fn oldest(&self) -> Option<EntryId> {
-        Some(self.all[self.by_age.as_ref()?.first()?.1].head?.1)
+        let ages = self.by_age.as_ref()?;
+        Some(
+            self.all[if self.has_named() {
+                ages.first()?.1
+            } else {
+                UNNAMED
+            }]
+            .head?
+            .1,
+        )
     }
 
     // Eviction.

@@ -113,9 +113,14 @@ impl Wants {
     /// A task that a holder of the limit waits for goes ahead of new work.
     #[inline]
     pub(crate) fn first(&mut self, queue: &Queue, now: Instant) -> First {
-        if !self.has_active() && self.promoted.is_empty() {
-            return First::None;
+        match self.has_active() || !self.promoted.is_empty() {
+            true => self.find_first(queue, now),
+            false => First::None,
         }
+    }
+
+    #[inline(never)]
+    fn find_first(&mut self, queue: &Queue, now: Instant) -> First {
         self.promoted.retain(|&it| queue.get(it).is_some());
         let holders = self
             .behind(None)
