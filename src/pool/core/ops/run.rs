@@ -71,7 +71,8 @@ impl Core {
             .is_observed
             .then(|| Arc::clone(workload.telemetry()));
         let queue = &mut workload.queue;
-        let (queued_at, cost) = (queue[entry].since(), queue[entry].cost());
+        let queued_at = if has_place { queue[entry].since() } else { now };
+        let cost = queue[entry].cost();
         queue.borrow(entry, loan);
         queue.assign(
             entry,
