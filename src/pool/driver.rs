@@ -124,6 +124,8 @@ impl DriverLoop {
             // A task's sleep may take the clock past the end.
             for _ in 0..MOST_ROUNDS {
                 ran += self.run_pending();
+                // Those tasks may have scheduled others that are due already.
+                self.pool.step_clock(Instant::START);
                 if !has_work() || self.pool.now() > end {
                     break;
                 }
