@@ -17,7 +17,7 @@ impl Pool {
     }
 
     /// Returns the time of the next.
-    fn ring_alarms(&self) -> Option<Instant> {
+    pub(super) fn ring_alarms(&self) -> Option<Instant> {
         loop {
             let mut core = self.lock_revoking(None);
             let next = core.tick();

@@ -96,9 +96,14 @@ impl Scheduler for Pool {
     }
 
     fn sleep(&self, until: Deadline, token: &Token) {
-        match until.filter(|_| self.manual_clock.is_some()) {
-            Some(end) => while !token.is_cancelled(|| self.now()) && self.step_clock(end) {},
-            None => _ = token.block_until(until, |_| false),
+        if self.manual_clock.is_some() {
+            // A sleep with no end goes from alarm to alarm, since one of them may cancel it.
+            while let Some(end) = until.or_else(|| self.ring_alarms()) {
+                if token.is_cancelled(|| self.now()) || !self.step_clock(end) && until.is_some() {
+                    return;
+                }
+            }
         }
+        token.block_until(until, |_| false);
     }
 }
