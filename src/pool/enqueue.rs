@@ -160,7 +160,7 @@ pub(super) fn report(
     why: Denied,
 ) -> Denied {
     let overload = why.refusal.map(|it| it.overload);
-    overload.inspect(|&it| core.count_rejection(workload.id(), tenant, it));
+    overload.inspect(|&it| core.count_rejection(workload.id(), (tenant, info), it));
     drop(core);
     let (pool, error, reason) = (workload.pool().name(), &why.error, overload.map(display));
     let (workload, task, tenant) = (info.workload(), info.name(), info.tenant());

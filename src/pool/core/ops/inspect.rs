@@ -35,12 +35,12 @@ impl Core {
     pub(crate) fn count_rejection(
         &mut self,
         id: WorkloadId,
-        tenant: Option<TenantId>,
+        (tenant, info): (Option<TenantId>, &TaskInfo),
         reason: Overload,
     ) {
         let workload = self.workloads.edit(id);
         workload.counts.count_rejection(reason);
-        workload.queue.count_rejection(tenant);
+        workload.queue.count_rejection(tenant, info);
     }
 
     pub(crate) fn tenants(&mut self, id: WorkloadId) -> Vec<TenantStats> {

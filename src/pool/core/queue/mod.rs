@@ -401,8 +401,11 @@ impl Queue {
         self.tenants.forget_quiet(now);
     }
 
-    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>) {
-        (self.tenants.find(tenant)).inspect(|&it| self.tenants.edit(it).rejected += 1);
+    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>, info: &TaskInfo) {
+        if let Some(index) = tenant.and_then(|_| self.tenants.find(tenant)) {
+            self.tenants.describe(index, Some(info));
+            self.tenants.edit(index).rejected += 1;
+        }
     }
 
     pub(super) fn tenant_stats(&self, now: Instant) -> Vec<TenantStats> {
