@@ -95,7 +95,8 @@ impl<In> TaskBuilder<'_, In> {
         let options = self.options_mut();
         (options.tenant, options.chose_tenant) = (tenant, true);
         if name.is_some() || options.info().is_some() {
-            self.info_mut().tenant = name;
+            let info = self.info_mut();
+            (info.tenant, info.inherited_shares) = (name, None);
         }
         self
     }

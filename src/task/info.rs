@@ -28,6 +28,8 @@ pub struct TaskInfo {
     pub(crate) workload: Option<Arc<str>>,
     pub(crate) tenant: Option<Arc<str>>,
     pub(crate) tenant_shares: Option<u32>,
+    /// The shares that came with the parent's tenant, and that go if the task chooses another.
+    pub(crate) inherited_shares: Option<u32>,
     /// The rest is set only in the copy that describes one run.
     pub(crate) runner: Runner,
     pub(crate) panic: Option<Panic>,
@@ -44,9 +46,15 @@ impl TaskInfo {
             panic: None,
             tenant: None,
             tenant_shares: None,
+            inherited_shares: None,
             waited: None,
             ran: None,
         }
+    }
+
+    #[inline]
+    pub(crate) fn shares(&self) -> Option<u32> {
+        self.tenant_shares.or(self.inherited_shares)
     }
 
     /// The name given with [`TaskBuilder::name`](crate::TaskBuilder::name), if any.

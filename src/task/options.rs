@@ -80,11 +80,10 @@ impl Options {
             return;
         };
         self.tenant = Some(tenant);
-        if let Some(parent) = parent.filter(|it| it.tenant.is_some() || it.tenant_shares.is_some())
-        {
+        if let Some(parent) = parent.filter(|it| it.tenant.is_some() || it.shares().is_some()) {
             let info = self.info_mut(workload);
             info.tenant = parent.tenant.clone();
-            info.tenant_shares = info.tenant_shares.or(parent.tenant_shares);
+            info.inherited_shares = parent.shares();
         }
     }
 

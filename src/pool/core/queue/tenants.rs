@@ -171,7 +171,7 @@ impl Tenants {
     /// Takes note of what a tenant's new task says of it.
     #[inline]
     pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>) {
-        let (tenant, shares) = (&mut *self.all[index], info.and_then(|it| it.tenant_shares));
+        let (tenant, shares) = (&mut *self.all[index], info.and_then(TaskInfo::shares));
         if let Some(info) = info.filter(|_| tenant.name.is_none()) {
             tenant.name.clone_from(&info.tenant);
         }
