@@ -418,8 +418,7 @@ impl Queue {
         for entry in self.running().map(|id| &self.entries[id]) {
             if let Some(stats) = all.get_mut(&entry.tenant) {
                 stats.active += 1;
-                stats.recent_threads +=
-                    1.0 - (-now.seconds_since(entry.since) / usage::WINDOW).exp();
+                stats.recent_threads += usage::threads_of_run(now.seconds_since(entry.since));
             }
         }
         all.into_values().collect()

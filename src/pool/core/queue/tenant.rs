@@ -44,6 +44,8 @@ pub(crate) struct Tenant {
     /// The kind of task that it ran last, and what such tasks of its have cost.
     cost: (usize, Mean),
     pub(super) usage: Usage,
+    /// A run counts in `usage` in full as it ends. This much of that would have faded by then.
+    pub(super) stale_usage: Usage,
     pub(super) account: Account,
     /// Its account has changed since it was last put in order.
     pub(super) is_rank_stale: bool,
@@ -168,7 +170,7 @@ impl Tenant {
             name: self.name.as_deref().map(str::to_owned),
             queued: self.queued as usize,
             active: 0,
-            recent_threads: self.usage.at(now).used / WINDOW,
+            recent_threads: (self.usage.at(now).used - self.stale_usage.at(now).used) / WINDOW,
             rejected: self.rejected,
         }
     }

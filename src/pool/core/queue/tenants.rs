@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::entry::Entry;
 use super::tenant::Tenant;
+use super::usage::{WINDOW, threads_of_run};
 use crate::config::{TenantConfig, WorkloadConfig};
 use crate::pool::core::collections::{Arena, Heap, List, remove_from};
 use crate::pool::core::cost::Mean;
@@ -254,9 +255,13 @@ impl Tenants {
         tenant.running -= 1;
         tenant.is_rank_stale = true;
         self.fair.stop(&mut tenant.account, charge, now);
-        let seconds = now.seconds_since(since) * f64::from(charge.weight);
+        let (seconds, weight) = (now.seconds_since(since), f64::from(charge.weight));
         tenant.usage = tenant.usage.at(now);
-        tenant.usage.used += seconds;
+        tenant.usage.used += seconds * weight;
+        if seconds > WINDOW / 20.0 {
+            tenant.stale_usage = tenant.stale_usage.at(now);
+            tenant.stale_usage.used += (seconds - WINDOW * threads_of_run(seconds)) * weight;
+        }
     }
 
     /// Notes that a task of so many seconds was refused.

@@ -22,6 +22,11 @@ fn step_at(now: Instant) -> u64 {
     now.nanos_since(Instant::START) >> STEP_BITS
 }
 
+/// The recent use of threads that a run has made, if it has lasted so many seconds until now.
+pub(super) fn threads_of_run(seconds: f64) -> f64 {
+    1.0 - (-seconds / WINDOW).exp()
+}
+
 /// One tenant's, in seconds.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
