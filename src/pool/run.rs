@@ -133,6 +133,9 @@ fn call(pool: &Pool, started: &mut Started) -> Ended {
     }
     let goes_on = matches!(ran.next, Next::Poll | Next::Run(_));
     let trace = entered.and_then(|it| it.exit(goes_on));
+    if let Some(token) = run.token.as_ref().filter(|_| ran.next != Next::Poll) {
+        token.end();
+    }
     // The run and its frame each have the token, and a guard that outlasts a poll has it too.
     let token = run
         .token

@@ -10,15 +10,21 @@ use parking_lot::ReentrantMutex;
 use super::{AlarmId, Scheduler, Token};
 use crate::unwind;
 
-/// The lock is held while the closure runs. It is reentrant, because that may drop its own guard.
-struct Callback(ReentrantMutex<Cell<Option<Closure>>>);
+struct Callback {
+    /// The lock is held while the closure runs. It is reentrant, because that may drop its own guard.
+    slot: ReentrantMutex<Cell<Option<Closure>>>,
+    run: Weak<Token>,
+}
 
 type Closure = Box<dyn FnOnce() + Send>;
 
 impl Wake for Callback {
     fn wake(self: Arc<Self>) {
-        let slot = self.0.lock();
-        slot.take().map(|f| unwind::contain("on_cancel", f));
+        // A guard may outlive its run, which then can no longer be asked to stop.
+        if self.run.upgrade().is_some_and(|it| !it.has_ended()) {
+            let slot = self.slot.lock();
+            slot.take().map(|f| unwind::contain("on_cancel", f));
+        }
     }
 }
 
@@ -54,7 +60,10 @@ impl CancelGuard {
     /// `run` is the token and the pool of the current run, if there is one.
     pub(crate) fn new(run: Option<(Arc<Token>, Arc<dyn Scheduler>)>, f: Closure) -> Self {
         Self(run.map(|(token, pool)| {
-            let callback = Arc::new(Callback(ReentrantMutex::new(Cell::new(Some(f)))));
+            let callback = Arc::new(Callback {
+                slot: ReentrantMutex::new(Cell::new(Some(f))),
+                run: Arc::downgrade(&token),
+            });
             let waker = Waker::from(Arc::clone(&callback));
             let key = token.wake_on_cancel(waker.clone());
             let alarm = token.stop_by().map(|at| pool.wake_at(at, waker.clone()));
@@ -84,7 +93,7 @@ impl Drop for CancelGuard {
                 Arc::clone(&it.callback).wake();
             }
         }
-        let withdrawn = it.callback.0.lock().take();
+        let withdrawn = it.callback.slot.lock().take();
         drop(withdrawn);
     }
 }

@@ -9,7 +9,7 @@
 //! The listeners' lock orders the two, so one of them sees the other.
 
 use std::mem;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
@@ -22,6 +22,8 @@ use crate::unwind;
 pub(crate) struct Token {
     /// `Acquire` pairs with the swap in `cancel`, so a task sees what its canceller did before.
     cancelled: AtomicBool,
+    /// Its run is over. `Acquire` in `has_ended` pairs with `Release` in `end`.
+    ended: AtomicBool,
     /// The earliest deadline of those above it and its own, on its pool's clock.
     stop_by: Deadline,
     /// As that, with the time limits of batches, at which their owners cancel them.
@@ -54,6 +56,14 @@ impl Token {
 
     pub(crate) fn due_by(&self) -> Deadline {
         self.due_by
+    }
+
+    pub(crate) fn end(&self) {
+        self.ended.store(true, Release);
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended.load(Acquire)
     }
 
     /// Has `child` cancelled when this is.
