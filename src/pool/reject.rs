@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::WorkloadRef;
 use super::acquire::PATIENCE;
 use super::core::{Applicant, Turn};
 use super::enqueue::{Denied, Manner, enqueue, enqueue_held, refuse, refuse_held, report};
 use super::lock::Locked;
 use super::run::run_outside;
 use super::wait::wait;
+use super::{WorkloadRef, downcast};
 use crate::error::{Refusal, SubmitError, TaskError};
 use crate::policy::{Rejection, RejectionPolicy};
 use crate::sync::{Deadline, Instant};
-use crate::task::context::{self, Role};
+use crate::task::context::{self, Home, Role};
 use crate::task::{Awaited, Job, Origin, Runs, Task, TaskId, stack};
 use crate::unwind::{self, event};
 
@@ -69,7 +69,9 @@ pub(super) fn reject<'a>(
     let may_run =
         manner == Manner::MayBlock && !is_limited && !is_timer && (is_own || !pool.setup.driven);
     // A task that ran inside a holder of a limit would find the limit taken if it came to need it.
-    let (is_holder, may_nest) = (context::holds_limit(), stack::may_nest_submit());
+    let holds_limit = |home: Home| downcast(home.pool).lock().holds_limit(home.thread);
+    let is_holder = may_run && context::homes().into_iter().any(holds_limit);
+    let may_nest = stack::may_nest_submit();
     let mut core = workload.lock();
     if !core.lifecycle().is_open() {
         return Verdict::Done(refuse(core, workload, task, SubmitError::ShutDown.into()));

@@ -104,7 +104,6 @@ fn call(pool: &Pool, started: &mut Started) -> Ended {
         task: started.run,
         tenant: started.tenant,
         info: None,
-        holds_limit: started.holds_limit,
         is_stoppable: started.runner != Runner::Caller(Origin::HandedBack),
         is_future: started.work.is_future(),
         awaits: None,

@@ -44,8 +44,6 @@ pub(crate) struct Run {
     pub(crate) task: TaskId,
     pub(crate) tenant: Option<TenantId>,
     pub(crate) info: Option<Arc<TaskInfo>>,
-    /// It, or a run below it, holds a part of a limit or the turn of an order key.
-    pub(crate) holds_limit: bool,
     /// It hears its pool's `shutdown_now`.
     pub(crate) is_stoppable: bool,
     pub(crate) is_future: bool,
@@ -199,10 +197,9 @@ pub(crate) fn wake_in_line(workload: (Id, WorkloadId), waker: Waker) {
 
 /// Calls `f`, which must not unwind, as `run`. Returns the run as it was left.
 #[inline]
-pub(crate) fn enter<R>(mut run: Run, f: impl FnOnce() -> R) -> (R, Run) {
+pub(crate) fn enter<R>(run: Run, f: impl FnOnce() -> R) -> (R, Run) {
     let below = with(|context| {
         context.count_run(&run, 1);
-        run.holds_limit |= context.run.as_ref().is_some_and(|it| it.holds_limit);
         context.run.replace(run)
     });
     let result = f();
@@ -240,10 +237,6 @@ pub(crate) fn count_subtask(pool: Id, workload: WorkloadId) -> bool {
             run.subtasks <= MOST_SUBTASKS
         })
     })
-}
-
-pub(crate) fn holds_limit() -> bool {
-    with(|context| context.run.as_ref().is_some_and(|run| run.holds_limit))
 }
 
 /// Whether a task of `pool` is anywhere on this thread's stack.

@@ -134,7 +134,8 @@ impl TimeBound {
             ahead += queue.tenants().startable()[level] + backlog.granted;
             (tasks, seconds) = (tasks + backlog.tasks, seconds + backlog.seconds);
         }
-        let room = supply.free.min(queue.limit().room_for(Weight::ONE));
+        let first = queue.peek(now).map_or(Weight::ONE, |it| queue.weight(it));
+        let room = supply.free.min(queue.limit().room_for(first));
         if ahead <= room {
             return (0.0, 0.0);
         }

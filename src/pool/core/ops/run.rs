@@ -92,9 +92,6 @@ impl Core {
             .as_mut()
             .and_then(|it| it.begin_run(now, queue[entry].is(Flag::Polled)));
         let (source, tenant) = (work.source(), queue.tenant(entry).id());
-        let is_limited =
-            queue.limit().applies() || queue.tenants().limit_of(queue.tenant(entry)).is_some();
-        let holds_limit = has_place && (is_limited || queue.key(entry).is_some());
         if let Some(bound) = workload.places.time_bound().filter(|_| has_place) {
             bound.note_start(queue.level(entry), cost, now);
             self.look_at_new_kind(id, source);
@@ -125,7 +122,6 @@ impl Core {
             run,
             tenant,
             runner,
-            holds_limit,
             queued_at,
             at: now,
             telemetry,

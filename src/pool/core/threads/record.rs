@@ -91,8 +91,6 @@ pub(crate) struct Started {
     pub(crate) run: TaskId,
     pub(crate) tenant: Option<TenantId>,
     pub(crate) runner: Runner,
-    /// It holds a part of a limit, or the turn of an order key.
-    pub(crate) holds_limit: bool,
     pub(crate) queued_at: Instant,
     pub(crate) at: Instant,
     /// It is there if the pool has hooks or probes to show the run to.

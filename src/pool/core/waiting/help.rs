@@ -26,11 +26,10 @@ impl Core {
     ) -> Option<Started> {
         self.count();
         let (queue, now) = (&self.workloads[id].queue, self.now());
+        // Listing the ancestors takes time in a deep recursion, and most tasks can do without them.
         let found = match need(queue, awaited, &[], now) {
-            Need::Thread { is_own: false, .. } | Need::Tenant => {
-                need(queue, awaited, &self.ancestors(id, thread), now)
-            }
-            found => found,
+            found @ Need::Thread { is_own: true, .. } => found,
+            _ => need(queue, awaited, &self.ancestors(id, thread), now),
         };
         match found {
             Need::Thread {
