@@ -1,28 +1,33 @@
 //! Hashes the messages of a work queue. Run as many as you need, against `nats-server -js`.
 //!
 //! ```sh
-//! cargo run --release --example worker -- --server URL [--threads N] [--delay TIME]
+//! cargo run --release --example worker -- --server URL [--threads N] [--delay TIME] [COMMAND]
 //! ```
 //!
 //! For each message on `jobs.hash` it waits TIME, and publishes the body's SHA-256 to
 //! `results.hash`. An empty body fails, and ends on `dead.hash`. SIGTERM or Ctrl-C drains it.
 //! For a cluster, URL may list several servers, with commas between them.
+//!
+//! A COMMAND does one thing in place of that: `enqueue BODY [--id ID]` adds a job, `dead-letters`
+//! lists those that were given up, and `requeue NUMBER` or `requeue all` puts them back.
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use async_nats::header::{HeaderMap, NATS_MESSAGE_ID};
 use async_nats::jetstream::context::GetStreamByNameErrorKind;
-use async_nats::jetstream::stream::{self, RetentionPolicy};
-use async_nats::jetstream::{self, Context, consumer};
+use async_nats::jetstream::{self, Context};
+use futures_util::TryStreamExt;
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
 use workyard::ThreadPoolExecutor;
-use workyard_nats::{HandlerError as Error, Message, Worker};
+use workyard_nats::{DeadLetters, HandlerError as Error, Message, NewJob, Queue};
 
-const USAGE: &str = "usage: worker --server URL [--threads N] [--delay TIME]";
+const USAGE: &str = "usage: worker --server URL [--threads N] [--delay TIME] [COMMAND]
+commands: enqueue BODY [--id ID] | dead-letters | requeue NUMBER | requeue all";
 
 const JOBS: &str = "jobs.hash";
 const RESULTS: &str = "results.hash";
@@ -32,6 +37,15 @@ struct Args {
     server: String,
     threads: usize,
     delay: Duration,
+    command: Command,
+}
+
+enum Command {
+    Work,
+    Enqueue(NewJob),
+    DeadLetters,
+    Requeue(u64),
+    RequeueAll,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -57,7 +71,7 @@ async fn main() -> ExitCode {
 }
 
 fn parse(mut args: pico_args::Arguments) -> Result<Args, Error> {
-    let parsed = Args {
+    Ok(Args {
         server: args.value_from_str("--server")?,
         threads: match args
             .opt_value_from_str("--threads")
@@ -71,20 +85,82 @@ fn parse(mut args: pico_args::Arguments) -> Result<Args, Error> {
             .opt_value_from_fn("--delay", humantime::parse_duration)
             .map_err(|error| format!("--delay: {error}"))?
             .unwrap_or_default(),
-    };
-    match args.finish().first() {
-        Some(extra) => Err(format!("unexpected argument {extra:?}").into()),
-        None => Ok(parsed),
-    }
+        command: parse_command(args)?,
+    })
 }
 
-async fn run(
-    Args {
-        server,
-        threads,
-        delay,
-    }: Args,
-) -> Result<(), Error> {
+fn parse_command(mut args: pico_args::Arguments) -> Result<Command, Error> {
+    let id: Option<String> = args.opt_value_from_str("--id")?;
+    let words = args.finish();
+    let words = words.iter().map(|word| word.to_str());
+    let words = Option::<Vec<_>>::from_iter(words).ok_or("an argument is not UTF-8")?;
+    Ok(match (&words[..], id) {
+        (["enqueue", body], Some(id)) => Command::Enqueue(NewJob::new(*body).id(id)),
+        (["enqueue", body], None) => Command::Enqueue(NewJob::new(*body)),
+        (_, Some(_)) => return Err("--id belongs to enqueue BODY".into()),
+        ([], _) => Command::Work,
+        (["dead-letters"], _) => Command::DeadLetters,
+        (["requeue", "all"], _) => Command::RequeueAll,
+        (["requeue", number], _) => Command::Requeue(
+            (number.parse()).map_err(|_| format!("requeue: {number:?} is not a number"))?,
+        ),
+        ([word @ ("enqueue" | "requeue"), ..], _) => {
+            return Err(format!("{word} takes one argument").into());
+        }
+        (["dead-letters", extra, ..] | [extra, ..], _) => {
+            return Err(format!("unexpected argument {extra:?}").into());
+        }
+    })
+}
+
+async fn run(args: Args) -> Result<(), Error> {
+    let server = &args.server;
+    match args.command {
+        Command::Work => work(server, args.threads, args.delay).await?,
+        Command::Enqueue(job) => {
+            let stored = set_up(&connect(server).await?).await?.enqueue(job).await?;
+            let already = if stored.duplicate { "already " } else { "" };
+            println!("{already}stored as job {}", stored.sequence);
+        }
+        Command::DeadLetters => {
+            let dead_letters = dead_letters(server).await?;
+            let mut letters = dead_letters.list();
+            while let Some(letter) = letters.try_next().await? {
+                writeln!(
+                    io::stdout(),
+                    "{} {} {:?} {} bytes: {:?}",
+                    letter.number(),
+                    humantime::format_rfc3339_seconds(letter.time()),
+                    letter.message().subject(),
+                    letter.message().payload().len(),
+                    letter.reason(),
+                )?;
+            }
+        }
+        Command::Requeue(number) => {
+            let dead_letters = dead_letters(server).await?;
+            dead_letters
+                .requeue(&dead_letters.get(number).await?)
+                .await?;
+            println!("put back {number}");
+        }
+        Command::RequeueAll => {
+            let dead_letters = dead_letters(server).await?;
+            let mut letters = dead_letters.list();
+            while let Some(letter) = letters.try_next().await? {
+                if letter.is_whole() {
+                    dead_letters.requeue(&letter).await?;
+                    writeln!(io::stdout(), "put back {}", letter.number())?;
+                } else {
+                    writeln!(io::stdout(), "left {}, which has no body", letter.number())?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn work(server: &str, threads: usize, delay: Duration) -> Result<(), Error> {
     let stop = stop_signal()?;
     // A short queue keeps the threads busy, and leaves the backlog to other workers.
     let pool = ThreadPoolExecutor::builder()
@@ -93,15 +169,12 @@ async fn run(
         .queue_capacity(threads)
         .build()?;
 
-    let urls = Vec::from_iter(server.split(','));
-    let client = timeout(Duration::from_secs(10), async_nats::connect(urls))
-        .await
-        .map_err(|_| format!("cannot connect to {server}: no NATS server answered"))?
-        .map_err(|error| format!("cannot connect to {server}: {error}"))?;
-    let jetstream = jetstream::new(client);
-    let results = set_up(&jetstream).await.map_err(|error| {
-        format!("cannot set up JetStream at {server} (the server needs -js): {error}")
-    })?;
+    let jetstream = connect(server).await?;
+    let queue = set_up(&jetstream).await?;
+    let results = Results {
+        stored: is_stored(&jetstream, RESULTS).await?,
+        jetstream,
+    };
 
     let runtime = Handle::current();
     let hash = move |message: &Message| {
@@ -111,8 +184,8 @@ async fn run(
         thread::sleep(delay);
         runtime.block_on(results.publish(hex::encode(Sha256::digest(message.payload()))))
     };
-    let worker = Worker::builder(&jetstream, "JOBS", "workers")
-        .dead_letter_subject(DEAD)
+    let worker = queue
+        .worker()
         .backoff(Duration::from_millis(250), Duration::from_secs(5))
         .build(&pool, hash)
         .await?;
@@ -120,42 +193,26 @@ async fn run(
     Ok(worker.run_until(stop).await?)
 }
 
-/// Makes the streams and the consumer that are missing.
-async fn set_up(jetstream: &Context) -> Result<Results, Error> {
-    let num_replicas = jetstream
-        .client()
-        .server_info()
-        .connect_urls
-        .len()
-        .clamp(1, 3);
-    let stream = |name: &str, subject: &str, retention| stream::Config {
-        name: name.into(),
-        subjects: vec![subject.into()],
-        retention,
-        num_replicas,
-        ..Default::default()
-    };
-    let jobs = jetstream
-        .get_or_create_stream(stream("JOBS", JOBS, RetentionPolicy::WorkQueue))
-        .await?;
-    let workers = consumer::pull::Config {
-        durable_name: Some("workers".into()),
-        // This is how long the jobs of a killed worker wait. It does not limit how long a job runs.
-        ack_wait: Duration::from_secs(10),
-        // A job that waits for its retry counts against this, and each worker has its own bound.
-        max_ack_pending: -1,
-        ..Default::default()
-    };
-    jobs.get_or_create_consumer("workers", workers).await?;
-    if !is_stored(jetstream, DEAD).await? {
-        jetstream
-            .create_stream(stream("DEAD", DEAD, RetentionPolicy::Limits))
-            .await?;
-    }
-    Ok(Results {
-        jetstream: jetstream.clone(),
-        stored: is_stored(jetstream, RESULTS).await?,
-    })
+async fn connect(server: &str) -> Result<Context, Error> {
+    let urls = Vec::from_iter(server.split(','));
+    let client = timeout(Duration::from_secs(10), async_nats::connect(urls))
+        .await
+        .map_err(|_| format!("cannot connect to {server}: no NATS server answered"))?
+        .map_err(|error| format!("cannot connect to {server}: {error}"))?;
+    Ok(jetstream::new(client))
+}
+
+async fn set_up(jetstream: &Context) -> Result<Queue, Error> {
+    let queue = Queue::builder(jetstream, "JOBS")
+        .subject(JOBS)
+        .dead_letter_subject(DEAD)
+        .dead_letter_stream("DEAD")
+        .ack_wait(Duration::from_secs(10));
+    Ok(queue.create().await?)
+}
+
+async fn dead_letters(server: &str) -> Result<DeadLetters, Error> {
+    Ok(DeadLetters::open(&connect(server).await?, DEAD).await?)
 }
 
 async fn is_stored(jetstream: &Context, subject: &str) -> Result<bool, Error> {

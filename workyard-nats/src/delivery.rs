@@ -2,33 +2,41 @@
 
 use std::convert::identity;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use async_nats::Client;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::poll_fn;
-use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use workyard::Permit;
+use tracing::Instrument;
 
-use crate::ack::Acker;
-use crate::dead_letter::DeadLetters;
-use crate::message::Message;
+use crate::consumer::Generation;
+use crate::error::Error;
+use crate::held::{Arrival, Receipt};
+use crate::isolation::Turn;
+use crate::message::{Delivered, Message};
+use crate::metrics::Count;
 use crate::places::{Place, Places};
-use crate::retry::Retry;
-use crate::task::{Handler, Options, Outcome, Task};
+use crate::retry::{Admission, History};
+use crate::stall::Stall;
+use crate::task::{Fault, Outcome, Recipe, Task};
+use crate::verdict::{Case, Verdicts};
 
-/// How long a stopping worker goes on trying to get an acknowledgement confirmed.
-const LAST_ACK_WITHIN: Duration = Duration::from_secs(5);
+/// How long a stopping worker goes on trying to tell the broker a delivery's outcome.
+const LAST_VERDICT_WITHIN: Duration = Duration::from_secs(5);
 
-/// What a worker does with its messages.
-pub(crate) struct Settings {
-    pub(crate) handler: Arc<Handler>,
-    pub(crate) options: Box<Options>,
-    pub(crate) retry: Retry,
-    pub(crate) dead_letters: DeadLetters,
+/// The steps by which a worker stops, in order.
+#[derive(Clone, Default)]
+pub(crate) struct Stop {
+    /// No more pulls begin, and no more handlers start.
+    pub(crate) begun: CancellationToken,
+    /// The last pull has ended. A message that was given back any sooner could come straight back to
+    /// that pull.
+    pulls_ended: CancellationToken,
+    /// Running handlers are no longer waited for.
+    pub(crate) out_of_time: CancellationToken,
 }
 
 /// Accepts deliveries. It is dropped once no pull is open, and that gives back what has not started.
@@ -38,210 +46,269 @@ pub(crate) struct Deliveries {
 }
 
 struct Shared {
-    settings: Settings,
-    client: Client,
+    recipe: Recipe,
+    verdicts: Verdicts,
     places: Places,
-    stopping: CancellationToken,
-    /// Cancelled when the worker's last pull has ended. A message that was given back any sooner
-    /// could come straight back to that pull.
-    pulls_ended: CancellationToken,
-    unconfirmed_ack: Notify,
+    stall: Arc<Stall>,
+    stop: Stop,
 }
 
-/// A message's task, or its outcome if it got none, and its unit of `max_in_flight`.
-type Started = (Result<Task, Outcome>, Option<OwnedSemaphorePermit>);
+/// A job's task, or its outcome if it got none, and what it keeps until its verdict.
+struct Started {
+    task: Result<Task, Outcome>,
+    withdraw: CancellationToken,
+    _in_flight: OwnedSemaphorePermit,
+    _turn: Turn,
+}
 
-/// What the broker is told.
-enum Verdict {
-    Ack,
-    Retry(Duration),
-    GiveBack,
+/// Why a job got no turn to run.
+enum Unstarted {
+    Withdrawn,
+    Crashes,
+    NoHistory(Error),
 }
 
 impl Deliveries {
     /// Also returns the driver, which runs the deliveries. That ends when `Self` is dropped and all are
-    /// settled. Once `stopping` is cancelled, no more handlers start.
+    /// settled.
     pub(crate) fn new(
-        settings: Settings,
-        client: Client,
+        recipe: Recipe,
+        verdicts: Verdicts,
         places: Places,
-        stopping: CancellationToken,
+        stall: Arc<Stall>,
+        stop: Stop,
     ) -> (Self, impl Future<Output = ()>) {
-        let shared = Shared {
-            settings,
-            client,
+        let shared = Arc::new(Shared {
+            recipe,
+            verdicts,
             places,
-            stopping,
-            pulls_ended: CancellationToken::new(),
-            unconfirmed_ack: Notify::new(),
-        };
+            stall,
+            stop,
+        });
         let (accepted, mut in_flight) = mpsc::unbounded_channel();
         // One future runs them all, so that tasks which end together wake the runtime once.
         let driver = poll_fn(move |cx| in_flight.poll_recv(cx)).for_each_concurrent(None, identity);
-        (
-            Self {
-                shared: Arc::new(shared),
-                accepted,
-            },
-            driver,
-        )
+        (Self { shared, accepted }, driver)
     }
 
-    /// Takes charge of a message. One that came after its pull was given up has no place, and waits
-    /// for one.
+    /// Takes charge of a message that was asked of the consumer's `generation`. One that came after
+    /// its pull was given up has no place, and waits for one.
     pub(crate) fn accept(
         &self,
-        message: Message,
+        delivered: Delivered,
+        generation: Generation,
         place: Option<Place>,
-        progress_interval: Duration,
     ) {
-        let message = Arc::new(message);
-        // Submitting here, and not in the driver, keeps the broker's order.
-        let started = place.map(|place| self.shared.start(place, &message));
-        let delivery = self
-            .shared
-            .clone()
-            .deliver(message, started, progress_interval);
+        let (shared, message) = (self.shared.clone(), delivered.message);
+        let span = tracing::info_span!(
+            "job",
+            stream = shared.verdicts.consumer.stream(),
+            subject = message.subject(),
+            sequence = message.sequence(),
+            deliveries = message.deliveries(),
+        );
+        let receipt = Receipt {
+            key: message.key(),
+            ack_subject: delivered.ack_subject,
+            deliveries: message.deliveries(),
+            generation,
+            received: SystemTime::now(),
+        };
+        let delivery: BoxFuture<'static, ()> = match shared.verdicts.held.arrive(receipt) {
+            Arrival::Held => return,
+            Arrival::Finished(receipt) => {
+                let in_flight = place.map(|place| place.in_flight);
+                let repeat = async move {
+                    shared
+                        .before_the_end(shared.verdicts.repeated(receipt))
+                        .await;
+                    drop(in_flight);
+                };
+                Box::pin(repeat.instrument(span))
+            }
+            Arrival::New => {
+                let message = Arc::new(message);
+                // Submitting here, and not in the driver, keeps the broker's order.
+                let started = span.in_scope(|| shared.start_now(&message, place));
+                Box::pin(shared.deliver(Case::new(message), started).instrument(span))
+            }
+        };
         // The driver outlives this sender.
-        _ = self.accepted.send(Box::pin(delivery));
+        _ = self.accepted.send(delivery);
     }
 
-    /// Is ready the next time that an acknowledgement goes unconfirmed.
-    pub(crate) fn unconfirmed_ack(&self) -> impl Future<Output = ()> + use<> {
-        let shared = self.shared.clone();
-        async move { shared.unconfirmed_ack.notified().await }
+    /// Is ready the next time that a verdict finds no consumer.
+    pub(crate) fn broker_away(&self) -> impl Future<Output = ()> + use<> {
+        let acker = self.shared.verdicts.acker.clone();
+        async move { acker.broker_away().await }
     }
 }
 
 impl Drop for Deliveries {
     fn drop(&mut self) {
-        self.shared.stopping.cancel();
-        self.shared.pulls_ended.cancel();
+        self.shared.stop.begun.cancel();
+        self.shared.stop.pulls_ended.cancel();
     }
 }
 
 impl Shared {
     /// Every message allocates this future, so the rare paths in it are boxed to keep it small.
-    async fn deliver(
-        self: Arc<Self>,
-        message: Arc<Message>,
-        started: Option<Started>,
-        progress_interval: Duration,
-    ) {
-        let acker = Acker::new(&self.client, message.ack_subject().clone());
-        let work = async {
-            let (task, in_flight) = match started {
-                Some(started) => started,
-                None => Box::pin(self.start_late(&message)).await,
-            };
-            let outcome = match task {
-                Ok(task) => task.outcome(&self.stopping).await,
-                Err(outcome) => outcome,
-            };
-            (self.judge(&message, outcome).await, in_flight)
+    async fn deliver(self: Arc<Self>, mut case: Case, started: Result<Started, Option<Place>>) {
+        let started = match started {
+            Ok(started) => started,
+            Err(mut place) => match Box::pin(self.start_later(&mut case, &mut place)).await {
+                Ok(started) => started,
+                Err(why) => {
+                    let _in_flight = place.map(|place| place.in_flight);
+                    let verdict = Box::pin(self.judge_unstarted(case, why));
+                    return self.before_the_end(verdict).await;
+                }
+            },
         };
-        // The reports end before the verdict is sent, because one would replace a retry's delay.
-        let (verdict, _in_flight) = tokio::select! {
-            biased;
-            done = work => done,
-            never = acker.report_progress(progress_interval) => match never {},
+        let outcome = match started.task {
+            Ok(task) => (task.outcome(&started.withdraw, &self.stop.out_of_time)).await,
+            Err(outcome) => outcome,
         };
-        match verdict {
-            Verdict::Ack => self.ack(&acker, message.sequence()).await,
-            Verdict::Retry(delay) => acker.nak(Some(delay)).await,
-            Verdict::GiveBack => acker.nak(None).await,
+        self.before_the_end(self.judge(case, outcome)).await;
+    }
+
+    /// Gives the place back if the job has to wait for something.
+    fn start_now(
+        &self,
+        message: &Arc<Message>,
+        place: Option<Place>,
+    ) -> Result<Started, Option<Place>> {
+        match place {
+            Some(place) if !History::decides_admission(message.deliveries()) => {
+                match Turn::try_shared() {
+                    Some(turn) => Ok(self.start(message, place, turn)),
+                    None => Err(Some(place)),
+                }
+            }
+            place => Err(place),
         }
     }
 
-    fn start(&self, place: Place, message: &Arc<Message>) -> Started {
-        (self.submit(place.permit, message), Some(place.in_flight))
+    /// Takes the job's place out of `place` if it starts.
+    async fn start_later(
+        &self,
+        case: &mut Case,
+        place: &mut Option<Place>,
+    ) -> Result<Started, Unstarted> {
+        let admitted = async {
+            if place.is_none() {
+                *place = Some(self.places.reserve().await.ok_or(Unstarted::Withdrawn)?);
+            }
+            self.admit(case).await
+        };
+        let withdraw = self.stall.withdrawal();
+        let turn = withdraw.run_until_cancelled(admitted).await;
+        let turn = turn.ok_or(Unstarted::Withdrawn)??;
+        let place = place.take().ok_or(Unstarted::Withdrawn)?;
+        Ok(self.start(case.message(), place, turn))
     }
 
-    async fn start_late(&self, message: &Arc<Message>) -> Started {
-        match self
-            .stopping
-            .run_until_cancelled(self.places.reserve())
-            .await
-        {
-            Some(Some(place)) => self.start(place, message),
-            _ => (Err(Outcome::NotStarted), None),
+    async fn admit(&self, case: &mut Case) -> Result<Turn, Unstarted> {
+        let deliveries = case.message().deliveries();
+        if !History::decides_admission(deliveries) {
+            return Ok(Turn::shared().await);
+        }
+        let history = self.verdicts.history(case).await;
+        let history = history.map_err(Unstarted::NoHistory)?;
+        match self.verdicts.retry.admit(history, deliveries) {
+            Admission::Run => Ok(Turn::shared().await),
+            Admission::GiveUp => Err(Unstarted::Crashes),
+            Admission::RunAlone => {
+                let turn = Turn::alone().await;
+                tracing::info!("a job runs alone, because it may have crashed its process");
+                let presumed = self.verdicts.presume_crash(case).await;
+                presumed.map(|()| turn).map_err(Unstarted::NoHistory)
+            }
         }
     }
 
-    fn submit(&self, permit: Permit, message: &Arc<Message>) -> Result<Task, Outcome> {
-        let Settings {
-            handler,
-            options,
-            retry,
-            ..
-        } = &self.settings;
-        if self.stopping.is_cancelled() {
-            return Err(Outcome::NotStarted);
+    fn start(&self, message: &Arc<Message>, place: Place, turn: Turn) -> Started {
+        let withdraw = self.stall.withdrawal();
+        let task = match withdraw.is_cancelled() {
+            true => Err(Outcome::Withdrawn),
+            false => Task::submit(place.permit, message, &self.recipe),
+        };
+        Started {
+            task,
+            withdraw,
+            _in_flight: place.in_flight,
+            _turn: turn,
         }
-        if retry.is_exhausted(message.deliveries()) {
-            return Err(Outcome::Failed(format!(
-                "it was delivered {} times and never settled: it may crash its worker",
-                message.deliveries()
-            )));
-        }
-        Task::submit(permit, message, handler, options)
     }
 
-    async fn judge(&self, message: &Message, outcome: Outcome) -> Verdict {
-        let (sequence, deliveries) = (message.sequence(), message.deliveries());
-        let retry = || Verdict::Retry(self.settings.retry.delay_after(deliveries));
-        let reason = match outcome {
-            Outcome::Succeeded => return Verdict::Ack,
+    async fn judge(&self, case: Case, outcome: Outcome) {
+        let (count, fault) = match outcome {
+            Outcome::Succeeded => {
+                self.verdicts.metrics.count(Count::Succeeded);
+                return self.verdicts.succeeded(case).await;
+            }
+            Outcome::Withdrawn => return Box::pin(self.give_back(case)).await,
             // A handler that `shutdown_now` interrupts has not failed on its message.
-            Outcome::NotStarted | Outcome::Interrupted(_) if self.places.is_shut_down() => {
-                return self.give_back().await;
+            Outcome::Dropped | Outcome::Interrupted(_) if self.places.is_shut_down() => {
+                return Box::pin(self.give_back(case)).await;
             }
-            Outcome::NotStarted if self.stopping.is_cancelled() => return self.give_back().await,
-            // The task expired or was evicted, and would be again if it came back at once.
-            Outcome::NotStarted => return retry(),
-            Outcome::Failed(reason) | Outcome::Interrupted(reason) => reason,
+            Outcome::Dropped => return Box::pin(self.postpone(case)).await,
+            Outcome::Failed(fault) | Outcome::Interrupted(fault) => (Count::Failed, fault),
+            Outcome::Overran(task) => {
+                self.stall.note_overrun(*task);
+                (Count::Overran, Fault::new("it ran past its deadline"))
+            }
         };
-        if !self.settings.retry.is_last(deliveries) {
-            tracing::warn!(
-                sequence,
-                deliveries,
-                reason,
-                "a message failed, and will be tried again"
-            );
-            return retry();
-        }
-        match Box::pin(self.settings.dead_letters.store(message, &reason)).await {
-            Ok(()) => {
-                tracing::error!(
-                    sequence,
-                    deliveries,
-                    reason,
-                    "a message became a dead letter"
+        self.verdicts.metrics.count(count);
+        Box::pin(self.verdicts.failed(case, fault)).await;
+    }
+
+    async fn judge_unstarted(&self, case: Case, why: Unstarted) {
+        match why {
+            Unstarted::Withdrawn => self.give_back(case).await,
+            Unstarted::Crashes => {
+                self.verdicts.metrics.count(Count::Crashed);
+                self.verdicts.crashed(case).await;
+            }
+            Unstarted::NoHistory(error) => {
+                let error = error.to_string();
+                tracing::warn!(
+                    error,
+                    "a job is postponed until its attempts can be recorded"
                 );
-                Verdict::Ack
-            }
-            Err(error) => {
-                tracing::error!(sequence, reason, %error, "a dead letter was not stored, so its message will be tried again");
-                retry()
+                self.postpone(case).await;
             }
         }
     }
 
-    async fn give_back(&self) -> Verdict {
-        self.stopping.cancel();
-        self.pulls_ended.cancelled().await;
-        Verdict::GiveBack
+    async fn postpone(&self, case: Case) {
+        self.verdicts.metrics.count(Count::Postponed);
+        self.verdicts.postponed(case).await;
     }
 
-    async fn ack(&self, acker: &Acker<'_>, sequence: u64) {
-        let out_of_time = async {
-            self.stopping.cancelled().await;
-            sleep(LAST_ACK_WITHIN).await;
+    async fn give_back(&self, case: Case) {
+        if self.places.is_shut_down() {
+            self.stop.begun.cancel();
+        }
+        if self.stop.begun.is_cancelled() {
+            self.stop.pulls_ended.cancelled().await;
+        }
+        self.verdicts.metrics.count(Count::GivenBack);
+        self.verdicts.given_back(case).await;
+    }
+
+    /// Carries out a verdict, unless the worker is stopping and the broker takes too long.
+    async fn before_the_end(&self, verdict: impl Future<Output = ()>) {
+        let too_late = async {
+            self.stop.pulls_ended.cancelled().await;
+            Box::pin(sleep(LAST_VERDICT_WITHIN)).await;
         };
         tokio::select! {
             biased;
-            () = acker.ack(|| self.unconfirmed_ack.notify_waiters()) => {}
-            () = out_of_time => tracing::warn!(sequence, "an acknowledgement was not confirmed, so its message may run again"),
+            () = verdict => {}
+            () = too_late => {
+                tracing::warn!("the worker stops before the broker knows a job's outcome, so the job may run again");
+            }
         }
     }
 }

@@ -2,6 +2,8 @@
 
 /// What a handler fails with. Its text, and that of its sources, becomes a dead letter's reason.
 ///
+/// Wrap an error in a [`Failure`](crate::Failure) to say whether and when to retry.
+///
 /// # Examples
 ///
 /// ```
@@ -12,7 +14,7 @@
 /// ```
 pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a worker could not start, or could not go on.
+/// Why a call failed, or a worker could not go on.
 ///
 /// # Examples
 ///
@@ -37,12 +39,28 @@ pub enum Error {
         /// The consumer's name.
         consumer: String,
     },
-    /// A setting of the worker or of its consumer cannot work. The text says how to mend it.
+    /// A setting or an argument cannot work. The text says how to mend it.
     #[error("{0}")]
     Config(String),
-    /// JetStream did not answer at the start, or refused a request.
-    #[error("JetStream is not available: check the URL, and that the server was started with -js")]
+    /// JetStream did not answer, or refused a request. A write may still have taken effect.
+    #[error(
+        "JetStream is not available ({0}): check the URL, and that the server was started with -js"
+    )]
     Unavailable(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// The broker did not store a message, as when its stream is full.
+    #[error("a message for {subject:?} was not stored: {cause}")]
+    NotStored {
+        /// The subject that it was published to.
+        subject: String,
+        /// Why not.
+        cause: String,
+    },
+    /// The dead letter has been put back or deleted since it was read.
+    #[error("there is no dead letter {number}")]
+    NoDeadLetter {
+        /// Its [number](crate::DeadLetter::number).
+        number: u64,
+    },
     /// The client was drained, or has used up its `max_reconnects`.
     #[error("the connection to NATS is closed for good")]
     Closed,

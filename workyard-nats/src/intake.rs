@@ -2,6 +2,8 @@
 //!
 //! One pull is open at a time, and it holds a place for each message that it asks for. Other
 //! submitters cannot use those places, so a pull asks for no more than the broker last said it had.
+//! A message's count of the backlog leaves out redeliveries, so after one of those a pull may also ask
+//! for as many as are unacknowledged.
 //! With no backlog it asks for one, and waits long only if that leaves the workload a free place.
 //!
 //! Every pull expires, and a stopping worker waits for that. Unsubscribing would leave the pull on
@@ -10,24 +12,27 @@
 
 use std::iter::{from_fn, once};
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::jetstream::{self, Context};
 use async_nats::{StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::consumer::Consumer;
+use crate::consumer::{Consumer, Generation};
 use crate::delivery::Deliveries;
 use crate::error::Error;
-use crate::message::Message;
+use crate::message::Delivered;
+use crate::metrics::{Count, Metrics};
 use crate::places::{Place, Places};
+use crate::stall::Stall;
+use crate::{api, isolation};
 
 /// How long a pull waits when the broker had a backlog, which other workers may have taken since.
 const BACKLOG_WAIT: Duration = Duration::from_millis(250);
 /// How long a pull waits when the broker had none. Such a pull begins as a message arrives, and so
-/// does the back-off of one that fails at once. A round time would have both end together.
+/// does the delay of one that fails at once. A round time would often have both end together.
 const IDLE_WAIT: Duration = Duration::from_millis(850);
 /// How long it waits instead if it holds the workload's last free place. A much shorter pull
 /// could expire before a busy server has looked at it.
@@ -43,10 +48,13 @@ const MAX_PULL_MESSAGES: usize = 256;
 const MAX_PULL_BYTES: usize = 16 << 20;
 
 pub(crate) struct Intake {
-    jetstream: Context,
-    consumer: Consumer,
+    consumer: Arc<Consumer>,
+    /// The consumer's when the last pull was sent.
+    generation: Generation,
     places: Places,
     deliveries: Deliveries,
+    stall: Arc<Stall>,
+    metrics: Metrics,
     stopping: CancellationToken,
     /// A workload tells of its shutdown only to those who wait for a place, so other waits ask.
     shutdown_checks: Interval,
@@ -70,13 +78,14 @@ enum Pulled {
 
 impl Intake {
     pub(crate) async fn new(
-        jetstream: Context,
-        consumer: Consumer,
+        consumer: Arc<Consumer>,
         places: Places,
         deliveries: Deliveries,
+        stall: Arc<Stall>,
+        metrics: Metrics,
         stopping: CancellationToken,
     ) -> Result<Self, Error> {
-        let client = jetstream.client();
+        let client = consumer.jetstream().client();
         let inbox_prefix = client.new_inbox();
         let inbox = client
             .subscribe(format!("{inbox_prefix}.*"))
@@ -85,10 +94,12 @@ impl Intake {
         let mut shutdown_checks = interval(SHUTDOWN_CHECK_PERIOD);
         shutdown_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
-            jetstream,
+            generation: consumer.latest().generation(),
             consumer,
             places,
             deliveries,
+            stall,
+            metrics,
             stopping,
             shutdown_checks,
             inbox,
@@ -102,7 +113,7 @@ impl Intake {
         let places = self.places.clone();
         let mut backlog = 0;
         while let Some(first) = self.first_place().await? {
-            let limit = self.consumer.max_batch().min(places.max_batch());
+            let limit = self.consumer.latest().max_batch().min(places.max_batch());
             let count = backlog.min(limit).max(1);
             let reserved = once(first)
                 .chain(from_fn(|| places.reserve_now()))
@@ -133,15 +144,23 @@ impl Intake {
         loop {
             // Unconfirmed messages can use up `max_in_flight`, and then no pull would find out that
             // the consumer is gone.
-            let unconfirmed_ack = self.deliveries.unconfirmed_ack();
+            let broker_away = self.deliveries.broker_away();
+            // A job that was pulled while a suspect runs would only wait, and be lost in its crash.
+            let place = async {
+                isolation::suspects_done().await;
+                places.reserve().await
+            };
             let reserved = async {
                 tokio::select! {
                     biased;
-                    place = places.reserve() => Ok(place),
-                    () = unconfirmed_ack => Err("an acknowledgement was not confirmed"),
+                    place = place => Ok(place),
+                    () = broker_away => Err("an acknowledgement found no consumer"),
                 }
             };
             match self.between_pulls(reserved).await? {
+                Some(Ok(Some(place))) if self.stall.has_begun() => {
+                    self.outlast_stall(place).await?
+                }
                 Some(Ok(place)) => return Ok(place),
                 Some(Err(cause)) => self.recover(cause).await?,
                 None => return Ok(None),
@@ -149,8 +168,25 @@ impl Intake {
         }
     }
 
+    /// Waits until the workload has a thread to run an empty task.
+    async fn outlast_stall(&mut self, place: Place) -> Result<(), Error> {
+        let ran = async {
+            match place.permit.submit(|| ()) {
+                Ok(task) => task.cancel_on_drop().await.is_ok(),
+                Err(_) => false,
+            }
+        };
+        if self.between_pulls(ran).await? == Some(true) {
+            self.stall.end();
+        } else {
+            self.between_pulls(sleep(EMPTY_PULL_PERIOD)).await?;
+        }
+        Ok(())
+    }
+
     async fn pull(&mut self, mut reserved: Vec<Place>, wait: Duration) -> Result<Pulled, Error> {
         self.pulls += 1;
+        self.generation = self.consumer.latest().generation();
         let reply = Subject::from(format!("{}.{}", self.inbox_prefix, self.pulls));
         let mut deadline = Instant::now() + wait + LOST_AFTER;
         let request = self.consumer.pull(reserved.len(), wait, reply.clone());
@@ -159,9 +195,12 @@ impl Intake {
             Err(_) => return Ok(Pulled::Failed("a pull could not be sent".into())),
         }
         let (mut pulled, mut largest) = (Pulled::Nothing, 1);
+        let others_unacknowledged = self.consumer.latest().unacknowledged().saturating_sub(1);
         while !reserved.is_empty() {
             let Ok(answer) = timeout_at(deadline, self.inbox.next()).await else {
-                return Ok(Pulled::Failed("a pull got no answer".into()));
+                let (stream, name) = (self.consumer.stream(), self.consumer.name());
+                let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{name}");
+                return Ok(Pulled::Failed(api::silence(&subject)));
             };
             let answer = answer.ok_or(Error::Closed)?;
             // A stored message can have a status in its headers too, but only it has a reply subject.
@@ -174,20 +213,21 @@ impl Intake {
                     return Ok(Pulled::Failed(format!("a pull got {status} {description}")));
                 }
                 None => {
-                    let Some(message) = self.parse(answer) else {
+                    let Some(delivered) = self.parse(answer) else {
                         continue;
                     };
-                    largest = message.size().max(largest);
+                    largest = delivered.size.max(largest);
                     let limit = (MAX_PULL_BYTES / largest).clamp(1, MAX_PULL_MESSAGES);
-                    let more = usize::try_from(message.backlog())
-                        .map_or(limit, |backlog| backlog.min(limit));
+                    // Redeliveries come first, so more may be due only if one fills the pull.
+                    let mut more = delivered.backlog;
+                    if delivered.message.deliveries() > 1 && reserved.len() == 1 {
+                        more = more.max(others_unacknowledged);
+                    }
+                    let more = usize::try_from(more).map_or(limit, |more| more.min(limit));
                     pulled = Pulled::Messages { more };
                     deadline = deadline.max(Instant::now() + LOST_AFTER);
-                    self.deliveries.accept(
-                        message,
-                        reserved.pop(),
-                        self.consumer.progress_interval(),
-                    );
+                    self.deliveries
+                        .accept(delivered, self.generation, reserved.pop());
                 }
             }
         }
@@ -197,11 +237,10 @@ impl Intake {
     /// Waits for the broker, so that pulls do not pile up while it is away.
     async fn recover(&mut self, cause: &str) -> Result<(), Error> {
         tracing::warn!(cause, "pulling is paused until the broker answers");
-        let found = self.consumer.clone().find_again();
-        if let Some(found) = self.between_pulls(found).await? {
-            self.consumer = found?;
-        }
-        Ok(())
+        self.metrics.count(Count::PullError);
+        let consumer = self.consumer.clone();
+        let found = self.between_pulls(consumer.find_again()).await?;
+        found.unwrap_or(Ok(()))
     }
 
     /// Waits for `future` and accepts late messages meanwhile. Gives `None` if the worker stops or
@@ -215,8 +254,8 @@ impl Intake {
             tokio::select! {
                 biased;
                 answer = self.inbox.next() => {
-                    if let Some(message) = self.parse(answer.ok_or(Error::Closed)?) {
-                        self.deliveries.accept(message, None, self.consumer.progress_interval());
+                    if let Some(delivered) = self.parse(answer.ok_or(Error::Closed)?) {
+                        self.deliveries.accept(delivered, self.generation, None);
                     }
                 }
                 () = self.stopping.cancelled() => return Ok(None),
@@ -230,22 +269,17 @@ impl Intake {
         }
     }
 
-    fn parse(&self, message: async_nats::Message) -> Option<Message> {
-        let context = self.jetstream.clone();
-        Message::parse(jetstream::Message { message, context })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_idle_pull_expires_near_the_end_of_a_default_delay() {
-        let period = IDLE_WAIT.as_millis();
-        for seconds in [1, 2, 4, 8, 16, 32, 60] {
-            let phase = seconds * 1000 % period;
-            assert!((100..period - 100).contains(&phase), "{seconds} s");
+    /// Gives `None` for a status, and warns of anything else that is no delivery.
+    fn parse(&self, answer: async_nats::Message) -> Option<Delivered> {
+        let reply = answer.reply.clone()?;
+        let delivered = Delivered::parse(answer, &self.inbox_prefix);
+        if delivered.is_none() {
+            let reply = reply.as_str();
+            tracing::warn!(
+                reply,
+                "a message is skipped, because it cannot be acknowledged"
+            );
         }
+        delivered
     }
 }

@@ -30,6 +30,10 @@ impl Places {
         }
     }
 
+    pub(crate) fn workload(&self) -> &Workload {
+        &self.workload
+    }
+
     /// Waits in the workload's line. Gives `None` if the pool is shut down.
     pub(crate) async fn reserve(&self) -> Option<Place> {
         let in_flight = self.in_flight.clone().acquire_owned().await.ok()?;

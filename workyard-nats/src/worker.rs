@@ -1,38 +1,55 @@
 //! Setting a worker up, and running it.
 
+use std::convert::Infallible;
 use std::fmt;
-use std::pin::pin;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::Context;
-use futures_util::future::join;
-use tokio_util::sync::CancellationToken;
+use futures_util::future::{join, join3};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::sleep;
 use workyard::{TaskBuilder, Workload};
 
+use crate::ack::{self, Acker};
 use crate::consumer::Consumer;
-use crate::dead_letter::DeadLetters;
-use crate::delivery::{Deliveries, Settings};
+use crate::dead_letters::DeadLetters;
+use crate::delivery::{Deliveries, Stop};
 use crate::error::{Error, HandlerError};
+use crate::held::Held;
 use crate::intake::Intake;
+use crate::ledger::Ledger;
 use crate::message::Message;
+use crate::metrics::Metrics;
 use crate::places::Places;
 use crate::retry::Retry;
-use crate::task::Options;
+use crate::stall::Stall;
+use crate::task::{Options, Recipe};
+use crate::upkeep;
+use crate::verdict::Verdicts;
+
+/// How long a worker that is out of time to stop still has to give its jobs back.
+const GIVE_BACK_WITHIN: Duration = Duration::from_secs(3);
+
+/// A worker remembers as many finished jobs as it can hold, within these bounds.
+const REMEMBERED: (usize, usize) = (1024, 65_536);
 
 /// Feeds one workload from one JetStream consumer. It keeps the workload's pool open.
 ///
 /// The [crate's guide](crate) has a whole program.
 #[must_use = "a worker does nothing until `run_until` is awaited"]
 pub struct Worker {
-    jetstream: Context,
-    consumer: Consumer,
+    recipe: Recipe,
+    verdicts: Verdicts,
     places: Places,
-    settings: Settings,
+    stop_within: Option<Duration>,
 }
 
 impl Worker {
     /// Starts to set up a worker for the durable pull consumer `consumer` of `stream`.
+    /// [`Queue::worker`](crate::Queue::worker) does so for a queue.
     pub fn builder(
         jetstream: &Context,
         stream: impl Into<String>,
@@ -51,11 +68,16 @@ impl Worker {
             },
             max_in_flight: 1024,
             options: Box::new(|_, task| task),
+            run_within: None,
+            stop_within: None,
+            metrics: |_, _| Metrics::default(),
         }
     }
 
     /// Handles messages until `stop` is ready or the pool shuts down. Then it stops pulling, gives
-    /// back the messages that have not started, and waits for the rest. It leaves the pool open.
+    /// back the messages that have not started, and waits for the rest, for at most
+    /// [`stop_within`](Builder::stop_within). It does not wait for a handler that is past its
+    /// [deadline](Builder::run_within). It leaves the pool open.
     ///
     /// It waits out a lost connection or an election, however long. Progress is reported from the
     /// tokio runtime, which must therefore not be blocked.
@@ -81,40 +103,79 @@ impl Worker {
     /// ```
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let Self {
-            jetstream,
-            consumer,
+            recipe,
+            verdicts,
             places,
-            settings,
+            stop_within,
         } = self;
-        let stopping = CancellationToken::new();
+        let (consumer, metrics) = (verdicts.consumer.clone(), verdicts.metrics.clone());
+        let steps = Stop::default();
+        let stall = Arc::new(Stall::new(places.workload().clone(), steps.begun.clone()));
+        let upkeep = keep_up(&verdicts, stall.clone());
         let (deliveries, driver) = Deliveries::new(
-            settings,
-            jetstream.client(),
+            recipe,
+            verdicts,
             places.clone(),
-            stopping.clone(),
+            stall.clone(),
+            steps.clone(),
         );
+
+        let mut result = Ok(());
         let intake = async {
-            let intake = Intake::new(jetstream, consumer, places, deliveries, stopping.clone());
-            intake.await?.run().await
+            let (consumer, metrics) = (consumer.clone(), metrics.clone());
+            let stopping = steps.begun.clone();
+            let intake = Intake::new(consumer, places, deliveries, stall, metrics, stopping);
+            result = async { intake.await?.run().await }.await;
         };
-        let mut work = pin!(join(intake, driver));
-        let (result, ()) = tokio::select! {
+        tokio::select! {
             biased;
-            () = stop => {
-                stopping.cancel();
-                work.await
-            }
-            ended = &mut work => ended,
-        };
+            () = time_to_stop(stop, stop_within, &steps) => {}
+            _ = join(intake, driver) => {}
+            never = upkeep => match never {},
+        }
+        upkeep::set_levels(&consumer, &metrics);
         result
     }
+}
+
+/// All that goes on beside the deliveries.
+fn keep_up(verdicts: &Verdicts, stall: Arc<Stall>) -> impl Future<Output = Infallible> + use<> {
+    let (consumer, metrics) = (verdicts.consumer.clone(), verdicts.metrics.clone());
+    let (acker, held) = (verdicts.acker.clone(), verdicts.held.clone());
+    let ledger = verdicts.ledger.clone();
+    async move {
+        // Unlike `select!`, this polls only the chores that have been woken.
+        let chores = FuturesUnordered::from_iter([
+            acker.run().boxed(),
+            stall.watch().boxed(),
+            upkeep::report_progress(&consumer, &held).boxed(),
+            upkeep::refresh(&consumer).boxed(),
+            upkeep::report_levels(&consumer, &metrics).boxed(),
+            upkeep::reopen(&ledger).boxed(),
+        ]);
+        chores.count().await;
+        pending().await
+    }
+}
+
+/// Takes a worker through the steps of stopping, and is ready when it must end whatever is left.
+async fn time_to_stop(stop: impl Future<Output = ()>, limit: Option<Duration>, steps: &Stop) {
+    steps.begun.run_until_cancelled(stop).await;
+    steps.begun.cancel();
+    match limit {
+        Some(limit) => sleep(limit).await,
+        None => pending().await,
+    }
+    tracing::warn!("the time to stop is up, so the jobs that are still running are given back");
+    steps.out_of_time.cancel();
+    sleep(GIVE_BACK_WITHIN).await;
 }
 
 impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker")
-            .field("stream", &self.consumer.stream())
-            .field("consumer", &self.consumer.name())
+            .field("stream", &self.verdicts.consumer.stream())
+            .field("consumer", &self.verdicts.consumer.name())
             .finish_non_exhaustive()
     }
 }
@@ -144,6 +205,9 @@ pub struct Builder {
     retry: Retry,
     max_in_flight: usize,
     options: Box<Options>,
+    run_within: Option<Duration>,
+    stop_within: Option<Duration>,
+    metrics: fn(&str, &str) -> Metrics,
 }
 
 impl Builder {
@@ -154,17 +218,26 @@ impl Builder {
         self
     }
 
-    /// A message that fails on this delivery, or a later one, becomes a dead letter. The default is 5.
+    /// A job that fails this many times becomes a dead letter. The default is 5.
     ///
-    /// The broker also counts a delivery that was given back or lost in a crash. A message that is
-    /// still unsettled 20 deliveries later becomes a dead letter without running.
+    /// An error, a panic and a missed [deadline](Self::run_within) are failures. Being given back,
+    /// or being in a process that dies, is not. A job that has twice been in such a process runs
+    /// alone in its next, and a crash then counts. So a job that aborts its process becomes a dead
+    /// letter after `attempts + 2` crashes, or 4 if that is more.
+    ///
+    /// The counts are kept in a stream that the worker makes, named as its own with `_ATTEMPTS` at
+    /// the end. If it cannot, it warns. It then counts each delivery as a failure, and gives up a job
+    /// that is still unsettled 20 deliveries after its last attempt.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.retry.max_attempts = attempts;
         self
     }
 
-    /// The delay after a first failure, which doubles with each delivery up to `max`. The defaults are
-    /// 1 and 60 seconds, and no delay exceeds a year. The message waits in the broker.
+    /// The delay after a first failure, which doubles with each failure up to `max`. The defaults are
+    /// 1 and 60 seconds. The message waits in the broker.
+    ///
+    /// Each delay is then made up to a quarter longer at random, so that jobs which failed together
+    /// do not come back together. None exceeds a year.
     pub fn backoff(mut self, first: Duration, max: Duration) -> Self {
         self.retry.first_delay = first;
         self.retry.max_delay = max;
@@ -175,6 +248,68 @@ impl Builder {
     /// held until the broker knows its outcome. The default is 1,024.
     pub fn max_in_flight(mut self, messages: usize) -> Self {
         self.max_in_flight = messages;
+        self
+    }
+
+    /// Gives each run of the handler a deadline. The default is none.
+    ///
+    /// At the deadline the task is [asked to stop](workyard::TaskBuilder::run_within). If the handler
+    /// has not returned half a second later, the job has failed, and the handler's result is ignored.
+    /// Its thread stays taken. If that leaves the workload's queue standing still, the worker gives
+    /// back the jobs in it, and pulls no more until a thread is free.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # fn example(builder: workyard_nats::Builder) -> workyard_nats::Builder {
+    /// builder.run_within(Duration::from_secs(300)).stop_within(Duration::from_secs(25))
+    /// # }
+    /// ```
+    pub fn run_within(mut self, time: Duration) -> Self {
+        self.run_within = Some(time);
+        self
+    }
+
+    /// How long a stopping worker waits for running handlers. The default is no limit.
+    ///
+    /// After that it asks them to stop, and gives their jobs back at no cost to their attempts.
+    /// [`Worker::run_until`] returns at most 3 seconds later, even if the broker is away.
+    pub fn stop_within(mut self, time: Duration) -> Self {
+        self.stop_within = Some(time);
+        self
+    }
+
+    /// Reports the worker through the [`metrics`](::metrics) crate. Needs the `metrics` feature.
+    ///
+    /// Every series has the labels `stream` and `consumer`, and its name starts with `workyard_nats_`.
+    ///
+    /// | Series | Counts |
+    /// |---|---|
+    /// | `jobs_total` | deliveries by `outcome`, as below |
+    /// | `retries_total` | failed jobs that were left in their stream to run again |
+    /// | `dead_letters_total` | dead letters stored |
+    /// | `dead_letter_errors_total` | times that one could not be stored |
+    /// | `unconfirmed_acks_total` | acknowledgements that were given up |
+    /// | `pull_errors_total` | times that pulling was paused, because the broker was silent or refused |
+    /// | `backlog` | jobs that the consumer has yet to deliver to any worker |
+    /// | `unacknowledged` | jobs that any worker holds, or that wait for a retry |
+    /// | `connected` | 1 while the client is connected, and else 0 |
+    ///
+    /// | Outcome | Means that the job |
+    /// |---|---|
+    /// | `succeeded`, `failed` | returned `Ok`; returned an error or panicked |
+    /// | `overran` | was still running past its [deadline](Self::run_within) |
+    /// | `crashed` | was given up without running, because it crashes its process |
+    /// | `given_back` | was returned by a worker that stopped or was stuck |
+    /// | `postponed` | did not run, as when its task expired, and comes back after a delay |
+    ///
+    /// The two counts of the consumer's jobs are the same for all of its workers, and are renewed at
+    /// least every 5 seconds while the broker answers. Install the recorder before
+    /// [`build`](Self::build). The crate's `alerts.yml` has rules for Prometheus.
+    #[cfg(feature = "metrics")]
+    pub fn metrics(mut self) -> Self {
+        self.metrics = Metrics::register;
         self
     }
 
@@ -203,17 +338,19 @@ impl Builder {
         self
     }
 
-    /// Checks the settings against the broker. It pulls nothing yet.
+    /// Checks the settings against the broker, and makes the stream that counts
+    /// [attempts](Self::max_attempts) if it is missing. It pulls nothing yet.
     ///
     /// `handler` runs as a task of `workload`, and may block. It can get the same message more than
-    /// once, even in two processes at the same time.
+    /// once, even in two processes at the same time. It runs in an `INFO` span named `job`, with the
+    /// fields `stream`, `subject`, `sequence` and `deliveries`.
     ///
     /// # Errors
     ///
     /// - [`Error::NoStream`] or [`Error::NoConsumer`] if one is missing.
     /// - [`Error::Config`] if the consumer is not a durable pull consumer with explicit
-    ///   acknowledgements, or sets `max_deliver`, `backoff` or `headers_only`.
-    /// - [`Error::Config`] if no stream stores the dead-letter subject, or the consumer reads it.
+    ///   acknowledgements, or sets `max_deliver`, `backoff`, `headers_only` or `priority_groups`.
+    /// - [`Error::Config`] if no stream would keep a dead letter, or the consumer would read it.
     /// - [`Error::Config`] if a limit is 0, or the first delay is above the maximum.
     /// - [`Error::Unavailable`] if JetStream does not answer.
     pub async fn build(
@@ -225,18 +362,35 @@ impl Builder {
             return Err(Error::Config(problem.into()));
         }
         let consumer = Consumer::find(&self.jetstream, &self.stream, &self.consumer).await?;
-        let dead_letters =
-            DeadLetters::open(&self.jetstream, self.dead_letter_subject, &consumer).await?;
+        let consumer = Arc::new(consumer);
+        let dead_letters = DeadLetters::open(&self.jetstream, self.dead_letter_subject).await?;
+        let ledger = Ledger::new(&consumer);
+        // A missing permission makes each of these wait for an answer, so they wait together.
+        let (checked, (), ()) = join3(
+            dead_letters.check_for(&consumer),
+            ledger.open(),
+            ack::check_permission(&consumer),
+        )
+        .await;
+        checked?;
+        let remembered = self.max_in_flight.clamp(REMEMBERED.0, REMEMBERED.1);
         Ok(Worker {
-            jetstream: self.jetstream,
-            consumer,
-            places: Places::new(workload.clone(), self.max_in_flight),
-            settings: Settings {
+            recipe: Recipe {
                 handler: Arc::new(handler),
                 options: self.options,
-                retry: self.retry,
-                dead_letters,
+                run_within: self.run_within,
             },
+            verdicts: Verdicts {
+                retry: self.retry,
+                ledger: Arc::new(ledger),
+                dead_letters,
+                held: Arc::new(Held::new(remembered)),
+                acker: Arc::new(Acker::new(consumer.clone(), self.max_in_flight)),
+                metrics: (self.metrics)(&self.stream, &self.consumer),
+                consumer,
+            },
+            places: Places::new(workload.clone(), self.max_in_flight),
+            stop_within: self.stop_within,
         })
     }
 
@@ -245,6 +399,8 @@ impl Builder {
             "max_attempts is 0: use 1 for no retries"
         } else if self.max_in_flight == 0 {
             "max_in_flight is 0: use at least 1"
+        } else if self.run_within == Some(Duration::ZERO) {
+            "run_within is 0: leave it unset for no deadline"
         } else if self.retry.first_delay > self.retry.max_delay {
             "the backoff's first delay is above its maximum: lower it, or raise the maximum"
         } else {
@@ -261,6 +417,8 @@ impl fmt::Debug for Builder {
             .field("dead_letter_subject", &self.dead_letter_subject)
             .field("retry", &self.retry)
             .field("max_in_flight", &self.max_in_flight)
+            .field("run_within", &self.run_within)
+            .field("stop_within", &self.stop_within)
             .finish_non_exhaustive()
     }
 }

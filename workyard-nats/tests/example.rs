@@ -62,6 +62,39 @@ async fn it_hashes_a_body_and_makes_a_dead_letter_of_an_empty_one() {
 }
 
 #[tokio::test]
+async fn its_commands_enqueue_a_job_and_list_and_put_back_its_dead_letter() {
+    let (server, jetstream, _results, mut process) = start(&[]).await;
+    let run = |args: &[&str]| {
+        let output = worker(&server.url, args).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert_eq!(run(&["enqueue", "", "--id", "a"]), "stored as job 1\n");
+    assert_eq!(
+        run(&["enqueue", "", "--id", "a"]),
+        "already stored as job 1\n"
+    );
+    assert_eq!(run(&["enqueue", ""]), "stored as job 2\n");
+    let jobs = jetstream.get_stream("JOBS").await.unwrap();
+    holds(&jobs, 0).await;
+    process.terminate().await;
+
+    let list = run(&["dead-letters"]);
+    let end = r#"Z "jobs.hash" 0 bytes: "the body is empty""#;
+    assert!(
+        list.starts_with("1 ") && list.matches(end).count() == 2,
+        "{list}"
+    );
+    assert_eq!(run(&["requeue", "2"]), "put back 2\n");
+    assert_eq!(
+        run(&["requeue", "2"]),
+        "worker: there is no dead letter 2\n"
+    );
+    assert_eq!(run(&["requeue", "all"]), "put back 1\n");
+    assert_eq!(run(&["dead-letters"]), "");
+    holds(&jobs, 2).await;
+}
+
+#[tokio::test]
 async fn a_killed_workers_job_goes_to_another() {
     let (server, jetstream, mut results, mut stuck) = start(&["--delay", "1h"]).await;
     publish_numbers(&jetstream, "jobs.hash", 1).await;
@@ -128,6 +161,9 @@ async fn a_bad_start_gets_a_clear_error() {
         (&nobody, &["--threads", "0"], "--threads"),
         (&nobody, &["--delay", "soon"], "--delay"),
         (&nobody, &["--fast"], "--fast"),
+        (&nobody, &["enqueue"], "takes one argument"),
+        (&nobody, &["requeue", "some"], "not a number"),
+        (&nobody, &["dead-letters", "--id", "1"], "--id"),
     ] {
         let output = worker(url, args).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);

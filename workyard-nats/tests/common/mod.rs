@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses a part")]
 
+pub mod cluster;
+pub mod faulty;
 pub mod process;
 pub mod server;
 

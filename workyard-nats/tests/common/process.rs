@@ -1,5 +1,6 @@
-//! Child processes, and the `worker` example as one.
+//! Child processes, and the examples as such.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -64,6 +65,11 @@ impl Process {
         eventually("a process to exit", async || self.0.try_wait().unwrap()).await
     }
 
+    /// How it ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.0.try_wait().unwrap()
+    }
+
     /// Sends SIGKILL, and waits for it to be gone.
     pub fn kill(&mut self) {
         _ = self.0.kill();
@@ -79,8 +85,14 @@ impl Drop for Process {
 
 /// The command line of the `worker` example.
 pub fn worker(server: &str, args: &[&str]) -> Command {
+    let mut command = example("worker");
+    command.args(["--server", server]).args(args);
+    command
+}
+
+pub fn example(name: &str) -> Command {
     // Cargo builds examples for `cargo test`, but not for `--test NAME` or `cargo bench`.
-    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    static PROGRAMS: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
         let this = std::env::current_exe().unwrap();
         let profile = if cfg!(debug_assertions) {
             "dev"
@@ -101,22 +113,26 @@ pub fn worker(server: &str, args: &[&str]) -> Command {
             .args([
                 "build",
                 "--quiet",
-                "--example=worker",
+                "--examples",
+                "--no-default-features",
                 "--message-format=json",
                 "--profile",
                 profile,
             ])
+            .args(cfg!(feature = "default").then_some("--features=default"))
+            .args(cfg!(feature = "metrics").then_some("--features=metrics"))
             .arg("--target-dir")
             .arg(this.ancestors().nth(3).unwrap())
             .stderr(Stdio::inherit())
             .output()
             .unwrap();
-        let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
-        let program =
-            messages.find_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-        program.expect("the example builds")
+        assert!(built.status.success(), "the examples do not build");
+        let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
+        let program = |message: Value| {
+            let name = message["target"]["name"].as_str()?.into();
+            Some((name, message["executable"].as_str()?.into()))
+        };
+        messages.flatten().filter_map(program).collect()
     });
-    let mut command = Command::new(&*PROGRAM);
-    command.args(["--server", server]).args(args);
-    command
+    Command::new(&PROGRAMS[name])
 }

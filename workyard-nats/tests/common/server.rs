@@ -1,16 +1,20 @@
 //! `nats-server` on loopback, alone or as a cluster.
 
-use std::array;
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+use std::{array, env, fs};
 
+use async_nats::ConnectOptions;
+use async_nats::jetstream::stream::Config;
 use async_nats::jetstream::{self, Context};
 use tempfile::TempDir;
 
-use super::eventually;
 use super::process::Process;
+use super::{PATIENCE, eventually, stream_config};
 
 pub struct Server {
     pub process: Process,
@@ -31,7 +35,33 @@ impl Server {
         server
     }
 
-    pub fn cluster() -> [Self; 3] {
+    /// Starts a server with JetStream and these lines of configuration. It may not listen yet.
+    pub fn configured(lines: &str) -> Self {
+        let mut server = Self::prepare("single", &["-js"]);
+        let file = server.1.path().join("server.conf");
+        fs::write(&file, lines).unwrap();
+        server.0.arg("--config").arg(file);
+        Self::launch("single", server)
+    }
+
+    /// Three servers that can place a replicated stream.
+    pub async fn ready_cluster() -> [Self; 3] {
+        let servers = Self::cluster();
+        for server in &servers {
+            server.connect().await;
+        }
+        let mut jetstream = servers[0].connect().await;
+        jetstream.set_timeout(Duration::from_secs(1));
+        let config = Config {
+            num_replicas: 3,
+            ..stream_config("READY", "ready")
+        };
+        let created = async || jetstream.create_stream(&config).await.ok();
+        eventually("the cluster", created).await;
+        servers
+    }
+
+    fn cluster() -> [Self; 3] {
         let routes: [_; 3] = array::from_fn(|_| format!("nats://{}", free_address()));
         let all = routes.join(",");
         array::from_fn(|n| {
@@ -49,13 +79,11 @@ impl Server {
     }
 
     fn spawn(name: &str, args: &[&str]) -> Self {
-        // Debian puts it where only root's PATH looks.
-        let debian = "/usr/sbin/nats-server";
-        let mut command = Command::new(if Path::new(debian).exists() {
-            debian
-        } else {
-            "nats-server"
-        });
+        Self::launch(name, Self::prepare(name, args))
+    }
+
+    fn prepare(name: &str, args: &[&str]) -> (Command, TempDir, SocketAddr) {
+        let mut command = Command::new(program());
         let (address, store) = (free_address(), TempDir::new().unwrap());
         command
             .args([
@@ -70,6 +98,10 @@ impl Server {
             .arg(store.path())
             .args(args)
             .stderr(Stdio::null());
+        (command, store, address)
+    }
+
+    fn launch(name: &str, (mut command, store, address): (Command, TempDir, SocketAddr)) -> Self {
         Self {
             process: Process::spawn(&mut command),
             name: name.into(),
@@ -85,20 +117,42 @@ impl Server {
     }
 
     pub async fn connect(&self) -> Context {
-        let client = eventually("the server", async || {
-            async_nats::connect(&self.url).await.ok()
-        });
-        jetstream::new(client.await)
+        self.connect_with(ConnectOptions::new()).await
     }
+
+    pub async fn connect_with(&self, options: ConnectOptions) -> Context {
+        let client = eventually("the server", async || {
+            options.clone().connect(&self.url).await.ok()
+        });
+        let mut jetstream = jetstream::new(client.await);
+        jetstream.set_timeout(PATIENCE / 2);
+        jetstream
+    }
+}
+
+/// The program in `NATS_SERVER`, or else the system's.
+fn program() -> OsString {
+    // Debian puts it where only root's PATH looks.
+    let debian = "/usr/sbin/nats-server";
+    let system = match Path::new(debian).exists() {
+        true => debian,
+        false => "nats-server",
+    };
+    env::var_os("NATS_SERVER").unwrap_or(system.into())
 }
 
 /// An address that nothing listens on. Linux has a whole network of loopback addresses, so there
 /// each gets its own, and no other program takes the port while its server is down.
 pub fn free_address() -> SocketAddr {
-    static NEXT: AtomicU8 = AtomicU8::new(2);
+    static NEXT: AtomicU8 = AtomicU8::new(0);
     let [.., high, low] = std::process::id().to_be_bytes();
     let host = if cfg!(target_os = "linux") {
-        Ipv4Addr::new(127, high, low, NEXT.fetch_add(1, Ordering::Relaxed))
+        Ipv4Addr::new(
+            127,
+            high,
+            low,
+            2 + NEXT.fetch_add(1, Ordering::Relaxed) % 250,
+        )
     } else {
         Ipv4Addr::LOCALHOST
     };

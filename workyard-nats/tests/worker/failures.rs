@@ -3,15 +3,13 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::AckKind;
-use async_nats::jetstream::consumer::PullConsumer;
-use async_nats::jetstream::stream::Config;
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use workyard::{RejectionPolicy, ThreadPoolExecutor};
-use workyard_nats::Message;
+use workyard_nats::{Failure, Message};
 
 use crate::common::{eventually, holds, soon, stream_config};
 use crate::fixture::*;
+use crate::logs::Logs;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot save")]
@@ -122,26 +120,6 @@ async fn a_reason_stays_one_short_header() {
 }
 
 #[tokio::test]
-async fn a_dead_letter_that_is_too_large_goes_without_its_body() {
-    for (size, max_message_size) in [(1 << 20, -1), (5000, 2000)] {
-        let broker = Broker::start().await;
-        let limited = Config {
-            max_message_size,
-            ..stream_config("DEAD", "dead.JOBS")
-        };
-        broker.jetstream.update_stream(limited).await.unwrap();
-        broker.publish_one(&[], vec![7; size]).await;
-        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), |_| {
-            Err("no".into())
-        })
-        .await;
-        let letter = broker.only_dead_letter().await;
-        assert_eq!(header(&letter, "Workyard-Reason"), "no");
-        assert_eq!(header(&letter, "Workyard-Omitted-Bytes"), size.to_string());
-    }
-}
-
-#[tokio::test]
 async fn a_message_is_kept_until_its_dead_letter_is_stored() {
     let (broker, mut gate) = (Broker::start().await, Gate::opened());
     let record = gate.handler();
@@ -160,24 +138,76 @@ async fn a_message_is_kept_until_its_dead_letter_is_stored() {
 }
 
 #[tokio::test]
-async fn only_a_message_far_past_its_attempts_is_given_up_without_running() {
-    for (unsettled, runs) in [(20, true), (21, false)] {
-        let (broker, mut gate) = (Broker::start().await, Gate::opened());
-        broker.publish(1).await;
-        let consumer: PullConsumer = broker.jobs.get_consumer("workers").await.unwrap();
-        for _ in 0..unsettled {
-            let mut batch = consumer.batch().max_messages(1).messages().await.unwrap();
-            let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
-            message.double_ack_with(AckKind::Nak(None)).await.unwrap();
-        }
-        let _worker = run(broker.worker().max_attempts(1), &pool(1, 1), gate.handler()).await;
-        holds(&broker.jobs, 0).await;
-        assert_eq!(gate.rest().len(), usize::from(runs));
-        if !runs {
-            let letter = broker.only_dead_letter().await;
-            assert!(header(&letter, "Workyard-Reason").contains("delivered 22 times"));
-        }
-    }
+async fn a_permanent_failure_is_not_retried_even_inside_another_error() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("cannot resize")]
+    struct CannotResize(#[source] Failure);
+
+    let broker = Broker::start().await;
+    broker.publish(1).await;
+    let cause = || CannotSave(std::io::Error::other("no such disk"));
+    let fail = move |_: &Message| Err(CannotResize(Failure::permanent(cause())).into());
+    let _worker = run(broker.worker(), &roomy_pool(), fail).await;
+    let letter = broker.only_dead_letter().await;
+    assert_eq!(header(&letter, "Workyard-Deliveries"), "1");
+    let reason = "cannot resize: cannot save: no such disk";
+    assert_eq!(header(&letter, "Workyard-Reason"), reason);
+}
+
+/// The delays that the worker asks of the broker.
+async fn delays(broker: &Broker) -> impl Stream<Item = Duration> + use<> {
+    let acks = broker.jetstream.client().subscribe("$JS.ACK.>").await;
+    acks.unwrap().filter_map(|ack| {
+        let delay = ack.payload.strip_prefix(b"-NAK ").map(|json| {
+            let json: serde_json::Value = serde_json::from_slice(json).unwrap();
+            Duration::from_nanos(json["delay"].as_u64().unwrap())
+        });
+        std::future::ready(delay)
+    })
+}
+
+#[tokio::test]
+async fn a_handler_chooses_its_delay_and_still_uses_an_attempt() {
+    let (broker, hour) = (Broker::start().await, Duration::from_secs(3600));
+    let delays = delays(&broker).await;
+    broker.publish(1).await;
+    let builder = broker.worker().backoff(hour, hour).max_attempts(3);
+    let fail = |_: &Message| Err(Failure::retry_after(BACKOFF, "busy").into());
+    let _worker = run(builder, &roomy_pool(), fail).await;
+    let letter = broker.only_dead_letter().await;
+    assert_eq!(header(&letter, "Workyard-Deliveries"), "3");
+    let delays: Vec<_> = soon("delays", delays.take(2).collect()).await;
+    assert_eq!(delays, [BACKOFF; 2]);
+}
+
+#[tokio::test]
+async fn jobs_that_fail_together_come_back_apart() {
+    let (broker, hour) = (Broker::start().await, Duration::from_secs(3600));
+    let delays = delays(&broker).await;
+    broker.publish(100).await;
+    let builder = broker.worker().backoff(hour, hour);
+    let _worker = run(builder, &roomy_pool(), |_| Err("no".into())).await;
+    let mut delays: Vec<_> = soon("delays", delays.take(100).collect()).await;
+    delays.sort();
+    assert!(delays[0] >= hour && delays[99] <= hour * 5 / 4);
+    assert!(delays[99] - delays[0] > hour / 8);
+}
+
+#[tokio::test]
+async fn a_job_runs_and_fails_in_a_span_that_names_it() {
+    let (broker, logs) = (Broker::start().await, Logs::capture());
+    broker.publish(1).await;
+    let fail = |_: &Message| {
+        let span = tracing::Span::current();
+        Err(format!("in\n{}", span.metadata().ok_or("no span")?.name()).into())
+    };
+    let _worker = run(broker.worker().max_attempts(1), &roomy_pool(), fail).await;
+    let line = logs.line("became a dead letter").await;
+    let span = r#"job{stream="JOBS" subject="jobs" sequence=1 deliveries=1}"#;
+    assert!(
+        line.contains(span) && line.contains(r#""in\njob""#),
+        "{line}"
+    );
 }
 
 #[tokio::test]

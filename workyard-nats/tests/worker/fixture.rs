@@ -4,10 +4,11 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
-use async_nats::jetstream::Context;
-use async_nats::jetstream::consumer::{self, pull};
+use async_nats::connection::State;
+use async_nats::jetstream::consumer::{self, PullConsumer, pull};
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::Stream;
+use async_nats::jetstream::{AckKind, Context};
 use futures_util::stream::{BoxStream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -45,6 +46,10 @@ impl Broker {
     pub async fn with(consumer: pull::Config) -> Self {
         let server = Server::start().await;
         let jetstream = server.connect().await;
+        Self::on(server, jetstream, consumer).await
+    }
+
+    pub async fn on(server: Server, jetstream: Context, consumer: pull::Config) -> Self {
         let jobs = jetstream
             .create_stream(work_queue("JOBS", "jobs"))
             .await
@@ -85,6 +90,31 @@ impl Broker {
         self.jobs.consumer_info("workers").await.unwrap()
     }
 
+    /// Delivers the first job and gives it back, with no worker to account for that.
+    pub async fn lose_deliveries(&self, count: u64) {
+        let consumer: PullConsumer = self.jobs.get_consumer("workers").await.unwrap();
+        for _ in 0..count {
+            let mut batch = consumer.batch().max_messages(1).messages().await.unwrap();
+            let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
+            message.double_ack_with(AckKind::Nak(None)).await.unwrap();
+        }
+    }
+
+    pub async fn has_no_waiting_pull(&self) {
+        eventually("the last pull to end", async || {
+            (self.consumer().await.num_waiting == 0).then_some(())
+        })
+        .await;
+    }
+
+    pub async fn is(&self, state: State) {
+        let client = self.jetstream.client();
+        eventually("the connection", async || {
+            (client.connection_state() == state).then_some(())
+        })
+        .await;
+    }
+
     /// The request of each pull from now on.
     pub async fn pulls(&self) -> BoxStream<'static, serde_json::Value> {
         let client = self.jetstream.client();
@@ -105,6 +135,19 @@ impl Broker {
         holds(&self.jobs, 0).await;
         assert_eq!(self.dead.get_info().await.unwrap().state.messages, 1);
         self.dead.get_raw_message(1).await.unwrap()
+    }
+}
+
+/// Whether the server is at least this new.
+pub fn is_at_least(jetstream: &Context, minor: i64) -> bool {
+    jetstream.client().is_server_compatible(2, minor, 0)
+}
+
+/// A consumer that soon delivers again what it has not heard of.
+pub fn impatient_consumer() -> pull::Config {
+    pull::Config {
+        ack_wait: Duration::from_secs(2),
+        ..consumer()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_nats::jetstream::consumer::pull;
 use workyard::ThreadPoolExecutor;
 
-use crate::common::{eventually, holds};
+use crate::common::holds;
 use crate::fixture::*;
 
 /// A worker that runs message 1, has 2 and 3 queued, and has room to pull more.
@@ -24,10 +24,7 @@ async fn busy(broker: &Broker) -> (ThreadPoolExecutor, Gate, Running) {
 async fn taken_over(broker: &Broker, left: u64) -> Vec<(u64, u64)> {
     // The old worker gives messages back as its last pull expires. A pull that began with that one
     // would expire just as they are due, which nats-server 2.9 mishandles.
-    eventually("the old worker's last pull to end", async || {
-        (broker.consumer().await.num_waiting == 0).then_some(())
-    })
-    .await;
+    broker.has_no_waiting_pull().await;
     let mut gate = Gate::opened();
     let worker = run(broker.worker(), &pool(1, 8), gate.handler()).await;
     holds(&broker.jobs, left).await;
@@ -51,6 +48,32 @@ async fn stopping_gives_back_what_has_not_started_and_finishes_the_rest() {
     holds(&broker.dead, 0).await;
     assert_eq!(gate.rest(), []);
     assert!(!pool.is_shutdown());
+}
+
+#[tokio::test]
+async fn a_limit_on_stopping_gives_back_a_running_job_with_its_attempts() {
+    let (broker, pool, mut gate) = (Broker::start().await, pool(1, 8), Gate::closed());
+    broker.publish(2).await;
+    let builder = broker.worker().max_attempts(1);
+    let worker = run(builder.stop_within(BACKOFF), &pool, gate.handler()).await;
+    assert_eq!(gate.next().await, (1, 1));
+    has_queued(&pool, 1).await;
+    worker.stop().await;
+    assert_eq!(pool.stats().active, 1);
+    assert_eq!(taken_over(&broker, 0).await, [(1, 2), (2, 2)]);
+    holds(&broker.dead, 0).await;
+}
+
+#[tokio::test]
+async fn a_limit_on_stopping_holds_with_a_hung_handler_and_a_silent_server() {
+    let (broker, pool, mut gate) = (Broker::start().await, pool(1, 8), Gate::closed());
+    broker.publish(2).await;
+    let worker = run(broker.worker().stop_within(BACKOFF), &pool, gate.handler()).await;
+    gate.next().await;
+    broker.server.process.suspend();
+    worker.stop().await;
+    broker.server.process.resume();
+    holds(&broker.jobs, 2).await;
 }
 
 #[tokio::test]

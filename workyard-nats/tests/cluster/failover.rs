@@ -1,11 +1,4 @@
-//! Three workers on three servers, while workers and leaders are killed. `JOBS` sets the number of
-//! jobs:
-//!
-//! ```sh
-//! JOBS=100000 cargo test --release --test cluster -- --nocapture
-//! ```
-
-mod common;
+//! Three example workers on three servers, while workers and leaders are killed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -14,12 +7,13 @@ use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::stream::Config;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use common::process::{Process, worker};
-use common::server::Server;
-use common::{eventually, publish_numbers, soon, stream_config};
+use crate::common::cluster::{ask, ask_with, number, settled_leader};
+use crate::common::process::{Process, worker};
+use crate::common::server::Server;
+use crate::common::{eventually, publish_numbers, soon, stream_config};
 
 const STREAM: &str = "STREAM.INFO.JOBS";
 const CONSUMER: &str = "CONSUMER.INFO.JOBS.workers";
@@ -47,11 +41,8 @@ const VICTIMS: [Victim; 5] = [
 #[tokio::test]
 async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
     let jobs: u64 = std::env::var("JOBS").map_or(6000, |jobs| jobs.parse().unwrap());
-    let mut servers = Server::cluster();
+    let mut servers = Server::ready_cluster().await;
     let urls = servers.each_ref().map(|server| &*server.url).join(",");
-    for server in &servers {
-        server.connect().await;
-    }
     let mut jetstream = servers[0].connect().await;
     jetstream.set_timeout(Duration::from_secs(1));
     let results = Config {
@@ -158,38 +149,6 @@ impl Failure {
         let unacknowledged = self.unacknowledged.iter().copied();
         unacknowledged.filter(move |&job| job <= last)
     }
-}
-
-async fn ask(jetstream: &Context, what: &'static str) -> Value {
-    ask_with(jetstream, what, json!({})).await
-}
-
-/// Makes a request of JetStream's API, until a leader answers it.
-async fn ask_with(jetstream: &Context, what: &'static str, request: Value) -> Value {
-    let mut jetstream = jetstream.clone();
-    jetstream.set_timeout(Duration::from_secs(1));
-    eventually(what, async || {
-        let answer: Value = jetstream.request(what, &request).await.ok()?;
-        answer["cluster"]["leader"].is_string().then_some(answer)
-    })
-    .await
-}
-
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap()
-}
-
-/// The leader's name, once both other servers follow it.
-async fn settled_leader(jetstream: &Context, what: &'static str) -> Value {
-    eventually("the replicas", async || {
-        let cluster = &ask(jetstream, what).await["cluster"];
-        let current = cluster["replicas"]
-            .as_array()?
-            .iter()
-            .filter(|replica| replica["current"] == true);
-        (current.count() == 2).then(|| cluster["leader"].clone())
-    })
-    .await
 }
 
 /// Waits until at most `target` jobs are left, and fails if their number stops falling.

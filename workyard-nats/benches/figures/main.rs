@@ -1,25 +1,26 @@
 //! Measures worker processes against one `nats-server`, five times each unless `RUNS` is set.
 //!
 //! ```sh
-//! cargo bench --bench figures -- [scaling] [empty] [memory]
+//! cargo bench --bench figures -- [scaling] [empty] [redelivered] [memory]
 //! ```
 
-#[path = "../tests/common/mod.rs"]
+#[path = "../../tests/common/mod.rs"]
 mod common;
+mod latency;
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{self, AckKind, Context};
 use futures_util::StreamExt;
 use workyard::ThreadPoolExecutor;
-use workyard_nats::Worker;
+use workyard_nats::{Message, Queue, Worker};
 
 use common::process::{Process, worker};
 use common::server::Server;
-use common::{holds, publish_numbers, soon, stream_config, work_queue};
+use common::{eventually, holds, publish_numbers, soon, stream_config, work_queue};
 
 /// The most unacknowledged messages that each contender for empty jobs may hold.
 const BOUND: usize = 64;
@@ -29,7 +30,7 @@ async fn main() {
     let args = Vec::from_iter(env::args().skip(1).filter(|arg| arg != "--bench"));
     let names = match Vec::from_iter(args.iter().map(String::as_str))[..] {
         ["--contender", name, url] => return contend(name, url).await,
-        [] => vec!["scaling", "empty", "memory"],
+        [] => vec!["scaling", "empty", "redelivered", "memory"],
         ref names => names.to_vec(),
     };
     let runs: usize = env::var("RUNS").map_or(5, |runs| runs.parse().unwrap());
@@ -39,8 +40,9 @@ async fn main() {
             ratios.push(match name {
                 "scaling" => scaling().await,
                 "empty" => empty(run).await,
+                "redelivered" => redelivered().await,
                 "memory" => memory().await,
-                _ => panic!("{name:?} is not scaling, empty or memory"),
+                _ => panic!("{name:?} is not scaling, empty, redelivered or memory"),
             });
         }
         ratios.sort_by(f64::total_cmp);
@@ -178,6 +180,55 @@ async fn bare_loop(name: &str, jetstream: &Context) {
             .for_each_concurrent(None, |message| ack(message.unwrap()))
             .await;
     }
+}
+
+/// The throughput of redelivered jobs over that of fresh ones, with a round trip of 20 ms. It takes the
+/// slower of second and third deliveries, since from the third a worker reads a job's history first.
+async fn redelivered() -> f64 {
+    let mut rates = [0.0; 3];
+    for (earlier, rate) in (0..).zip(&mut rates) {
+        *rate = distant_jobs_per_second(earlier).await;
+    }
+    let [first, second, third] = rates;
+    println!("first delivery {first:.0} jobs/s, second {second:.0}, third {third:.0}");
+    second.min(third) / first
+}
+
+/// Times empty jobs that have each failed `earlier` times on another worker, and are all due.
+async fn distant_jobs_per_second(earlier: u64) -> f64 {
+    const JOBS: u32 = 500;
+    let server = Server::start().await;
+    let jetstream = server.connect().await;
+    let queue = Queue::builder(&jetstream, "JOBS").create().await.unwrap();
+    let stream = jetstream.get_stream("JOBS").await.unwrap();
+    publish_numbers(&jetstream, "jobs.JOBS", JOBS.into()).await;
+    let pool = ThreadPoolExecutor::builder().core_threads(8);
+    let pool = pool.queue_capacity(8).build().unwrap();
+    if earlier > 0 {
+        let delay = Duration::from_secs(2);
+        let failing = queue.worker().backoff(delay, delay);
+        let failing = failing.build(&pool, |_| Err("not yet".into())).await;
+        let failed = async || (pool.stats().completed == earlier * u64::from(JOBS)).then_some(());
+        let failed = eventually("the failures", failed);
+        failing.unwrap().run_until(failed).await.unwrap();
+        tokio::time::sleep(delay * 3 / 2).await;
+    }
+
+    let url = latency::proxy(&server.url, Duration::from_millis(20)).await;
+    let distant = jetstream::new(async_nats::connect(url).await.unwrap());
+    let handler = move |message: &Message| {
+        assert_eq!(message.deliveries(), earlier + 1);
+        Ok(())
+    };
+    let worker = Worker::builder(&distant, "JOBS", "workers").build(&pool, handler);
+    let (worker, start, mut time) = (worker.await.unwrap(), Instant::now(), Duration::ZERO);
+    let drained = async {
+        holds(&stream, 0).await;
+        time = start.elapsed();
+    };
+    worker.run_until(drained).await.unwrap();
+    assert_eq!(pool.stats().panicked, 0);
+    f64::from(JOBS) / time.as_secs_f64()
 }
 
 /// A worker's peak memory with a large backlog, over that with a small one.

@@ -1,0 +1,84 @@
+//! What only a cluster gets wrong.
+
+use std::time::Duration;
+
+use async_nats::jetstream::Context;
+use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use tokio::sync::mpsc;
+use workyard_nats::{Error, Message, NewJob, Queue};
+
+use crate::common::cluster::settled_leader;
+use crate::common::server::Server;
+use crate::common::{holds, soon, stream_config};
+use crate::fixture::*;
+use crate::logs::Logs;
+
+async fn create_queue(jetstream: &Context) -> Queue {
+    let queue = Queue::builder(jetstream, "JOBS")
+        .subject("jobs.>")
+        .replicas(3);
+    queue
+        .ack_wait(Duration::from_secs(2))
+        .create()
+        .await
+        .unwrap()
+}
+
+#[tokio::test]
+async fn a_full_stream_is_never_taken_to_have_stored_a_duplicate() {
+    let (servers, logs) = (Server::ready_cluster().await, Logs::capture());
+    let jetstream = servers[0].connect().await;
+    let small = Config {
+        max_messages: 1,
+        discard: DiscardPolicy::New,
+        num_replicas: 3,
+        ..stream_config("DEAD", "dead.*")
+    };
+    let dead = jetstream.create_stream(small).await.unwrap();
+    let filler = Queue::builder(&jetstream, "DEAD").subject("dead.filler");
+    let filler = filler.existing().unwrap();
+    filler.enqueue("").await.unwrap();
+    for _ in 0..2 {
+        let refused = filler.enqueue(NewJob::new("").id("same")).await;
+        assert!(
+            matches!(refused, Err(Error::NotStored { .. })),
+            "{refused:?}"
+        );
+    }
+
+    let queue = create_queue(&jetstream).await;
+    queue
+        .enqueue(NewJob::new("body").subject("jobs.a"))
+        .await
+        .unwrap();
+    let fail = |_: &Message| Err("no".into());
+    let _worker = run(queue.worker().max_attempts(1), &pool(1, 8), fail).await;
+    logs.lines(3, "a dead letter was not stored").await;
+    let jobs = jetstream.get_stream("JOBS").await.unwrap();
+    holds(&jobs, 1).await;
+    dead.purge().await.unwrap();
+    holds(&jobs, 0).await;
+    let letter = dead.get_last_raw_message_by_subject("dead.JOBS").await;
+    assert_eq!(letter.unwrap().payload, "body");
+}
+
+#[tokio::test]
+async fn a_subject_with_an_at_sign_reaches_a_worker_that_is_not_on_the_leader() {
+    let servers = Server::ready_cluster().await;
+    let jetstream = servers[0].connect().await;
+    let queue = create_queue(&jetstream).await;
+    let leader = settled_leader(&jetstream, "CONSUMER.INFO.JOBS.workers").await;
+    let follower = servers.iter().find(|server| leader != server.name).unwrap();
+    let distant = Queue::builder(&follower.connect().await, "JOBS");
+    let (record, mut subjects) = mpsc::unbounded_channel();
+    let handler = move |message: &Message| Ok(record.send(message.subject().to_owned())?);
+    let _worker = run(distant.existing().unwrap().worker(), &pool(1, 8), handler).await;
+    for subject in ["jobs.ada@example.com", "jobs.a@b@c", "jobs.a@", "jobs.@.b"] {
+        queue
+            .enqueue(NewJob::new("").subject(subject))
+            .await
+            .unwrap();
+        assert_eq!(soon(subject, subjects.recv()).await.unwrap(), subject);
+        holds(&jetstream.get_stream("JOBS").await.unwrap(), 0).await;
+    }
+}
