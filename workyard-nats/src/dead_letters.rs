@@ -72,7 +72,7 @@ impl DeadLetters {
                 && stored.sequence <= last
             {
                 from = stored.sequence + 1;
-                if let Some(letter) = DeadLetter::parse(stored) {
+                if let Some(letter) = self.parse(stored) {
                     return Ok(Some((letter, (from, Some(last)))));
                 }
             }
@@ -92,8 +92,7 @@ impl DeadLetters {
             0 => None,
             _ => self.read(Which::At(number)).await?,
         };
-        let stored = stored.filter(|stored| stored.subject == self.subject);
-        let letter = stored.and_then(DeadLetter::parse);
+        let letter = stored.and_then(|stored| self.parse(stored));
         letter.ok_or(Error::NoDeadLetter { number })
     }
 
@@ -172,6 +171,10 @@ impl DeadLetters {
         let id = format!("{stream}.{}.{sequence}.{stored_at}", consumer.name());
         let letter = (letter::headers(message, stream, reason), message.body());
         store::store(&self.jetstream, &self.subject, &id, letter).await
+    }
+
+    fn parse(&self, stored: api::Stored) -> Option<DeadLetter> {
+        DeadLetter::parse(stored).filter(|letter| letter.stored().subject == self.subject)
     }
 
     async fn read(&self, which: Which<'_>) -> Result<Option<api::Stored>, Error> {

@@ -2,9 +2,10 @@
 //!
 //! One pull is open at a time, and it holds a place for each message that it asks for. Other
 //! submitters cannot use those places, so a pull asks for no more than the broker last said it had.
+//! With no backlog it asks for one, and waits long only if that leaves the workload a free place.
+//!
 //! A message's count of the backlog leaves out redeliveries, so after one of those a pull may also ask
 //! for as many as are unacknowledged.
-//! With no backlog it asks for one, and waits long only if that leaves the workload a free place.
 //!
 //! Every pull expires, and a stopping worker waits for that. Unsubscribing would leave the pull on
 //! the server, and nats-server 2.9 moves the consumer back by one message if it picks such a pull
@@ -26,6 +27,7 @@ use crate::error::Error;
 use crate::message::Delivered;
 use crate::metrics::{Count, Metrics};
 use crate::places::{Place, Places};
+use crate::retry::History;
 use crate::stall::Stall;
 use crate::{api, isolation};
 
@@ -41,6 +43,9 @@ const LAST_PLACE_WAIT: Duration = Duration::from_millis(50);
 const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(200);
 /// How long a pull may be silent after its expiry, or after a message, before it counts as lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
+/// The bounds on a wait for more places. Timers are no finer than the first.
+const SHORTEST_LINGER: Duration = Duration::from_millis(1);
+const LONGEST_LINGER: Duration = Duration::from_millis(5);
 const SHUTDOWN_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 const MAX_PULL_MESSAGES: usize = 256;
@@ -70,6 +75,8 @@ enum Pulled {
     /// It got messages, and the broker has `more` that one pull can ask for.
     Messages {
         more: usize,
+        /// Whether the last of them has its history read before it starts.
+        reads_history: bool,
     },
     Nothing,
     /// The broker did not answer, or answered with an error.
@@ -111,8 +118,11 @@ impl Intake {
     /// Pulls until the worker stops or the pool shuts down. It leaves no pull open.
     pub(crate) async fn run(mut self) -> Result<(), Error> {
         let places = self.places.clone();
-        let mut backlog = 0;
+        let (mut backlog, mut linger) = (0, Duration::ZERO);
         while let Some(first) = self.first_place().await? {
+            if linger >= SHORTEST_LINGER && self.between_pulls(sleep(linger)).await?.is_none() {
+                break;
+            }
             let limit = self.consumer.latest().max_batch().min(places.max_batch());
             let count = backlog.min(limit).max(1);
             let reserved = once(first)
@@ -125,9 +135,19 @@ impl Intake {
                 _ => BACKLOG_WAIT,
             };
             let start = Instant::now();
-            backlog = 0;
+            (backlog, linger) = (0, Duration::ZERO);
             match self.pull(reserved, wait).await? {
-                Pulled::Messages { more } => backlog = more,
+                Pulled::Messages {
+                    more,
+                    reads_history,
+                } => {
+                    backlog = more;
+                    // Such jobs spend a second round trip in their places, and then start together.
+                    // A pull for the first place that they free would cost the others a third.
+                    if reads_history && more > 1 {
+                        linger = (start.elapsed() / 16).min(LONGEST_LINGER);
+                    }
+                }
                 Pulled::Nothing => {
                     self.between_pulls(sleep(EMPTY_PULL_PERIOD.saturating_sub(start.elapsed())))
                         .await?;
@@ -224,7 +244,11 @@ impl Intake {
                         more = more.max(others_unacknowledged);
                     }
                     let more = usize::try_from(more).map_or(limit, |more| more.min(limit));
-                    pulled = Pulled::Messages { more };
+                    let reads_history = History::decides_admission(delivered.message.deliveries());
+                    pulled = Pulled::Messages {
+                        more,
+                        reads_history,
+                    };
                     deadline = deadline.max(Instant::now() + LOST_AFTER);
                     self.deliveries
                         .accept(delivered, self.generation, reserved.pop());
