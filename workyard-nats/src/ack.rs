@@ -3,27 +3,24 @@
 //! The broker applies an acknowledgement to whatever message has its sequence now. If the stream has
 //! been made again, that deletes another job. So a verdict is sent only just after the broker has said
 //! that the consumer is the same, or that the stream still holds this very message. The protocol has
-//! no conditional acknowledgement, so the round trip between that answer and the verdict is unguarded.
-//!
-//! The client's own `double_ack` takes any answer for a confirmation, even the server's "no
-//! responders" during an election. A plain request tells the two apart.
+//! no conditional acknowledgement, so the moment between that answer and the verdict is unguarded.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_nats::Request;
 use async_nats::jetstream::AckKind;
-use async_nats::{Client, Request, RequestErrorKind, Subject};
+use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::{self, Which};
-use crate::checks::Checks;
-use crate::consumer::Consumer;
+use crate::consumer::{Consumer, Generation};
 use crate::error::Error;
 use crate::held::Receipt;
+use crate::outbox::{ANSWER_WITHIN, Outbox, Reply};
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const RESEND_AFTER: Duration = Duration::from_millis(100);
 
 /// From 2.10 on, a server does not answer for a delivery that it has forgotten.
@@ -41,26 +38,16 @@ pub(crate) enum Sent {
     Orphaned,
 }
 
-enum Try {
-    Done(Sent),
-    /// The consumer is there, and did not answer.
-    Silence,
-    /// The verdict reached no consumer.
-    Away,
-}
-
 pub(crate) struct Acker {
-    client: Client,
     consumer: Arc<Consumer>,
-    checks: Checks,
+    outbox: Outbox,
     broker_away: Notify,
 }
 
 impl Acker {
     pub(crate) fn new(consumer: Arc<Consumer>, max_in_flight: usize) -> Self {
         Self {
-            client: consumer.jetstream().client(),
-            checks: Checks::new(consumer.clone(), max_in_flight),
+            outbox: Outbox::new(consumer.clone(), max_in_flight),
             consumer,
             broker_away: Notify::new(),
         }
@@ -68,7 +55,7 @@ impl Acker {
 
     /// Must be polled for as long as verdicts are sent.
     pub(crate) async fn run(&self) -> Infallible {
-        self.checks.run().await
+        self.outbox.run().await
     }
 
     /// Is ready the next time that a verdict finds no consumer.
@@ -77,21 +64,51 @@ impl Acker {
     }
 
     pub(crate) async fn send(&self, receipt: &Receipt, kind: AckKind) -> Sent {
-        let (start, mut silences) = (Instant::now(), 0);
+        match self.try_once(receipt, kind, receipt.generation).await {
+            Reply::Confirmed => Sent::Confirmed,
+            // Every delivery's future has room for this one, so the rare path is boxed.
+            reply => Box::pin(self.persist(receipt, kind, reply)).await,
+        }
+    }
+
+    async fn try_once(&self, receipt: &Receipt, kind: AckKind, generation: Generation) -> Reply {
+        let subject = receipt.ack_subject.clone();
+        self.outbox
+            .send(subject, Bytes::from(kind), generation, receipt.pulled)
+            .await
+    }
+
+    async fn persist(&self, receipt: &Receipt, kind: AckKind, mut reply: Reply) -> Sent {
+        // A second request for another delivery could take the message from its next worker. If the
+        // first was lost, the acknowledgement wait has the same effect.
+        let mut silences_left = match kind {
+            AckKind::Ack => SILENCES_TO_GIVE_UP,
+            _ => 1,
+        };
+        let longest = self.consumer.latest().ack_wait().max(OUTAGE_TO_GIVE_UP);
+        let (start, mut trusted) = (Instant::now(), receipt.generation);
         loop {
-            match self.try_once(receipt, kind).await {
-                Try::Done(sent) => return sent,
-                Try::Silence => silences += 1,
-                Try::Away => self.broker_away.notify_waiters(),
+            match reply {
+                Reply::Confirmed => return Sent::Confirmed,
+                Reply::Busy => {}
+                Reply::Silence => silences_left -= 1,
+                Reply::Away => self.broker_away.notify_waiters(),
+                Reply::Changed(generation) => match self.still_stands(receipt, generation).await {
+                    Ok(true) => trusted = generation,
+                    Ok(false) => {
+                        tracing::warn!("a job ended after its message or its consumer was deleted");
+                        return Sent::Orphaned;
+                    }
+                    Err(error) => {
+                        let error = error.to_string();
+                        tracing::warn!(
+                            error,
+                            "an acknowledgement waits until its message is found"
+                        );
+                    }
+                },
             }
-            // A second request for another delivery could take the message from its next worker. If
-            // the first was lost, the acknowledgement wait has the same effect.
-            let allowed = match kind {
-                AckKind::Ack => SILENCES_TO_GIVE_UP,
-                _ => 1,
-            };
-            let longest = self.consumer.latest().ack_wait().max(OUTAGE_TO_GIVE_UP);
-            if silences >= allowed || start.elapsed() > longest {
+            if silences_left == 0 || start.elapsed() > longest {
                 let cause = api::silence("$JS.ACK.>");
                 tracing::warn!(
                     cause,
@@ -100,63 +117,27 @@ impl Acker {
                 return Sent::Unconfirmed;
             }
             sleep(RESEND_AFTER).await;
+            reply = self.try_once(receipt, kind, trusted).await;
         }
     }
 
-    async fn try_once(&self, receipt: &Receipt, kind: AckKind) -> Try {
-        let Some(generation) = self.checks.next().await else {
-            return Try::Away;
-        };
-        if generation != receipt.generation {
-            let stands = match receipt.predates(generation) {
-                true => Some(false),
-                false => Box::pin(self.is_still_stored(receipt)).await,
-            };
-            match stands {
-                Some(true) => {}
-                Some(false) => {
-                    tracing::warn!("a job ended after its message or its consumer was deleted");
-                    return Try::Done(Sent::Orphaned);
-                }
-                None => return Try::Away,
-            }
+    /// Whether a delivery can be answered to a consumer whose generation has changed since.
+    async fn still_stands(&self, receipt: &Receipt, now: Generation) -> Result<bool, Error> {
+        if receipt.predates(now) {
+            return Ok(false);
         }
-        request(&self.client, receipt.ack_subject.clone(), kind).await
-    }
-
-    /// Gives `None` if the broker does not say.
-    async fn is_still_stored(&self, receipt: &Receipt) -> Option<bool> {
         let (consumer, key) = (&self.consumer, receipt.key);
-        let sent = Instant::now();
-        let read = api::read(
+        match api::read(
             consumer.jetstream(),
             consumer.stream(),
             Which::At(key.sequence),
-        );
-        match read.await {
-            Ok(Some(stored)) if stored.nanos() == key.stored_at.into() => {
-                (sent.elapsed() < ANSWER_WITHIN).then_some(true)
-            }
-            Ok(_) | Err(Error::NoStream { .. }) => Some(false),
-            Err(error) => {
-                let error = error.to_string();
-                tracing::warn!(error, "an acknowledgement waits until its message is found");
-                None
-            }
+        )
+        .await
+        {
+            Ok(stored) => Ok(stored.is_some_and(|it| it.nanos() == key.stored_at.into())),
+            Err(Error::NoStream { .. }) => Ok(false),
+            Err(error) => Err(error),
         }
-    }
-}
-
-async fn request(client: &Client, subject: Subject, kind: AckKind) -> Try {
-    if !api::is_connected(client) {
-        return Try::Away;
-    }
-    // The client's own timeout would not cover the wait to send.
-    let request = Request::new().payload(kind.into()).timeout(None);
-    match timeout(ANSWER_WITHIN, client.send_request(subject, request)).await {
-        Ok(Ok(_)) => Try::Done(Sent::Confirmed),
-        Ok(Err(error)) if error.kind() == RequestErrorKind::NoResponders => Try::Away,
-        _ => Try::Silence,
     }
 }
 
@@ -166,7 +147,9 @@ pub(crate) async fn check_permission(consumer: &Consumer) {
     let subjects = format!("$JS.ACK.{}.{}", consumer.stream(), consumer.name());
     let subject = format!("{subjects}.1.{}.1.1.0", 1_u64 << 59);
     let client = consumer.jetstream().client();
-    if let Try::Silence = request(&client, subject.into(), AckKind::Progress).await {
+    let request = Request::new().payload(AckKind::Progress.into());
+    let answer = client.send_request(subject, request.timeout(None));
+    if timeout(ANSWER_WITHIN, answer).await.is_err() {
         let cause = api::silence(&format!("{subjects}.>"));
         tracing::warn!(cause, "jobs may not be acknowledged, and would then repeat");
     }

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::poll_fn;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -91,12 +91,12 @@ impl Deliveries {
         (Self { shared, accepted }, driver)
     }
 
-    /// Takes charge of a message that was asked of the consumer's `generation`. One that came after
+    /// Takes charge of a message that was `pulled` from the consumer's `generation`. One that came after
     /// its pull was given up has no place, and waits for one.
     pub(crate) fn accept(
         &self,
         delivered: Delivered,
-        generation: Generation,
+        (pulled, generation): (Instant, Generation),
         place: Option<Place>,
     ) {
         let (shared, message) = (self.shared.clone(), delivered.message);
@@ -112,6 +112,7 @@ impl Deliveries {
             ack_subject: delivered.ack_subject,
             deliveries: message.deliveries(),
             generation,
+            pulled,
             received: SystemTime::now(),
         };
         let delivery: BoxFuture<'static, ()> = match shared.verdicts.held.arrive(receipt) {

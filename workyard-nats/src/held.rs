@@ -3,12 +3,13 @@
 //! The broker delivers a job again when it has not heard of it for `ack_wait`, as after an outage.
 //! That delivery often goes to the worker that still has the job.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_nats::Subject;
+use rustc_hash::FxHashMap;
+use tokio::time::Instant;
 
 use crate::consumer::Generation;
 use crate::message::JobKey;
@@ -21,6 +22,8 @@ pub(crate) struct Receipt {
     pub(crate) deliveries: u64,
     /// The consumer's when the message was asked for.
     pub(crate) generation: Generation,
+    /// When its pull was sent.
+    pub(crate) pulled: Instant,
     pub(crate) received: SystemTime,
 }
 
@@ -49,10 +52,10 @@ pub(crate) struct Held {
 #[derive(Default)]
 struct State {
     /// The newest delivery of each job that has no verdict yet.
-    open: HashMap<JobKey, Receipt>,
+    open: FxHashMap<JobKey, Receipt>,
     /// A delivery with a higher count than this is a repeat. One with a lower count is from a consumer
     /// that has been made again, which is how a stream is replayed.
-    finished: HashMap<JobKey, u64>,
+    finished: FxHashMap<JobKey, u64>,
     /// The keys of `finished`, oldest first.
     order: VecDeque<JobKey>,
 }
@@ -127,8 +130,8 @@ impl Held {
     }
 
     fn repeats_are_above(&self, key: JobKey, deliveries: u64) {
-        if let Entry::Occupied(mut entry) = self.lock().finished.entry(key) {
-            entry.insert(deliveries);
+        if let Some(count) = self.lock().finished.get_mut(&key) {
+            *count = deliveries;
         }
     }
 

@@ -54,8 +54,8 @@ const MAX_PULL_BYTES: usize = 16 << 20;
 
 pub(crate) struct Intake {
     consumer: Arc<Consumer>,
-    /// The consumer's when the last pull was sent.
-    generation: Generation,
+    /// When the last pull was sent, and the consumer's generation then.
+    last_pull: (Instant, Generation),
     places: Places,
     deliveries: Deliveries,
     stall: Arc<Stall>,
@@ -101,7 +101,7 @@ impl Intake {
         let mut shutdown_checks = interval(SHUTDOWN_CHECK_PERIOD);
         shutdown_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
-            generation: consumer.latest().generation(),
+            last_pull: (Instant::now(), consumer.latest().generation()),
             consumer,
             places,
             deliveries,
@@ -206,7 +206,7 @@ impl Intake {
 
     async fn pull(&mut self, mut reserved: Vec<Place>, wait: Duration) -> Result<Pulled, Error> {
         self.pulls += 1;
-        self.generation = self.consumer.latest().generation();
+        self.last_pull = (Instant::now(), self.consumer.latest().generation());
         let reply = Subject::from(format!("{}.{}", self.inbox_prefix, self.pulls));
         let mut deadline = Instant::now() + wait + LOST_AFTER;
         let request = self.consumer.pull(reserved.len(), wait, reply.clone());
@@ -251,7 +251,7 @@ impl Intake {
                     };
                     deadline = deadline.max(Instant::now() + LOST_AFTER);
                     self.deliveries
-                        .accept(delivered, self.generation, reserved.pop());
+                        .accept(delivered, self.last_pull, reserved.pop());
                 }
             }
         }
@@ -279,7 +279,7 @@ impl Intake {
                 biased;
                 answer = self.inbox.next() => {
                     if let Some(delivered) = self.parse(answer.ok_or(Error::Closed)?) {
-                        self.deliveries.accept(delivered, self.generation, None);
+                        self.deliveries.accept(delivered, self.last_pull, None);
                     }
                 }
                 () = self.stopping.cancelled() => return Ok(None),

@@ -18,10 +18,10 @@ mod letter;
 mod store;
 mod task;
 
-mod checks;
 mod dead_letters;
 mod held;
 mod ledger;
+mod outbox;
 mod stall;
 
 mod ack;

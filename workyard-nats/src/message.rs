@@ -198,15 +198,19 @@ impl Delivered {
 /// Gives the count of deliveries, the sequences in the stream and the consumer, the time, and the
 /// backlog. The stream and consumer come before them, and in the newer form a domain and an account.
 fn parse_ack_subject(subject: &str) -> Option<[u64; 5]> {
-    let tokens = subject.strip_prefix("$JS.ACK.")?.split('.');
-    let names = match tokens.clone().count() {
+    let rest = subject.strip_prefix("$JS.ACK.")?.as_bytes();
+    let is_dot = |&byte: &u8| byte == b'.';
+    let names = match rest.iter().filter(|byte| is_dot(byte)).count() + 1 {
         7 => 2,
         9.. => 4,
         _ => return None,
     };
-    let mut numbers = tokens.skip(names).map(|token| token.parse().ok());
-    let mut next = || numbers.next().flatten();
-    Some([next()?, next()?, next()?, next()?, next()?])
+    let mut tokens = rest.split(is_dot).skip(names);
+    let mut numbers = [0; 5];
+    for number in &mut numbers {
+        *number = str::from_utf8(tokens.next()?).ok()?.parse().ok()?;
+    }
+    Some(numbers)
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ const LAST_REOPEN_AFTER: Duration = Duration::from_secs(600);
 /// report can be lost and the next still be late.
 ///
 /// A report that followed a verdict would replace a retry's delay. None does, because a job is let go
-/// of before the check that precedes its verdict, and the client sends in order.
+/// of before its verdict, and the client sends in order.
 pub(crate) async fn report_progress(consumer: &Consumer, held: &Held) -> Infallible {
     let client = consumer.jetstream().client();
     let mut last = Instant::now();
