@@ -2,27 +2,20 @@
 
 use tokio::sync::mpsc;
 use workyard::ThreadPoolExecutor;
-use workyard_nats::Worker;
+use workyard_nats::Queue;
 use workyard_nats::async_nats::{self, jetstream};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let url = std::env::args().nth(1).ok_or("usage: one-job URL")?;
     let jetstream = jetstream::new(async_nats::connect(url).await?);
-    // A stream that names no subjects stores the subject of its own name.
-    jetstream.create_stream("DEAD").await?;
-    let consumer = jetstream::consumer::pull::Config {
-        durable_name: Some("workers".into()),
-        ..Default::default()
-    };
-    let jobs = jetstream.create_stream("JOBS").await?;
-    jobs.create_consumer(consumer).await?;
-    jetstream.publish("JOBS", "21".into()).await?.await?;
+    let queue = Queue::builder(&jetstream, "JOBS").create().await?;
+    queue.enqueue("21").await?;
 
     let pool = ThreadPoolExecutor::builder().queue_capacity(8).build()?;
     let (results, mut received) = mpsc::unbounded_channel();
-    let worker = Worker::builder(&jetstream, "JOBS", "workers")
-        .dead_letter_subject("DEAD")
+    let worker = queue
+        .worker()
         .build(&pool, move |message| {
             let number: u32 = str::from_utf8(message.payload())?.parse()?;
             Ok(results.send(2 * number)?)

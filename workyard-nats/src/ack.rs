@@ -6,6 +6,7 @@
 //! no conditional acknowledgement, so the moment between that answer and the verdict is unguarded.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -148,8 +149,10 @@ pub(crate) async fn check_permission(consumer: &Consumer) {
     let subject = format!("{subjects}.1.{}.1.1.0", 1_u64 << 59);
     let client = consumer.jetstream().client();
     let request = Request::new().payload(AckKind::Progress.into());
-    let answer = client.send_request(subject, request.timeout(None));
-    if timeout(ANSWER_WITHIN, answer).await.is_err() {
+    let mut answer = pin!(client.send_request(subject, request.timeout(None)));
+    let mut is_answered = async || timeout(ANSWER_WITHIN, &mut answer).await.is_ok();
+    // A broker that is only slow would answer this before a later request.
+    if !is_answered().await && consumer.refresh().await.is_ok() && !is_answered().await {
         let cause = api::silence(&format!("{subjects}.>"));
         tracing::warn!(cause, "jobs may not be acknowledged, and would then repeat");
     }

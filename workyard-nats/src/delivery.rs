@@ -1,6 +1,7 @@
 //! The life of each delivery, from its receipt until the broker knows its outcome.
 
 use std::convert::identity;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +9,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::poll_fn;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -58,7 +59,7 @@ struct Started {
     task: Result<Task, Outcome>,
     withdraw: CancellationToken,
     _in_flight: OwnedSemaphorePermit,
-    _turn: Turn,
+    turn: Turn,
 }
 
 /// Why a job got no turn to run.
@@ -166,11 +167,42 @@ impl Shared {
                 }
             },
         };
+        let mut turn = Some(started.turn);
         let outcome = match started.task {
-            Ok(task) => (task.outcome(&started.withdraw, &self.stop.out_of_time)).await,
+            Ok(task) => {
+                let mut outcome = pin!(task.outcome(&started.withdraw, &self.stop.out_of_time));
+                if let Some(limit) = turn.as_ref().and_then(Turn::limit) {
+                    Box::pin(self.run_alone(outcome.as_mut(), limit, &mut case, &mut turn)).await
+                } else {
+                    outcome.await
+                }
+            }
             Err(outcome) => outcome,
         };
         self.before_the_end(self.judge(case, outcome)).await;
+    }
+
+    /// Waits for a suspect, and ends its turn if it outlasts `limit`. From then on a crash could be
+    /// another job's, so it no longer counts against this one.
+    async fn run_alone(
+        &self,
+        mut outcome: Pin<&mut impl Future<Output = Outcome>>,
+        limit: Duration,
+        case: &mut Case,
+        turn: &mut Option<Turn>,
+    ) -> Outcome {
+        if let Ok(outcome) = timeout(limit, &mut outcome).await {
+            return outcome;
+        }
+        if let Err(error) = self.verdicts.acquit(case).await {
+            let error = error.to_string();
+            tracing::warn!(
+                error,
+                "a crash would now count against a job that is not alone"
+            );
+        }
+        *turn = None;
+        outcome.await
     }
 
     /// Gives the place back if the job has to wait for something.
@@ -219,8 +251,8 @@ impl Shared {
         match self.verdicts.retry.admit(history, deliveries) {
             Admission::Run => Ok(Turn::shared().await),
             Admission::GiveUp => Err(Unstarted::Crashes),
-            Admission::RunAlone => {
-                let turn = Turn::alone().await;
+            Admission::RunAlone(limit) => {
+                let turn = Turn::alone(limit).await;
                 tracing::info!("a job runs alone, because it may have crashed its process");
                 let presumed = self.verdicts.presume_crash(case).await;
                 presumed.map(|()| turn).map_err(Unstarted::NoHistory)
@@ -238,7 +270,7 @@ impl Shared {
             task,
             withdraw,
             _in_flight: place.in_flight,
-            _turn: turn,
+            turn,
         }
     }
 

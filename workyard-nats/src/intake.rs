@@ -12,6 +12,7 @@
 //! for a redelivery. It does the same with a pull that has only just expired.
 
 use std::iter::{from_fn, once};
+use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,9 +44,9 @@ const LAST_PLACE_WAIT: Duration = Duration::from_millis(50);
 const EMPTY_PULL_PERIOD: Duration = Duration::from_millis(200);
 /// How long a pull may be silent after its expiry, or after a message, before it counts as lost.
 const LOST_AFTER: Duration = Duration::from_secs(1);
-/// The bounds on a wait for more places. Timers are no finer than the first.
-const SHORTEST_LINGER: Duration = Duration::from_millis(1);
-const LONGEST_LINGER: Duration = Duration::from_millis(5);
+/// A pull that takes this long has shown the round trip to a distant broker. A quicker one is not worth
+/// a timer, and a slower one has probably waited for its message.
+const DISTANT: Range<Duration> = Duration::from_millis(5)..Duration::from_millis(200);
 const SHUTDOWN_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 const MAX_PULL_MESSAGES: usize = 256;
@@ -118,14 +119,15 @@ impl Intake {
     /// Pulls until the worker stops or the pool shuts down. It leaves no pull open.
     pub(crate) async fn run(mut self) -> Result<(), Error> {
         let places = self.places.clone();
-        let (mut backlog, mut linger) = (0, Duration::ZERO);
+        let (mut backlog, mut not_before) = (0, Instant::now());
         while let Some(first) = self.first_place().await? {
-            if linger >= SHORTEST_LINGER && self.between_pulls(sleep(linger)).await?.is_none() {
+            let linger = not_before.saturating_duration_since(Instant::now());
+            if !linger.is_zero() && self.between_pulls(sleep(linger)).await?.is_none() {
                 break;
             }
             let limit = self.consumer.latest().max_batch().min(places.max_batch());
             let count = backlog.min(limit).max(1);
-            let reserved = once(first)
+            let reserved: Vec<_> = once(first)
                 .chain(from_fn(|| places.reserve_now()))
                 .take(count)
                 .collect();
@@ -135,7 +137,8 @@ impl Intake {
                 _ => BACKLOG_WAIT,
             };
             let start = Instant::now();
-            (backlog, linger) = (0, Duration::ZERO);
+            backlog = 0;
+            let took_every_place = reserved.len() < count;
             match self.pull(reserved, wait).await? {
                 Pulled::Messages {
                     more,
@@ -144,8 +147,9 @@ impl Intake {
                     backlog = more;
                     // Such jobs spend a second round trip in their places, and then start together.
                     // A pull for the first place that they free would cost the others a third.
-                    if reads_history && more > 1 {
-                        linger = (start.elapsed() / 16).min(LONGEST_LINGER);
+                    let round_trip = start.elapsed();
+                    if reads_history && took_every_place && DISTANT.contains(&round_trip) {
+                        not_before = Instant::now() + round_trip + round_trip / 32;
                     }
                 }
                 Pulled::Nothing => {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::time::timeout;
 
-/// Every job passes this to start. A suspect keeps it shut from when its turn comes until it ends.
+/// Every job passes this to start. A suspect keeps it shut for as long as its turn lasts.
 static ENTRANCE: RwLock<()> = RwLock::const_new(());
 /// Every job that is not a suspect shares this until it ends.
 static RUNNING: RwLock<()> = RwLock::const_new(());
@@ -24,6 +24,7 @@ pub(crate) enum Turn {
     },
     Alone {
         _entrance: RwLockWriteGuard<'static, ()>,
+        limit: Duration,
     },
 }
 
@@ -40,10 +41,18 @@ impl Turn {
         Self::Shared { _running }
     }
 
-    pub(crate) async fn alone() -> Self {
+    pub(crate) async fn alone(limit: Duration) -> Self {
         let _entrance = ENTRANCE.write().await;
         _ = timeout(DRAIN_WITHIN, RUNNING.write()).await;
-        Self::Alone { _entrance }
+        Self::Alone { _entrance, limit }
+    }
+
+    /// How long it may keep other jobs from starting, if it does.
+    pub(crate) fn limit(&self) -> Option<Duration> {
+        match *self {
+            Self::Shared { .. } => None,
+            Self::Alone { limit, .. } => Some(limit),
+        }
     }
 }
 

@@ -16,8 +16,8 @@ use crate::error::Error;
 use crate::message::JobKey;
 use crate::retry::{History, LONGEST_DELAY};
 
-/// An entry is left behind if its job is purged, or its worker dies just after the acknowledgement.
-/// The oldest go when there are this many.
+/// An entry is left behind if its job is purged, its consumer is made again, or its worker dies just
+/// after the acknowledgement. The oldest go when there are this many.
 const MAX_ENTRIES: i64 = 1_000_000;
 
 /// A read or a write is tried for longer than an election takes.

@@ -3,7 +3,8 @@
 //! The broker counts only deliveries, and so cannot tell a failure from a restart. A job's
 //! [`History`] does. A delivery that no worker accounted for is *lost*: its process died, or it never
 //! arrived. That is nobody's fault yet, but a job that is lost twice is a *suspect*. A suspect runs
-//! alone, and a crash is written into its history before it starts and taken out when it ends.
+//! alone, and a crash is written into its history before it starts and taken out when it ends,
+//! or when its time alone does.
 
 use std::time::Duration;
 
@@ -15,6 +16,9 @@ use crate::failure::Advice;
 const LOSSES_OF_A_SUSPECT: u64 = 2;
 /// One crash could still be a kill from outside, so even a job with one attempt gets two.
 const CRASHES_OF_A_CULPRIT: u32 = 2;
+/// How long a new suspect may keep other jobs from starting, since it may never end. A job that crashes
+/// later than that is lost once more, and each loss makes its time ten times as long.
+const FIRST_TIME_ALONE: Duration = Duration::from_secs(10);
 /// Where no history can be kept, a job is taken for a culprit this many deliveries past its last
 /// attempt.
 const SPARE_DELIVERIES: u64 = 20;
@@ -57,7 +61,9 @@ impl History {
     }
 
     fn lost_before(&self, delivery: u64) -> u64 {
-        delivery.saturating_sub(1).saturating_sub(self.accounted)
+        let earlier = delivery.saturating_sub(1);
+        // A consumer that is made again counts from 1, and nothing is known of its deliveries.
+        earlier.checked_sub(self.accounted).unwrap_or(earlier)
     }
 }
 
@@ -66,7 +72,8 @@ impl History {
 #[must_use]
 pub(crate) enum Admission {
     Run,
-    RunAlone,
+    /// It is a suspect, and runs alone for at most this long.
+    RunAlone(Duration),
     /// It crashes its process, and becomes a dead letter without running.
     GiveUp,
 }
@@ -92,10 +99,12 @@ impl Retry {
 
     pub(crate) fn admit(&self, history: History, delivery: u64) -> Admission {
         let attempts = history.failures.saturating_add(history.crashes);
+        let lost = history.lost_before(delivery);
         if history.crashes >= CRASHES_OF_A_CULPRIT && attempts >= self.max_attempts {
             Admission::GiveUp
-        } else if history.crashes > 0 || history.lost_before(delivery) >= LOSSES_OF_A_SUSPECT {
-            Admission::RunAlone
+        } else if history.crashes > 0 || lost >= LOSSES_OF_A_SUSPECT {
+            let further = lost.saturating_sub(LOSSES_OF_A_SUSPECT).min(6) as u32;
+            Admission::RunAlone(FIRST_TIME_ALONE * 10_u32.pow(further))
         } else {
             Admission::Run
         }
@@ -151,13 +160,21 @@ mod tests {
     }
 
     #[test]
-    fn a_job_that_always_crashes_is_given_up_two_crashes_past_its_attempts() {
-        for (max_attempts, crashes) in [(1, 4), (2, 4), (5, 7), (100, 102)] {
+    fn a_job_that_always_crashes_is_given_up_a_few_crashes_past_its_attempts() {
+        for (max_attempts, crashes_after, crashes) in [
+            (1, 0, 4),
+            (2, 0, 4),
+            (5, 0, 7),
+            (100, 0, 102),
+            (5, 60, 8),
+            (5, 3600, 10),
+        ] {
             let mut history = History::default();
             let last = (1..1000).find(|&delivery| {
                 let admission = retry(max_attempts).admit(history, delivery);
                 assert!(History::decides_admission(delivery) || admission == Admission::Run);
-                if admission == Admission::RunAlone {
+                if matches!(admission, Admission::RunAlone(time) if time.as_secs() > crashes_after)
+                {
                     history = history.with_crash();
                 }
                 admission == Admission::GiveUp
@@ -175,11 +192,11 @@ mod tests {
             let (mut history, mut delivery, mut failures, mut lost) = (History::default(), 0, 0, 0);
             while !retry.is_last(history, Advice::BackOff) {
                 delivery += 1;
-                let expected = match lost {
-                    0 | 1 => Admission::Run,
-                    _ => Admission::RunAlone,
-                };
-                assert_eq!(retry.admit(history, delivery), expected, "seed {seed}");
+                match retry.admit(history, delivery) {
+                    Admission::Run => assert!(lost < 2, "seed {seed}"),
+                    Admission::RunAlone(_) => assert!(lost >= 2, "seed {seed}"),
+                    Admission::GiveUp => panic!("seed {seed}"),
+                }
                 let first = delivery;
                 match random.u8(..8) {
                     0 => {

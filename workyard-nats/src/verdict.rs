@@ -66,6 +66,13 @@ impl Verdicts {
         Ok(())
     }
 
+    /// Takes out the crash that was recorded in advance, while the job still runs.
+    pub(crate) async fn acquit(&self, case: &mut Case) -> Result<(), Error> {
+        let history = self.history(case).await?;
+        case.entry = Some(self.ledger.write(case.message.key(), history).await?);
+        Ok(())
+    }
+
     pub(crate) async fn succeeded(&self, case: Case) {
         self.acknowledge(self.held.finish(case.message.key()), case.entry)
             .await;

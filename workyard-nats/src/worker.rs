@@ -223,7 +223,8 @@ impl Builder {
     /// An error, a panic and a missed [deadline](Self::run_within) are failures. Being given back,
     /// or being in a process that dies, is not. A job that has twice been in such a process runs
     /// alone in its next, and a crash then counts. So a job that aborts its process becomes a dead
-    /// letter after `attempts + 2` crashes, or 4 if that is more.
+    /// letter after `attempts + 2` crashes, or 4 if that is more. It stays alone for 10 seconds, and ten
+    /// times as long after each crash, so one that crashes later than that takes a few more.
     ///
     /// The counts are kept in a stream that the worker makes, named as its own with `_ATTEMPTS` at
     /// the end. If it cannot, it warns. It then counts each delivery as a failure, and gives up a job

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 
 use common::process::{Process, worker};
 use common::server::{Server, free_address};
-use common::{eventually, holds, publish_numbers, soon, work_queue};
+use common::{eventually, holds, lose_deliveries, publish_numbers, soon, work_queue};
 
 const HALF_A_MINUTE: Duration = Duration::from_secs(30);
 const HASH_OF_1: &str = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b";
@@ -129,6 +129,31 @@ async fn a_job_that_runs_or_is_queued_for_three_ack_waits_goes_to_no_other_worke
     holds(&jobs, 0).await;
     let delivered = jobs.consumer_info("workers").await.unwrap().delivered;
     assert_eq!(delivered.consumer_sequence, 2);
+}
+
+/// This needs a process of its own, because a suspect holds up every worker in its process.
+#[tokio::test]
+async fn a_suspect_that_never_ends_is_acquitted_and_lets_other_jobs_start() {
+    let (server, jetstream, _results, mut first) = start(&[]).await;
+    first.terminate().await;
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    lose_deliveries(&jetstream.get_stream("JOBS").await.unwrap(), 2).await;
+    let _hung = Process::ready(&mut worker(&server.url, &["--delay", "1h"])).await;
+    let ledger = jetstream.get_stream("JOBS_ATTEMPTS").await.unwrap();
+    for crashes in [1, 0] {
+        eventually("the suspect's history", async || {
+            let last = ledger.get_info().await.ok()?.state.last_sequence;
+            let entry = ledger.get_raw_message(last).await.ok()?;
+            let history: serde_json::Value = serde_json::from_slice(&entry.payload).unwrap();
+            let is_its = entry
+                .subject
+                .starts_with("workyard.attempts.JOBS.workers.1.");
+            (is_its && history["crashes"] == crashes).then_some(())
+        })
+        .await;
+    }
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    has_delivered(&jetstream, 2).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Every kind of fault, in an order and on victims that a seed chooses.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::env;
 use std::time::{Duration, Instant};
@@ -83,7 +84,7 @@ async fn under_any_faults_no_job_is_lost_or_blamed_for_them() {
     let mut faults = Vec::from_iter(FAULTS.into_iter().cycle().take(count));
     random.shuffle(&mut faults);
 
-    let mut world = World::start(jobs.len() / 20 + 100).await;
+    let mut world = World::start(jobs.len() / 50 + 50).await;
     let start = Instant::now();
     for (batch, &fault) in jobs.chunks(jobs.len().div_ceil(count)).zip(&faults) {
         world.enqueue(batch).await;
@@ -230,24 +231,33 @@ impl World {
         }
     }
 
+    /// The filler is deleted message by message. When nats-server 2.9.10 restarts, it replays a purge
+    /// of one subject as a purge of all.
     async fn fill_dead_letters(&mut self) {
-        let jetstream = self.jetstream.clone();
+        let (jetstream, filler) = (self.jetstream.clone(), RefCell::new(Vec::new()));
+        let fill = async |_| {
+            let stored = async { jetstream.publish("filler", "".into()).await?.await }.await;
+            filler.borrow_mut().extend(stored.map(|ack| ack.sequence));
+        };
         let filled = eventually("a full stream", async || {
             let info = ask(&jetstream, "STREAM.INFO.DEAD").await;
             let room = number(&info["config"]["max_msgs"]) - number(&info["state"]["messages"]);
-            let fill =
-                async |_| _ = async { jetstream.publish("filler", "".into()).await?.await }.await;
             stream::iter(0..room).for_each_concurrent(64, fill).await;
             (room == 0).then_some(())
         });
         supervised(&mut self.fleet, filled).await;
         self.run_for(PAUSE).await;
-        eventually("the filler to be purged", async || {
-            let filter = json!({ "filter": "filler" });
-            let answer: Value = jetstream.request("STREAM.PURGE.DEAD", &filter).await.ok()?;
-            (answer["success"] == true).then_some(())
-        })
-        .await;
+        let deleted = stream::iter(filler.take()).for_each_concurrent(64, async |sequence| {
+            let body = json!({ "seq": sequence, "no_erase": true });
+            eventually("the filler's deletion", async || {
+                let answer = jetstream.request("STREAM.MSG.DELETE.DEAD", &body).await;
+                answer
+                    .ok()
+                    .filter(|answer: &Value| answer["error"]["code"] != 503)
+            })
+            .await;
+        });
+        supervised(&mut self.fleet, deleted).await;
     }
 
     /// Waits until every job has succeeded or is a dead letter, and gives the letters by their jobs.
@@ -276,8 +286,23 @@ impl World {
             } else if since.elapsed() > PATIENCE * 2 {
                 let stream = &ask(&self.jetstream, "STREAM.INFO.JOBS").await["state"];
                 let consumer = ask(&self.jetstream, CONSUMER).await;
+                self.show_replicas_of_dead_letters().await;
                 panic!("these jobs are lost or stalled: {open:?}\n{stream}\n{consumer}");
             }
+        }
+    }
+
+    /// Replicas that differ show that the broker, and not a worker, has lost a letter.
+    async fn show_replicas_of_dead_letters(&self) {
+        for _ in 0..6 {
+            settled_leader(&self.jetstream, "STREAM.INFO.DEAD").await;
+            let info = ask(&self.jetstream, "STREAM.INFO.DEAD").await;
+            println!("{} has {}", info["cluster"]["leader"], info["state"]);
+            let step_down = "STREAM.LEADER.STEPDOWN.DEAD";
+            _ = self
+                .jetstream
+                .request::<_, _, Value>(step_down, &json!({}))
+                .await;
         }
     }
 }

@@ -9,8 +9,9 @@ pub mod server;
 
 use std::time::Duration;
 
-use async_nats::jetstream::Context;
+use async_nats::jetstream::consumer::PullConsumer;
 use async_nats::jetstream::stream::{Config, RetentionPolicy, Stream};
+use async_nats::jetstream::{AckKind, Context};
 use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
@@ -56,6 +57,16 @@ pub async fn publish_numbers(jetstream: &Context, subject: &'static str, count: 
     let sent = stream::iter(1..=count).then(|n| jetstream.publish(subject, n.to_string().into()));
     let stored = sent.map(|sent| sent.unwrap().into_future()).buffered(256);
     stored.for_each(async |stored| _ = stored.unwrap()).await;
+}
+
+/// Delivers the first job and gives it back, with no worker to account for that.
+pub async fn lose_deliveries(jobs: &Stream, count: u64) {
+    let consumer: PullConsumer = jobs.get_consumer("workers").await.unwrap();
+    for _ in 0..count {
+        let mut batch = consumer.batch().max_messages(1).messages().await.unwrap();
+        let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
+        message.double_ack_with(AckKind::Nak(None)).await.unwrap();
+    }
 }
 
 /// Waits until a stream holds exactly `count` messages.

@@ -6,12 +6,13 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
-use std::{array, env, fs};
+use std::{array, env, fs, thread};
 
 use async_nats::ConnectOptions;
 use async_nats::jetstream::stream::Config;
 use async_nats::jetstream::{self, Context};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use super::process::Process;
 use super::{PATIENCE, eventually, stream_config};
@@ -45,20 +46,28 @@ impl Server {
     }
 
     /// Three servers that can place a replicated stream.
+    ///
+    /// About one new cluster of nats-server 2.10.27 in fifteen leaves a server out of its peers for
+    /// good, before any client has connected. Such a cluster is replaced.
     pub async fn ready_cluster() -> [Self; 3] {
-        let servers = Self::cluster();
-        for server in &servers {
-            server.connect().await;
-        }
-        let mut jetstream = servers[0].connect().await;
-        jetstream.set_timeout(Duration::from_secs(1));
         let config = Config {
             num_replicas: 3,
             ..stream_config("READY", "ready")
         };
-        let created = async || jetstream.create_stream(&config).await.ok();
-        eventually("the cluster", created).await;
-        servers
+        for seconds in [8, 8, 15, 15, 30, 50] {
+            let servers = Self::cluster();
+            for server in &servers {
+                server.connect().await;
+            }
+            let mut jetstream = servers[0].connect().await;
+            jetstream.set_timeout(Duration::from_secs(1));
+            let created = async || jetstream.create_stream(&config).await.ok();
+            let created = eventually("the cluster", created);
+            if timeout(Duration::from_secs(seconds), created).await.is_ok() {
+                return servers;
+            }
+        }
+        panic!("no cluster formed");
     }
 
     fn cluster() -> [Self; 3] {
@@ -96,6 +105,8 @@ impl Server {
             ])
             .arg("--store_dir")
             .arg(store.path())
+            .arg("--log")
+            .arg(store.path().join("log"))
             .args(args)
             .stderr(Stdio::null());
         (command, store, address)
@@ -127,6 +138,18 @@ impl Server {
         let mut jetstream = jetstream::new(client.await);
         jetstream.set_timeout(PATIENCE / 2);
         jetstream
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.process.kill();
+        if thread::panicking() {
+            let log = fs::read_to_string(self.store.path().join("log")).unwrap_or_default();
+            let complaints = Vec::from_iter(log.lines().filter(|line| !line.contains("[INF]")));
+            let last = &complaints[complaints.len().saturating_sub(20)..];
+            println!("{} logged:\n{}", self.name, last.join("\n"));
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use workyard_nats::Message;
 
-use crate::common::{holds, stream_config};
+use crate::common::{holds, lose_deliveries, stream_config};
 use crate::fixture::*;
 use crate::logs::Logs;
 
@@ -73,7 +73,7 @@ async fn without_a_ledger_the_worker_warns_and_counts_deliveries() {
         let namesake = stream_config("JOBS_ATTEMPTS", "other");
         broker.jetstream.create_stream(namesake).await.unwrap();
         broker.publish(1).await;
-        broker.lose_deliveries(lost).await;
+        lose_deliveries(&broker.jobs, lost).await;
         let mut gate = Gate::opened();
         let record = gate.handler();
         let fail = move |message: &Message| record(message).and(Err("no".into()));

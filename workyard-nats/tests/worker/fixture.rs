@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use async_nats::HeaderMap;
 use async_nats::connection::State;
-use async_nats::jetstream::consumer::{self, PullConsumer, pull};
+use async_nats::jetstream::Context;
+use async_nats::jetstream::consumer::{self, pull};
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::Stream;
-use async_nats::jetstream::{AckKind, Context};
 use futures_util::stream::{BoxStream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -88,16 +88,6 @@ impl Broker {
 
     pub async fn consumer(&self) -> consumer::Info {
         self.jobs.consumer_info("workers").await.unwrap()
-    }
-
-    /// Delivers the first job and gives it back, with no worker to account for that.
-    pub async fn lose_deliveries(&self, count: u64) {
-        let consumer: PullConsumer = self.jobs.get_consumer("workers").await.unwrap();
-        for _ in 0..count {
-            let mut batch = consumer.batch().max_messages(1).messages().await.unwrap();
-            let message = soon("a delivery", batch.next()).await.unwrap().unwrap();
-            message.double_ack_with(AckKind::Nak(None)).await.unwrap();
-        }
     }
 
     pub async fn has_no_waiting_pull(&self) {

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use async_nats::jetstream::stream::{DiscardPolicy, RetentionPolicy};
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use workyard_nats::{Error, Message, NewJob, Queue, QueueBuilder};
 
 use crate::common::server::Server;
-use crate::common::{holds, stream_config};
+use crate::common::{holds, soon, stream_config};
 use crate::fixture::*;
 
 fn says<T: std::fmt::Debug>(result: Result<T, Error>, text: &str) {
@@ -45,6 +46,29 @@ async fn making_a_queue_is_safe_to_repeat_even_at_the_same_time() {
     let _worker = run(queue.worker(), &pool(1, 1), gate.handler()).await;
     assert_eq!(gate.next().await, (1, 1));
     holds(&jobs, 0).await;
+}
+
+#[tokio::test]
+async fn every_call_can_be_made_from_a_spawned_task() {
+    let server = Server::start().await;
+    let jetstream = server.connect().await;
+    let calls = tokio::spawn(async move {
+        let queue = Queue::builder(&jetstream, "MAIL").create().await?;
+        queue.enqueue("a").await?;
+        let (pool, dead_letters) = (pool(1, 1), queue.dead_letters().await?);
+        let worker = queue.worker().max_attempts(1);
+        let worker = worker.build(&pool, |_| Err("no".into())).await?;
+        let is_dead = async {
+            while dead_letters.get(1).await.is_err() {
+                tokio::time::sleep(BACKOFF).await;
+            }
+        };
+        worker.run_until(is_dead).await?;
+        let letter = dead_letters.list().next().await.unwrap()?;
+        dead_letters.requeue(&letter).await?;
+        Ok::<_, Error>(queue.enqueue("b").await?.sequence)
+    });
+    assert_eq!(soon("the calls", calls).await.unwrap().unwrap(), 3);
 }
 
 #[tokio::test]
