@@ -19,7 +19,9 @@ use std::time::Duration;
 
 use async_nats::{StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout_at};
+use tokio::time::{
+    Instant, Interval, MissedTickBehavior, interval, sleep, sleep_until, timeout_at,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::consumer::{Consumer, Generation};
@@ -47,6 +49,8 @@ const LOST_AFTER: Duration = Duration::from_secs(1);
 /// A pull that takes this long has shown the round trip to a distant broker. A quicker one is not worth
 /// a timer, and a slower one has probably waited for its message.
 const DISTANT: Range<Duration> = Duration::from_millis(5)..Duration::from_millis(200);
+/// The time that jobs which start together get to free their places, once the first has.
+const SHORTEST_LINGER: Duration = Duration::from_micros(500);
 const SHUTDOWN_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 const MAX_PULL_MESSAGES: usize = 256;
@@ -119,11 +123,13 @@ impl Intake {
     /// Pulls until the worker stops or the pool shuts down. It leaves no pull open.
     pub(crate) async fn run(mut self) -> Result<(), Error> {
         let places = self.places.clone();
-        let (mut backlog, mut not_before) = (0, Instant::now());
+        let (mut backlog, mut not_before) = (0, None::<Instant>);
         while let Some(first) = self.first_place().await? {
-            let linger = not_before.saturating_duration_since(Instant::now());
-            if !linger.is_zero() && self.between_pulls(sleep(linger)).await?.is_none() {
-                break;
+            if let Some(time) = not_before.take() {
+                let gathered = sleep_until(time.max(Instant::now() + SHORTEST_LINGER));
+                if self.between_pulls(gathered).await?.is_none() {
+                    break;
+                }
             }
             let limit = self.consumer.latest().max_batch().min(places.max_batch());
             let count = backlog.min(limit).max(1);
@@ -149,7 +155,7 @@ impl Intake {
                     // A pull for the first place that they free would cost the others a third.
                     let round_trip = start.elapsed();
                     if reads_history && took_every_place && DISTANT.contains(&round_trip) {
-                        not_before = Instant::now() + round_trip + round_trip / 32;
+                        not_before = Some(Instant::now() + round_trip);
                     }
                 }
                 Pulled::Nothing => {

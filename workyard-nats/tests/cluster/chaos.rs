@@ -10,7 +10,7 @@ use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use fastrand::Rng;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use workyard_nats::{DeadLetter, Error, Queue};
 
 use crate::common::cluster::{ask, number, settled_leader};
@@ -197,22 +197,28 @@ impl World {
                 self.fail_leader(fault, group).await;
             }
             Fault::FillDeadLetters => self.fill_dead_letters().await,
-            Fault::RemakeConsumer => {
-                let empty = json!({});
-                let deleted = async || {
-                    let answer = self
-                        .jetstream
-                        .request("CONSUMER.DELETE.JOBS.workers", &empty);
-                    let answer: Value = answer.await.ok()?;
-                    (answer["success"] == true || answer["error"]["code"] == 404).then_some(())
-                };
-                eventually("the consumer's deletion", deleted).await;
-                create_queue(&self.jetstream).await;
-            }
+            Fault::RemakeConsumer => self.remake_consumer().await,
+        }
+        // A server of 2.10.27 that restarts after the consumer was made again may never rejoin it. The
+        // next fault could then leave no quorum, so this does what an operator would.
+        let rejoined = timeout(PATIENCE / 3, settled_leader(&self.jetstream, CONSUMER));
+        if supervised(&mut self.fleet, rejoined).await.is_err() {
+            println!("a replica did not rejoin the consumer");
+            self.remake_consumer().await;
         }
         for group in GROUPS {
             supervised(&mut self.fleet, settled_leader(&self.jetstream, group)).await;
         }
+    }
+
+    async fn remake_consumer(&self) {
+        let (subject, empty) = ("CONSUMER.DELETE.JOBS.workers", json!({}));
+        let deleted = async || {
+            let answer: Value = self.jetstream.request(subject, &empty).await.ok()?;
+            (answer["success"] == true || answer["error"]["code"] == 404).then_some(())
+        };
+        eventually("the consumer's deletion", deleted).await;
+        create_queue(&self.jetstream).await;
     }
 
     async fn fail_leader(&mut self, fault: Fault, group: &str) {

@@ -7,6 +7,14 @@ use crate::common::{holds, work_queue};
 use crate::fixture::*;
 use crate::logs::Logs;
 
+async fn remake_with_eight_jobs(broker: &Broker) {
+    broker.jetstream.delete_stream("JOBS").await.unwrap();
+    let jobs = broker.jetstream.create_stream(work_queue("JOBS", "jobs"));
+    let jobs = jobs.await.unwrap();
+    jobs.create_consumer(consumer()).await.unwrap();
+    broker.publish(8).await;
+}
+
 #[tokio::test]
 async fn verdicts_on_the_jobs_of_a_deleted_stream_touch_none_of_its_successor() {
     for old_jobs_fail in [false, true] {
@@ -24,14 +32,7 @@ async fn verdicts_on_the_jobs_of_a_deleted_stream_touch_none_of_its_successor() 
             old.next().await;
         }
         worker.begin_to_stop();
-        broker.jetstream.delete_stream("JOBS").await.unwrap();
-        let jobs = broker.jetstream.create_stream(work_queue("JOBS", "jobs"));
-        jobs.await
-            .unwrap()
-            .create_consumer(consumer())
-            .await
-            .unwrap();
-        broker.publish(8).await;
+        remake_with_eight_jobs(&broker).await;
         let pool = pool(8, 8);
         let _successor = run(broker.worker(), &pool, new.handler()).await;
         for _ in 0..8 {
@@ -56,14 +57,7 @@ async fn a_worker_whose_stream_is_made_again_runs_all_of_the_new_jobs() {
     for _ in 0..4 {
         gate.next().await;
     }
-    broker.jetstream.delete_stream("JOBS").await.unwrap();
-    let jobs = broker.jetstream.create_stream(work_queue("JOBS", "jobs"));
-    jobs.await
-        .unwrap()
-        .create_consumer(consumer())
-        .await
-        .unwrap();
-    broker.publish(8).await;
+    remake_with_eight_jobs(&broker).await;
     gate.open();
     holds(&broker.jobs, 0).await;
     let mut starts = gate.rest();
