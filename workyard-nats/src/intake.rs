@@ -11,7 +11,7 @@
 //! the server, and nats-server 2.9 moves the consumer back by one message if it picks such a pull
 //! for a redelivery. It does the same with a pull that has only just expired.
 
-use std::iter::{from_fn, once};
+use std::iter::from_fn;
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,9 +19,7 @@ use std::time::Duration;
 
 use async_nats::{StatusCode, Subject, Subscriber};
 use futures_util::StreamExt;
-use tokio::time::{
-    Instant, Interval, MissedTickBehavior, interval, sleep, sleep_until, timeout_at,
-};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::consumer::{Consumer, Generation};
@@ -49,8 +47,6 @@ const LOST_AFTER: Duration = Duration::from_secs(1);
 /// A pull that takes this long has shown the round trip to a distant broker. A quicker one is not worth
 /// a timer, and a slower one has probably waited for its message.
 const DISTANT: Range<Duration> = Duration::from_millis(5)..Duration::from_millis(200);
-/// The time that jobs which start together get to free their places, once the first has.
-const SHORTEST_LINGER: Duration = Duration::from_micros(500);
 const SHUTDOWN_CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 const MAX_PULL_MESSAGES: usize = 256;
@@ -123,20 +119,19 @@ impl Intake {
     /// Pulls until the worker stops or the pool shuts down. It leaves no pull open.
     pub(crate) async fn run(mut self) -> Result<(), Error> {
         let places = self.places.clone();
-        let (mut backlog, mut not_before) = (0, None::<Instant>);
+        let (mut backlog, mut group) = (0, None);
         while let Some(first) = self.first_place().await? {
-            if let Some(time) = not_before.take() {
-                let gathered = sleep_until(time.max(Instant::now() + SHORTEST_LINGER));
+            let limit = self.consumer.latest().max_batch().min(places.max_batch());
+            let count = backlog.min(limit).max(1);
+            let mut reserved = vec![first];
+            if let Some((size, deadline)) = group.take() {
+                let gathered = timeout_at(deadline, places.gather(&mut reserved, count.min(size)));
                 if self.between_pulls(gathered).await?.is_none() {
                     break;
                 }
             }
-            let limit = self.consumer.latest().max_batch().min(places.max_batch());
-            let count = backlog.min(limit).max(1);
-            let reserved: Vec<_> = once(first)
-                .chain(from_fn(|| places.reserve_now()))
-                .take(count)
-                .collect();
+            let wanted = count - reserved.len();
+            reserved.extend(from_fn(|| places.reserve_now()).take(wanted));
             let wait = match backlog {
                 0 if places.workload_has_room() => IDLE_WAIT,
                 0 => LAST_PLACE_WAIT,
@@ -144,7 +139,7 @@ impl Intake {
             };
             let start = Instant::now();
             backlog = 0;
-            let took_every_place = reserved.len() < count;
+            let size = reserved.len();
             match self.pull(reserved, wait).await? {
                 Pulled::Messages {
                     more,
@@ -154,8 +149,8 @@ impl Intake {
                     // Such jobs spend a second round trip in their places, and then start together.
                     // A pull for the first place that they free would cost the others a third.
                     let round_trip = start.elapsed();
-                    if reads_history && took_every_place && DISTANT.contains(&round_trip) {
-                        not_before = Some(Instant::now() + round_trip);
+                    if reads_history && size < count && DISTANT.contains(&round_trip) {
+                        group = Some((size, Instant::now() + round_trip * 3 / 2));
                     }
                 }
                 Pulled::Nothing => {

@@ -41,6 +41,15 @@ impl Places {
         Some(Place { permit, in_flight })
     }
 
+    /// Waits for places until `reserved` has `count`, or the pool is shut down.
+    pub(crate) async fn gather(&self, reserved: &mut Vec<Place>, count: usize) {
+        while reserved.len() < count
+            && let Some(place) = self.reserve().await
+        {
+            reserved.push(place);
+        }
+    }
+
     pub(crate) fn reserve_now(&self) -> Option<Place> {
         let in_flight = self.in_flight.clone().try_acquire_owned().ok()?;
         let permit = self.ask_workload()?.ok()?;
