@@ -150,6 +150,8 @@ impl Intake {
                     // A pull for the first place that they free would cost the others a third.
                     let round_trip = start.elapsed();
                     if reads_history && size < count && DISTANT.contains(&round_trip) {
+                        let spare = from_fn(|| places.reserve_now()).take(count - size);
+                        let size = size + Vec::from_iter(spare).len();
                         group = Some((size, Instant::now() + round_trip * 3 / 2));
                     }
                 }
