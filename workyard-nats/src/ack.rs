@@ -87,6 +87,7 @@ impl Acker {
             _ => 1,
         };
         let longest = self.consumer.latest().ack_wait().max(OUTAGE_TO_GIVE_UP);
+        let sequence = receipt.key.sequence;
         let (start, mut trusted) = (Instant::now(), receipt.generation);
         loop {
             match reply {
@@ -97,12 +98,15 @@ impl Acker {
                 Reply::Changed(generation) => match self.still_stands(receipt, generation).await {
                     Ok(true) => trusted = generation,
                     Ok(false) => {
-                        tracing::warn!("a job ended after its message or its consumer was deleted");
+                        tracing::warn!(
+                            sequence,
+                            "a job ended after its message or its consumer was deleted"
+                        );
                         return Sent::Orphaned;
                     }
                     Err(error) => {
-                        let error = error.to_string();
                         tracing::warn!(
+                            sequence,
                             error,
                             "an acknowledgement waits until its message is found"
                         );
@@ -112,6 +116,7 @@ impl Acker {
             if silences_left == 0 || start.elapsed() > longest {
                 let cause = api::silence("$JS.ACK.>");
                 tracing::warn!(
+                    sequence,
                     cause,
                     "an acknowledgement was not confirmed, and is given up"
                 );
@@ -123,21 +128,22 @@ impl Acker {
     }
 
     /// Whether a delivery can be answered to a consumer whose generation has changed since.
-    async fn still_stands(&self, receipt: &Receipt, now: Generation) -> Result<bool, Error> {
+    async fn still_stands(&self, receipt: &Receipt, now: Generation) -> Result<bool, String> {
         if receipt.predates(now) {
             return Ok(false);
         }
         let (consumer, key) = (&self.consumer, receipt.key);
-        match api::read(
-            consumer.jetstream(),
-            consumer.stream(),
-            Which::At(key.sequence),
-        )
-        .await
-        {
+        let (jetstream, stream) = (consumer.jetstream(), consumer.stream());
+        // A request that is lost in an election must not use up the acknowledgement wait.
+        let read = timeout(
+            ANSWER_WITHIN,
+            api::read(jetstream, stream, Which::At(key.sequence)),
+        );
+        let silence = |_| api::silence(&format!("$JS.API.STREAM.MSG.GET.{stream}"));
+        match read.await.map_err(silence)? {
             Ok(stored) => Ok(stored.is_some_and(|it| it.nanos() == key.stored_at.into())),
             Err(Error::NoStream { .. }) => Ok(false),
-            Err(error) => Err(error),
+            Err(error) => Err(error.to_string()),
         }
     }
 }

@@ -81,7 +81,7 @@ impl Info {
         let subject = format!("CONSUMER.INFO.{stream}.{name}");
         match api::request::<Self>(jetstream, subject, &json!({})).await? {
             Ok(info) => Ok(Self {
-                connects: jetstream.client().statistics().connects.load(Relaxed),
+                connects: connects(jetstream),
                 ..info
             }),
             Err(refusal) => Err(match refusal.error_code() {
@@ -168,6 +168,11 @@ impl Info {
     }
 }
 
+fn connects(jetstream: &Context) -> u64 {
+    // The count guards no other data, so its ordering is relaxed.
+    jetstream.client().statistics().connects.load(Relaxed)
+}
+
 /// The broker writes 0 or -1 for no limit.
 fn limit(value: i64) -> usize {
     let limit = usize::try_from(value).ok();
@@ -199,6 +204,14 @@ impl Consumer {
     pub(crate) fn latest(&self) -> Arc<Info> {
         let latest = self.latest.lock();
         latest.unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The generation to expect of a message that is asked for now.
+    pub(crate) fn generation(&self) -> Generation {
+        Generation {
+            created: self.latest().created,
+            connects: connects(&self.jetstream),
+        }
     }
 
     /// Asks the broker once.

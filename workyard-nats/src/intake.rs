@@ -102,7 +102,7 @@ impl Intake {
         let mut shutdown_checks = interval(SHUTDOWN_CHECK_PERIOD);
         shutdown_checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
-            last_pull: (Instant::now(), consumer.latest().generation()),
+            last_pull: (Instant::now(), consumer.generation()),
             consumer,
             places,
             deliveries,
@@ -213,7 +213,7 @@ impl Intake {
 
     async fn pull(&mut self, mut reserved: Vec<Place>, wait: Duration) -> Result<Pulled, Error> {
         self.pulls += 1;
-        self.last_pull = (Instant::now(), self.consumer.latest().generation());
+        self.last_pull = (Instant::now(), self.consumer.generation());
         let reply = Subject::from(format!("{}.{}", self.inbox_prefix, self.pulls));
         let mut deadline = Instant::now() + wait + LOST_AFTER;
         let request = self.consumer.pull(reserved.len(), wait, reply.clone());

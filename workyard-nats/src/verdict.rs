@@ -88,8 +88,14 @@ impl Verdicts {
         let known = self.history(&mut case).await;
         let is_known = known.is_ok();
         let history = known.unwrap_or_default().with_failure();
+        let (sequence, deliveries) = (case.message.sequence(), case.message.deliveries());
         if !self.retry.is_last(history, advice) {
-            tracing::warn!(reason, "a message failed, and will be tried again");
+            tracing::warn!(
+                sequence,
+                deliveries,
+                reason,
+                "a message failed, and will be tried again"
+            );
         } else if self.bury(&case, &reason).await {
             return self.succeeded(case).await;
         }
@@ -125,14 +131,21 @@ impl Verdicts {
 
     /// Returns whether the dead letter is stored.
     async fn bury(&self, case: &Case, reason: &str) -> bool {
+        let (sequence, deliveries) = (case.message.sequence(), case.message.deliveries());
         let stored = self.dead_letters.add(&self.consumer, &case.message, reason);
         let Err(error) = stored.await else {
-            tracing::error!(reason, "a message became a dead letter");
+            tracing::error!(
+                sequence,
+                deliveries,
+                reason,
+                "a message became a dead letter"
+            );
             self.metrics.count(Count::DeadLetter);
             return true;
         };
         let error = error.to_string();
         tracing::error!(
+            sequence,
             reason,
             error,
             "a dead letter was not stored, so its message stays in its stream"
@@ -152,7 +165,12 @@ impl Verdicts {
             None => Err("its earlier attempts could not be read".into()),
         };
         if let Err(error) = recorded {
-            tracing::warn!(error, "an attempt was not recorded, and so does not count");
+            let sequence = key.sequence;
+            tracing::warn!(
+                sequence,
+                error,
+                "an attempt was not recorded, and so does not count"
+            );
         }
         let receipt = self.held.release(key);
         if self.acker.send(&receipt, AckKind::Nak(delay)).await == Sent::Unconfirmed {
