@@ -30,11 +30,24 @@ impl Places {
         }
     }
 
+    pub(crate) fn workload(&self) -> &Workload {
+        &self.workload
+    }
+
     /// Waits in the workload's line. Gives `None` if the pool is shut down.
     pub(crate) async fn reserve(&self) -> Option<Place> {
         let in_flight = self.in_flight.clone().acquire_owned().await.ok()?;
         let permit = self.workload.reserve().await.ok()?;
         Some(Place { permit, in_flight })
+    }
+
+    /// Waits for places until `reserved` has `count`, or the pool is shut down.
+    pub(crate) async fn gather(&self, reserved: &mut Vec<Place>, count: usize) {
+        while reserved.len() < count
+            && let Some(place) = self.reserve().await
+        {
+            reserved.push(place);
+        }
     }
 
     pub(crate) fn reserve_now(&self) -> Option<Place> {
