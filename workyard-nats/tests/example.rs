@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 
 use common::process::{Process, worker};
 use common::server::{Server, free_address};
-use common::{eventually, holds, publish_numbers, soon, work_queue};
+use common::{eventually, holds, lose_deliveries, publish_numbers, soon, work_queue};
 
 const HALF_A_MINUTE: Duration = Duration::from_secs(30);
 const HASH_OF_1: &str = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b";
@@ -62,6 +62,39 @@ async fn it_hashes_a_body_and_makes_a_dead_letter_of_an_empty_one() {
 }
 
 #[tokio::test]
+async fn its_commands_enqueue_a_job_and_list_and_put_back_its_dead_letter() {
+    let (server, jetstream, _results, mut process) = start(&[]).await;
+    let run = |args: &[&str]| {
+        let output = worker(&server.url, args).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert_eq!(run(&["enqueue", "", "--id", "a"]), "stored as job 1\n");
+    assert_eq!(
+        run(&["enqueue", "", "--id", "a"]),
+        "already stored as job 1\n"
+    );
+    assert_eq!(run(&["enqueue", ""]), "stored as job 2\n");
+    let jobs = jetstream.get_stream("JOBS").await.unwrap();
+    holds(&jobs, 0).await;
+    process.terminate().await;
+
+    let list = run(&["dead-letters"]);
+    let end = r#"Z "jobs.hash" 0 bytes: "the body is empty""#;
+    assert!(
+        list.starts_with("1 ") && list.matches(end).count() == 2,
+        "{list}"
+    );
+    assert_eq!(run(&["requeue", "2"]), "put back 2\n");
+    assert_eq!(
+        run(&["requeue", "2"]),
+        "worker: there is no dead letter 2\n"
+    );
+    assert_eq!(run(&["requeue", "all"]), "put back 1\n");
+    assert_eq!(run(&["dead-letters"]), "");
+    holds(&jobs, 2).await;
+}
+
+#[tokio::test]
 async fn a_killed_workers_job_goes_to_another() {
     let (server, jetstream, mut results, mut stuck) = start(&["--delay", "1h"]).await;
     publish_numbers(&jetstream, "jobs.hash", 1).await;
@@ -98,6 +131,31 @@ async fn a_job_that_runs_or_is_queued_for_three_ack_waits_goes_to_no_other_worke
     assert_eq!(delivered.consumer_sequence, 2);
 }
 
+/// This needs a process of its own, because a suspect holds up every worker in its process.
+#[tokio::test]
+async fn a_suspect_that_never_ends_is_acquitted_and_lets_other_jobs_start() {
+    let (server, jetstream, _results, mut first) = start(&[]).await;
+    first.terminate().await;
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    lose_deliveries(&jetstream.get_stream("JOBS").await.unwrap(), 2).await;
+    let _hung = Process::ready(&mut worker(&server.url, &["--delay", "1h"])).await;
+    let ledger = jetstream.get_stream("JOBS_ATTEMPTS").await.unwrap();
+    for crashes in [1, 0] {
+        eventually("the suspect's history", async || {
+            let last = ledger.get_info().await.ok()?.state.last_sequence;
+            let entry = ledger.get_raw_message(last).await.ok()?;
+            let history: serde_json::Value = serde_json::from_slice(&entry.payload).unwrap();
+            let is_its = entry
+                .subject
+                .starts_with("workyard.attempts.JOBS.workers.1.");
+            (is_its && history["crashes"] == crashes).then_some(())
+        })
+        .await;
+    }
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    has_delivered(&jetstream, 2).await;
+}
+
 #[tokio::test]
 async fn sigterm_drains_it_and_it_exits_with_0() {
     let (_server, jetstream, mut results, mut process) =
@@ -128,6 +186,9 @@ async fn a_bad_start_gets_a_clear_error() {
         (&nobody, &["--threads", "0"], "--threads"),
         (&nobody, &["--delay", "soon"], "--delay"),
         (&nobody, &["--fast"], "--fast"),
+        (&nobody, &["enqueue"], "takes one argument"),
+        (&nobody, &["requeue", "some"], "not a number"),
+        (&nobody, &["dead-letters", "--id", "1"], "--id"),
     ] {
         let output = worker(url, args).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
