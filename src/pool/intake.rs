@@ -8,36 +8,44 @@
 //! # Why no task is left here
 //!
 //! The intake is open only while some worker will come for a task without being woken. Whoever makes
-//! that untrue closes it before releasing the pool's lock, and takes its tasks in the same hold of the
-//! intake's own. So a task is either among those, or is not accepted here.
+//! that untrue closes it before releasing the pool's lock, and then drains it. A task is sent under the
+//! lock of the terms, so it is either among those that are drained, or is not accepted here.
 
 use std::mem;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::core::Terms;
 use crate::priority::Priority;
-use crate::sync::{AtomicBool, CachePadded, Instant, Mutex};
+use crate::sync::{CachePadded, Instant, Mutex, Receiver, Sender, unbounded};
 use crate::task::{Task, Weight, WorkloadId};
 
 /// The most tasks under one grant of terms. It bounds the time that one drain holds the pool's lock.
 const BATCH: usize = 256;
 
 /// A task, and when it was accepted if anybody will ask.
-pub(super) type Accepted = (WorkloadId, Task, Option<Instant>);
+type Accepted = (WorkloadId, Task, Option<Instant>);
 
-#[derive(Default)]
 pub(super) struct Intake {
-    inner: CachePadded<Mutex<Inner>>,
-    /// It is set and cleared under the lock. A submit that has returned has set it, so whoever comes
-    /// after that submit finds its task.
-    has_tasks: CachePadded<AtomicBool>,
+    gate: CachePadded<Mutex<Gate>>,
+    sender: Sender<Accepted>,
+    receiver: Receiver<Accepted>,
 }
 
 #[derive(Default)]
-pub(super) struct Inner {
-    tasks: Vec<Accepted>,
+struct Gate {
+    /// Each workload's, by its index.
     terms: Vec<Terms>,
     is_open: bool,
+}
+
+impl Default for Intake {
+    fn default() -> Self {
+        let (gate, (sender, receiver)) = (CachePadded::default(), unbounded());
+        Self {
+            gate,
+            sender,
+            receiver,
+        }
+    }
 }
 
 impl Intake {
@@ -55,9 +63,9 @@ impl Intake {
         {
             return Some(task);
         }
-        let inner = &mut *self.inner.lock();
+        let gate = &mut *self.gate.lock();
         let Some(terms) =
-            (inner.terms.get_mut(id as usize)).filter(|it| inner.is_open && it.allowance.tasks > 0)
+            (gate.terms.get_mut(id as usize)).filter(|it| gate.is_open && it.allowance.tasks > 0)
         else {
             return Some(task);
         };
@@ -72,52 +80,41 @@ impl Intake {
             return Some(task);
         }
         allowance.tasks -= 1;
-        if inner.tasks.is_empty() {
-            self.has_tasks.store(true, Release);
-        }
-        inner.tasks.push((id, task, at));
+        // The receiver lasts as long as the sender, so this cannot fail.
+        _ = self.sender.send((id, task, at));
         None
     }
 
     #[inline]
     pub(super) fn has_tasks(&self) -> bool {
-        self.has_tasks.load(Acquire)
+        !self.receiver.is_empty()
     }
 
-    /// Makes a change, and in the same hold of the lock swaps its tasks for an `empty` buffer.
+    /// Only under the pool's lock. It ends, since no terms are granted meanwhile.
     #[inline]
-    pub(super) fn exchange(&self, empty: &mut Vec<Accepted>, change: impl FnOnce(&mut Inner)) {
-        let mut inner = self.inner.lock();
-        change(&mut inner);
-        if !inner.tasks.is_empty() {
-            mem::swap(&mut inner.tasks, empty);
-            self.has_tasks.store(false, Release);
-        }
+    pub(super) fn drain(&self) -> impl Iterator<Item = Accepted> {
+        self.receiver.try_iter()
     }
 
     pub(super) fn open(&self, id: WorkloadId, mut terms: Terms) {
-        let mut inner = self.inner.lock();
-        let len = inner.terms.len().max(id as usize + 1);
-        inner.terms.resize(len, Terms::default());
+        let mut gate = self.gate.lock();
+        let len = gate.terms.len().max(id as usize + 1);
+        gate.terms.resize(len, Terms::default());
         terms.allowance.tasks = terms.allowance.tasks.min(BATCH);
-        (inner.terms[id as usize], inner.is_open) = (terms, true);
+        (gate.terms[id as usize], gate.is_open) = (terms, true);
     }
-}
 
-impl Inner {
     /// The terms stay, for when it is opened again.
-    pub(super) fn close(&mut self) {
-        self.is_open = false;
-        if self.tasks.is_empty() {
-            self.tasks.shrink_to(BATCH / 8);
-        }
+    pub(super) fn close(&self) {
+        self.gate.lock().is_open = false;
     }
 
     /// Revokes the terms of one workload, or of all.
-    pub(super) fn revoke(&mut self, id: Option<WorkloadId>) {
+    pub(super) fn revoke(&self, id: Option<WorkloadId>) {
+        let terms = &mut self.gate.lock().terms;
         match id {
-            Some(id) => _ = self.terms.get_mut(id as usize).map(mem::take),
-            None => self.terms.clear(),
+            Some(id) => _ = terms.get_mut(id as usize).map(mem::take),
+            None => terms.clear(),
         }
     }
 }

@@ -6,15 +6,12 @@ use std::{io, mem};
 
 use super::Pool;
 use super::core::{Action, Core};
-use super::intake::{Accepted, Inner};
 use crate::sync::{Backoff, MutexGuard, thread};
 use crate::task::{Source, WorkloadId};
 
 pub(super) struct State {
     core: Core,
     timer: Option<thread::Thread>,
-    /// It is empty, and takes turns with the intake's.
-    buffer: Vec<Accepted>,
     /// What the intake was last told, so that it is not told twice.
     is_intake_open: bool,
     has_terms: bool,
@@ -25,16 +22,14 @@ impl State {
         Self {
             core,
             timer: None,
-            buffer: Vec::new(),
             is_intake_open: false,
             has_terms: false,
         }
     }
 
     #[inline(never)]
-    fn drain(&mut self, pool: &Pool, change: impl FnOnce(&mut Inner)) {
-        pool.intake.exchange(&mut self.buffer, change);
-        (self.buffer.drain(..)).for_each(|(id, task, at)| self.core.accept(id, task, at));
+    fn drain(&mut self, pool: &Pool) {
+        (pool.intake.drain()).for_each(|(id, task, at)| self.core.accept(id, task, at));
     }
 }
 
@@ -59,7 +54,7 @@ impl Pool {
         let mut state = backoff.lock(&self.state);
         state.core.advance_to(now);
         if self.intake.has_tasks() {
-            state.drain(self, |_| {});
+            state.drain(self);
         }
         Locked {
             pool: self,
@@ -90,7 +85,8 @@ impl<'a> Locked<'a> {
         let (pool, state) = (self.pool, self.state());
         if state.has_terms {
             state.has_terms = id.is_some();
-            state.drain(pool, |intake| intake.revoke(id));
+            pool.intake.revoke(id);
+            state.drain(pool);
         }
     }
 
@@ -120,8 +116,8 @@ impl<'a> Locked<'a> {
         let mut actions = state.core.settle();
         if !state.core.will_drain() {
             if mem::take(&mut state.is_intake_open) {
-                state.drain(pool, Inner::close);
-                state.buffer.shrink_to(32);
+                pool.intake.close();
+                state.drain(pool);
                 actions.extend(state.core.settle());
             }
         } else if let Some((id, source)) = expected {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 pub(crate) use std::{thread, thread_local};
 
+pub(crate) use crossbeam_channel::{Receiver, Sender, unbounded};
 pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use parking_lot::{Mutex, MutexGuard};
 pub(crate) use stacker::{grow as grow_stack, remaining_stack};

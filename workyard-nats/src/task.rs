@@ -122,8 +122,7 @@ impl Task {
         let mut builder = catch_unwind(options).map_err(|_| {
             Outcome::Failed(Fault::new("the function given to task_options panicked"))
         })?;
-        let run_within = recipe.run_within;
-        if let Some(time) = run_within {
+        if let Some(time) = recipe.run_within {
             builder = builder.run_within(time);
         }
         let run = Arc::new(Run::default());
@@ -133,7 +132,7 @@ impl Task {
                 if !run.claim() {
                     return Outcome::Withdrawn;
                 }
-                if let Some(time_left) = run_within {
+                if let Some(time_left) = current::time_left() {
                     run.limit_to(time_left);
                 }
                 match handler(&message) {
@@ -150,7 +149,9 @@ impl Task {
                 handle: handle.cancel_on_drop(),
                 run,
             }),
-            Err(error @ SubmitError::InvalidWeight) => Err(Outcome::Failed(Fault::of(&error))),
+            Err(error @ (SubmitError::InvalidWeight | SubmitError::InvalidShares)) => {
+                Err(Outcome::Failed(Fault::of(&error)))
+            }
             Err(SubmitError::ShutDown) => Err(Outcome::Withdrawn),
             Err(error) => {
                 let error = Fault::of(&error).reason;

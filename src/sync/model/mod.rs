@@ -5,6 +5,7 @@
 //! locks and cells in here are never contended, and order nothing that loom can see.
 
 mod atomic;
+mod channel;
 mod clock;
 pub(crate) mod thread;
 
@@ -14,6 +15,7 @@ pub(crate) use crossbeam_utils::CachePadded;
 pub(crate) use loom::sync::MutexGuard;
 
 pub(crate) use atomic::{AtomicBool, AtomicU8, AtomicUsize};
+pub(crate) use channel::{Receiver, Sender, unbounded};
 pub(super) use clock::uptime;
 
 /// loom's macro does not take a `const` block as it is written, but does as an expression.

@@ -36,6 +36,10 @@ struct Parker {
 }
 
 impl Thread {
+    pub(crate) fn name(&self) -> Option<&str> {
+        None
+    }
+
     fn new(thread: OnceLock<loom::thread::Thread>) -> Self {
         let token = AtomicI8::new(EMPTY);
         Self(Arc::new(Parker { token, thread }))

@@ -18,7 +18,9 @@ async fn the_jobs_of_a_worker_whose_handlers_hang_go_to_another() {
     let broker = Broker::with(impatient_consumer()).await;
     let (stuck, gate) = (pool(2, 4), Gate::closed());
     broker.publish(6).await;
-    let builder = with_deadline(broker.worker()).max_attempts(2);
+    // A deadline that the task's options set counts as the worker's own does.
+    let builder = (broker.worker().max_attempts(2))
+        .task_options(|_, task| task.run_within(Duration::from_millis(100)));
     let worker = run(builder, &stuck, gate.handler()).await;
     has_queued(&stuck, 4).await;
     let _other = run(broker.worker(), &pool(1, 8), |_| Ok(())).await;
