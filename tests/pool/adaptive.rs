@@ -332,7 +332,7 @@ fn a_change_of_size_is_an_event_with_its_reason() {
         all_run_together(&pool, max);
         finish(&pool);
         let expected = format!(
-            r#"message=thread target changed pool="heard" from={core} to={max} reason="tasks wait and none ends" "#
+            r#"message=thread target changed pool="heard" from={core} to={max} reason="tasks wait for a thread" "#
         );
         assert!(log.entries().contains(&expected), "{:#?}", log.entries());
     });

@@ -2,7 +2,7 @@
 //!
 //! A newcomer's wait is the expected time of the tasks ahead of it, over the threads that will work
 //! them off. That holds first in, first out, and the queue keeps to that order for tasks that have
-//! waited `max_wait`. A tenant may fill less of the time the more it has had. That leaves room for the
+//! waited most of `max_wait`. A tenant may fill less of the time the more it has had. That leaves room for the
 //! light ones, and evens out the heavy ones.
 
 use std::time::Duration;
@@ -98,10 +98,7 @@ impl TimeBound {
         if applicant.is_subtask && queue.has_only_subtasks() {
             return Ok(());
         }
-        let price = applicant
-            .source
-            .map_or(0.0, |it| queue.least_price(tenant, it));
-        let standing = queue.tenants().standing(tenant, price, now);
+        let standing = queue.tenants().standing(tenant, now);
         let part = standing.map_or(1.0, part_for);
         // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
         let own_part = standing.map_or(1.0, |_| 0.5);
@@ -110,6 +107,15 @@ impl TimeBound {
             _ => Ok(()),
         };
         let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
+        if std::env::var_os("AD").is_some() {
+            println!(
+                "{:.3} wait {wait:.3} step {step:.4} part {part:.2} q {} busy {} price {price:.4} since {:?}",
+                now.seconds_since(Instant::START),
+                queue.queued(),
+                supply.busy,
+                queue.waiting_since().map(|it| now - it)
+            );
+        } // DBG
         match applicant.tenant.is_some() && wait <= self.max_wait {
             true => within(wait, part, Overload::Tenant)?,
             false => within(wait, part, Overload::MaxWait)?,

@@ -148,7 +148,7 @@ impl Places {
         let tenant = tenants.find(applicant.tenant).map(|it| tenants.get(it));
         // A tenant leaves as many places free as it has waiting, so a flood never takes the last.
         let kept = tenant.filter(|it| it.id().is_some()).map_or(0, |it| {
-            let standing = || tenants.standing(tenant, 0.0, now);
+            let standing = || tenants.standing(tenant, now);
             let is_heavy =
                 tenants.active() > CROWD && standing().map_or(it.waiting() > 0, |it| it > HEAVY);
             it.waiting()

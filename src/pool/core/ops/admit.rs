@@ -98,14 +98,16 @@ impl Core {
         let others = total.busy - own.busy + total.startable - own.startable;
         let reserved = workload.config().reserved_threads;
         let part = reach as f64 / (total.active - own.active + 1) as f64;
+        // A driver is no free thread, since it comes when it likes.
+        let open = if self.rules.is_driven {
+            0
+        } else {
+            reach.saturating_sub(others).max(reserved)
+        };
         Supply {
             busy,
             surplus: busy.saturating_sub(bound.max(workload.controller.allowance())),
-            free: reach
-                .saturating_sub(others)
-                .max(reserved)
-                .min(bound)
-                .saturating_sub(busy),
+            free: open.min(bound).saturating_sub(busy),
             part: part.max(reserved as f64).min(bound as f64),
             // A price that was measured in a crowd includes the wait for a core.
             speed: crowd.map_or(f64::INFINITY, |crowd| self.cores.max(crowd.into())),

@@ -66,8 +66,9 @@ pub(super) struct Queue {
     heavy: [Option<EntryId>; 3],
     /// The priority of tasks that have none of their own.
     priority: Priority,
-    /// A task that has waited this long goes ahead of other tenants' later ones.
-    max_wait: Option<Duration>,
+    /// A task that has waited this long goes ahead of other tenants' later ones. It is short of
+    /// `max_wait`, since the task still has to wait for a thread to come free.
+    overdue_after: Option<Duration>,
 }
 
 /// The tasks of one priority that are queued, or have been granted a place in the queue.
@@ -426,12 +427,6 @@ impl Queue {
         let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
         let usual = self.costs.of(source);
         own.filter(|&own| own < usual / 3.0).unwrap_or(usual)
-    }
-
-    /// The same where it counts against the tenant, which gets the benefit of the doubt.
-    pub(super) fn least_price(&self, tenant: Option<&Tenant>, source: Source) -> f32 {
-        let own = tenant.and_then(|it| it.cost_of(source, 1));
-        own.unwrap_or(f32::INFINITY).min(self.costs.of(source))
     }
 
     /// A running task has taken so many seconds of its own.

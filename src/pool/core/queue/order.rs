@@ -33,11 +33,13 @@ impl Queue {
         let is_overdue = |time| now - self.entries[oldest].since >= time;
         // A serial lane is a journal, whose order must not depend on whose children its tasks are.
         let keeps_order = self.limit.is_serial() && !self.entries[next].is(Flag::ChoseTenant);
-        Some(if keeps_order || self.max_wait.is_some_and(is_overdue) {
-            oldest
-        } else {
-            next
-        })
+        Some(
+            if keeps_order || self.overdue_after.is_some_and(is_overdue) {
+                oldest
+            } else {
+                next
+            },
+        )
     }
 
     /// The highest priority at which a task could start.

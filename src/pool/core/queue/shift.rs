@@ -108,8 +108,8 @@ impl Queue {
             self.backdate(id, since);
         }
         self.limit.set(config.max_concurrency);
-        self.max_wait = Some(config.max_wait).filter(|&it| it != Duration::MAX);
-        let keeps_ages = self.max_wait.is_some() || self.limit.is_serial();
+        self.overdue_after = (config.max_wait != Duration::MAX).then(|| config.max_wait / 3 * 2);
+        let keeps_ages = self.overdue_after.is_some() || self.limit.is_serial();
         (self.tenants).configure(config, keeps_ages, &self.entries, cx.now());
     }
 

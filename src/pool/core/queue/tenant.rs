@@ -149,10 +149,10 @@ impl Tenant {
         self.cost.1.add(seconds, now);
     }
 
-    /// The seconds that it has used of late and has queued, and `more`, scaled to the default shares.
-    pub(super) fn taken(&self, more: f32, now: Instant) -> f64 {
+    /// The seconds that it has used of late and has queued, scaled to the default shares.
+    pub(super) fn taken(&self, now: Instant) -> f64 {
         let usage = self.usage.at(now);
-        (usage.used + usage.refused + self.backlog + f64::from(more)) * self.account.scale()
+        (usage.used + usage.refused + self.backlog) * self.account.scale()
     }
 
     /// Its shares may have changed.

@@ -46,6 +46,8 @@ pub(crate) struct Tenants {
     /// so a *share* is what the tenants of the last refusals had taken. This is the mean of the
     /// logarithms, which one very long task hardly moves.
     share: Mean,
+    /// The part of a share that one task is. In a large crowd it is all of it.
+    task_share: Mean,
     /// The sums of the tenants' own.
     startable: [usize; 3],
     named_entries: usize,
@@ -68,6 +70,7 @@ impl Default for Tenants {
             by_age: None,
             by_queued: None,
             share: Mean::default(),
+            task_share: Mean::default(),
             startable: [0; 3],
             named_entries: 0,
             limit: None,
@@ -262,21 +265,18 @@ impl Tenants {
         let usage = &mut self.all[index].usage;
         *usage = usage.at(now);
         usage.refused = (usage.refused + f64::from(seconds)).min(REFUSALS * f64::from(seconds));
-        (self.share).add(self.all[index].taken(0.0, now).ln() as f32, now);
+        let taken = self.all[index].taken(now) as f32;
+        self.share.add(taken.ln(), now);
+        self.task_share.add((seconds / taken).min(1.0), now);
         self.release(index, now);
     }
 
-    /// How many shares a tenant would have taken with one more task of that `price`. It is `None` unless
-    /// tasks are being refused.
-    pub(crate) fn standing(
-        &self,
-        tenant: Option<&Tenant>,
-        price: f32,
-        now: Instant,
-    ) -> Option<f64> {
-        let share = self.share.since(OVERLOAD, now)?;
-        let taken = tenant.map_or(price.into(), |it| it.taken(price, now));
-        Some(taken / f64::from(share.exp()))
+    /// How many shares a tenant would have taken with one more task. It is `None` unless tasks are
+    /// being refused.
+    pub(crate) fn standing(&self, tenant: Option<&Tenant>, now: Instant) -> Option<f64> {
+        let share = self.share.since(OVERLOAD, now)?.exp();
+        let taken = tenant.map_or(0.0, |it| it.taken(now));
+        Some(taken / f64::from(share) + f64::from(self.task_share.get(1)?))
     }
 
     // Who is next.

@@ -55,6 +55,11 @@ impl Generator {
         for _ in 0..count {
             let workload = self.workload_with_options();
             let mut start = self.pick([0.0, 0.0, 0.5]);
+            if self.rng.u8(..4) == 0 {
+                let mut hung = self.stream(workload, 0.2..200.0, Shape::Hang);
+                hung.arrivals = Arrivals::Clients(20 / count);
+                self.service.streams.push(hung);
+            }
             for _ in 0..self.rng.usize(1..=3) {
                 let end = self.modest_stream(workload, start, 1.0 / count as f64);
                 start = end + self.pick([0.0, 0.0, 0.0, 2.0, 90.0]);

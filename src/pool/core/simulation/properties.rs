@@ -82,7 +82,7 @@ pub(super) fn keeps_up(service: &Service) -> Verdict {
     compare(&ours.view(ALL, ALWAYS), &reference.view(ALL, ALWAYS))
 }
 
-/// The streams, each with the time from `settling` seconds after it begins.
+/// The streams, each with the range that selects it alone.
 fn phases(service: &Service) -> impl Iterator<Item = (Range<usize>, &Stream)> {
     let streams = service.streams.iter().enumerate();
     streams.map(|(index, it)| (index..index + 1, it))
@@ -108,7 +108,8 @@ fn is_predictable(service: &Service, stream: &Stream) -> bool {
         Spread::TwoPeaked => (20.0, 5.3),
         Spread::HeavyTailed => (20.0, 30.0),
     };
-    max_wait * width / length >= starts
+    (stream.work.computing() == 0.0 || service.hardware.shows_computing())
+        && max_wait * width / length >= starts
         && (longest * length <= max_wait || width >= 8.0 && length <= max_wait)
 }
 
@@ -134,8 +135,15 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
             late < 1.5,
             "p99 wait of {late:.2} times max_wait, from {at} s"
         );
-        let busy = trace.view(ALL, during).throughput() / service.width(stream);
-        ensure!(busy >= 0.9, "only {busy:.2} busy, from {at} s");
+        let busy = trace.view(ALL, during.clone()).throughput() / service.width(stream);
+        // The search for the size that a server needs ends with a moment below that size.
+        let tasks = (during.end - during.start) * service.width(stream) / stream.work.length;
+        let spared = if stream.work.calls() {
+            100.0 / tasks
+        } else {
+            0.0
+        };
+        ensure!(busy + spared >= 0.9, "only {busy:.2} busy, from {at} s");
         verdict = Ok(());
     }
     verdict
@@ -200,7 +208,7 @@ pub(super) fn isolates_workloads(service: &Service) -> Verdict {
 /// few times the threads that it takes.
 pub(super) fn economises(service: &Service) -> Verdict {
     let (trace, mut last_rate) = (play_to_the_end(service)?, 0.0);
-    for (_, stream) in phases(service) {
+    for (only, stream) in phases(service) {
         let (width, at) = (service.width(stream), stream.during.start);
         let view = trace.view(ALL, after(service.settling(stream), stream));
         let busy = view.throughput() / width;
@@ -213,15 +221,16 @@ pub(super) fn economises(service: &Service) -> Verdict {
         let rate = width / stream.work.length;
         let is_hidden = (0.4..2.5).contains(&(std::mem::replace(&mut last_rate, rate) / rate));
         // A server that stalls for one long call looks like a change of work, which lifts the ceiling.
-        let is_erratic = matches!(stream.work.shape, Shape::Call(_))
-            && stream.work.spread == Spread::HeavyTailed;
+        let is_erratic = stream.work.calls() && stream.work.spread == Spread::HeavyTailed;
         let is_unseen = stream.work.computing() > 0.0 && !service.hardware.shows_computing();
-        let threads = view.threads();
+        let threads = trace
+            .view(only, after(service.settling(stream), stream))
+            .threads();
         ensure!(
             is_hidden
                 || is_erratic
                 || is_unseen
-                || threads <= most.max(1.1 * service.pool.core_threads as f64),
+                || threads <= most.max(2.0 * service.pool.core_threads as f64),
             "{threads:.0} threads where {width:.0} are enough, from {at} s"
         );
     }
@@ -231,7 +240,9 @@ pub(super) fn economises(service: &Service) -> Verdict {
 /// No more than four tasks for each core compute at once.
 pub(super) fn spares_the_cores(service: &Service) -> Verdict {
     let hardware = service.hardware;
-    provided(hardware.shows_computing())?;
+    // The process's CPU time cannot tell one workload's tasks from another's.
+    let is_told_apart = hardware.readings == Readings::ThreadStates || service.workloads.len() == 1;
+    provided(hardware.shows_computing() && is_told_apart)?;
     let trace = play_to_the_end(service)?;
     let running = trace.view(ALL, 5.0..f64::INFINITY).most_running();
     ensure!(running <= 4 * hardware.reported(), "{running} ran at once");

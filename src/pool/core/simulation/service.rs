@@ -131,6 +131,10 @@ impl Work {
             }
     }
 
+    pub(super) fn calls(&self) -> bool {
+        matches!(self.shape, Shape::Call(_))
+    }
+
     /// The part of its length for which it needs a core.
     pub(super) fn computing(&self) -> f64 {
         match self.shape {

@@ -259,7 +259,7 @@ impl World<'_> {
     fn join(&mut self, thread: ThreadId, parent: usize, child: usize) {
         let workload = self.service.streams[self.tasks[child].run.stream].workload as WorkloadId;
         let awaited = Awaited::Task(self.tasks[child].cell.clone().expect("it has not ended"));
-        if let Some(started) = self.core.help(workload, thread, &awaited) {
+        if let Some(started) = self.core.help(workload, thread, &awaited, false) {
             return self.begin(thread, &started);
         }
         let pool = Weak::<Pool>::new();
@@ -268,6 +268,7 @@ impl World<'_> {
             awaited,
             runs: Runs::Inline,
             limit: None,
+            is_patient: false,
             parker: Parker::new(),
         };
         self.core.block(thread, &Arc::new(wait));

@@ -141,7 +141,11 @@ impl Trials {
         let window = self.window;
         let Some(best) = self.best else {
             if window.seconds >= window.latency().max(0.2) && window.finished >= 150.0 {
-                self.begin(threads);
+                (self.best, self.unlimited) = (Some(mem::take(&mut self.window)), threads);
+                self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.latency());
+                if !self.is_unqueued(threads) {
+                    self.enter(Stage::Fewer, threads / 2.0, threads);
+                }
             }
             return;
         };
@@ -184,17 +188,17 @@ impl Trials {
                 // Late tasks and the pool's core may have kept the threads above the ceiling.
                 let threads = window.thread_seconds / window.seconds;
                 let needed = if ratio < KEPT { threads / ratio } else { size };
-                self.unqueued = Some(needed / best.rate());
+                self.unqueued = Some(needed.min(self.unlimited) / best.rate());
                 self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
                 self.until_more = REST_FROM_MORE;
                 self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
                 self.ceiling.take_if(|it| *it as f64 >= self.unlimited);
             }
             Stage::More(_) if !is_decided(RAISED) => {}
-            Stage::More(_) if ratio >= RAISED && 2.0 * size >= self.unlimited => self.forget(),
+            Stage::More(_) if ratio >= RAISED && 2.0 * threads >= self.unlimited => self.forget(),
             Stage::More(_) if ratio >= RAISED => {
                 (self.best, self.until_fewer) = (Some(window), 0.0);
-                self.enter(Stage::More(size as usize), 2.0 * size, threads);
+                self.enter(Stage::More(size as usize), 2.0 * size.max(threads), threads);
             }
             Stage::More(from) => {
                 self.until_more = REST_FROM_MORE.max(4.0 * window.seconds);
@@ -207,27 +211,19 @@ impl Trials {
             Stage::Resting if !is_whole || expected < 150.0 => {}
             Stage::Resting => {
                 (self.best, self.window) = (Some(best.halved() + window), Window::default());
-                if self.until_fewer <= 0.0 {
+                if self.until_fewer <= 0.0 || self.ceiling.is_none() && !self.is_unqueued(threads) {
                     self.enter(Stage::Fewer, threads / 2.5, threads);
                 } else if self.until_more <= 0.0 && self.ceiling.is_some() {
-                    self.enter(Stage::More(size as usize), 2.0 * size, threads);
+                    self.enter(Stage::More(size as usize), 2.0 * size.max(threads), threads);
                 }
             }
         }
     }
 
-    /// Starts a search, unless runs take no longer than they did where the last one ended.
-    fn begin(&mut self, threads: f64) {
-        let first = mem::take(&mut self.window);
-        (self.best, self.unlimited) = (Some(first), threads);
-        let latency = first.latency().max(threads / first.rate());
-        match self
-            .unqueued
-            .is_some_and(|it| (0.6..1.6).contains(&(latency / it)))
-        {
-            true => self.until_fewer = REST_FROM_FEWER.max(THRIFT * latency),
-            false => self.enter(Stage::Fewer, threads / 2.0, threads),
-        }
+    /// Whether runs take about as long as they did where the last search ended.
+    fn is_unqueued(&self, threads: f64) -> bool {
+        let latency = self.best.map(|it| it.latency().max(threads / it.rate()));
+        (latency.zip(self.unqueued)).is_some_and(|(now, then)| (0.5..2.0).contains(&(now / then)))
     }
 
     /// Moves the ceiling. Throughput reflects it once the runs on the present `threads` have ended.
