@@ -107,15 +107,6 @@ impl TimeBound {
             _ => Ok(()),
         };
         let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
-        if std::env::var_os("AD").is_some() {
-            println!(
-                "{:.3} wait {wait:.3} step {step:.4} part {part:.2} q {} busy {} price {price:.4} since {:?}",
-                now.seconds_since(Instant::START),
-                queue.queued(),
-                supply.busy,
-                queue.waiting_since().map(|it| now - it)
-            );
-        } // DBG
         match applicant.tenant.is_some() && wait <= self.max_wait {
             true => within(wait, part, Overload::Tenant)?,
             false => within(wait, part, Overload::MaxWait)?,

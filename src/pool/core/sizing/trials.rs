@@ -67,7 +67,7 @@ impl Window {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
     #[default]
     Resting,
@@ -105,10 +105,8 @@ impl Trials {
     /// No run has ended for `silence` seconds. Returns whether the workload rests under a ceiling.
     pub(super) fn observe(&mut self, sample: &Sample, silence: f64) -> bool {
         self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
-        if self.calm > CALM
-            || self.warmth == 0 && !sample.is_capped
-            || self.ceiling.is_none() && sample.threads <= FEW
-        {
+        let is_over = self.calm > CALM || self.warmth == 0 && !sample.is_capped;
+        if is_over || self.ceiling.is_none() && sample.threads <= FEW {
             self.forget();
             return false;
         }
@@ -155,34 +153,17 @@ impl Trials {
         let is_whole = window.seconds >= window.latency().max(0.05)
             && (window.finished >= 25.0 || expected > 200.0);
         let is_stuck = silence > best.latency() + 40.0 / best.rate();
-        let is_decided = |threshold: f64| {
-            is_stuck
-                || is_whole
-                    && ((ratio / threshold).ln().abs() > noise
-                        || expected * window.seconds.max(1.0) > 200.0)
-        };
-        if std::env::var_os("DBG").is_some() && (is_decided(KEPT)) {
-            println!(
-                "{:?} ceil {:?} thr {threads} ratio {ratio:.2} exp {expected:.0} secs {:.2} lat {:.3} best {:.0} stuck {is_stuck} t {:.2}",
-                self.stage,
-                self.ceiling,
-                window.seconds,
-                window.latency(),
-                best.rate(),
-                self.until_more
-            );
-        } // DBG
+        let is_long = expected * window.seconds.max(1.0) > 200.0;
+        let is_clear = |threshold: f64| (ratio / threshold).ln().abs() > noise;
+        let is_decided = |threshold| is_stuck || is_whole && (is_long || is_clear(threshold));
         let size = self.ceiling.map_or(threads, |it| it as f64);
         match self.stage {
             // The work has changed.
             Stage::Fewer if is_whole && ratio.ln() > 0.2 + noise => self.forget(),
             Stage::Fewer if !is_decided(KEPT) => {}
             Stage::Fewer if ratio >= KEPT && size > 1.0 => {
-                self.enter(
-                    Stage::Fewer,
-                    size / if ratio > 0.9 { 3.5 } else { 2.0 },
-                    threads,
-                );
+                let factor = if ratio > 0.9 { 3.5 } else { 2.0 };
+                self.enter(Stage::Fewer, size / factor, threads);
             }
             Stage::Fewer => {
                 // Late tasks and the pool's core may have kept the threads above the ceiling.
