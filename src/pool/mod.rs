@@ -6,7 +6,7 @@
 //! # Locks
 //!
 //! No users' code runs under any but an edit's turn and `publishing`, which only other edits and other
-//! reports wait for. The order is: those two; the registry; the pools' states, by address; an intake or
+//! reports wait for. The order is: those two; the registry; the pools' states, by rank; an intake or
 //! a batch's lists.
 
 mod core;
@@ -100,6 +100,8 @@ pub(crate) struct Pool {
     me: Weak<Self>,
     /// What the public types share. It lies above this module, which only keeps it for them.
     pub(crate) owner: OnceLock<Weak<dyn Any + Send + Sync>>,
+    /// It rises with each pool of the process. A search takes their locks in this order.
+    rank: u64,
     setup: Setup,
     manual_clock: Option<parking_lot::Mutex<Instant>>,
     state: CachePadded<Mutex<lock::State>>,

@@ -2,6 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::core::{Core, Rules, Sizes};
 use super::lock::State;
@@ -17,6 +19,7 @@ use crate::task::context::Role;
 pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, ConfigError> {
     settings.validate()?;
     let config = &settings.pool;
+    static POOLS: AtomicU64 = AtomicU64::new(0);
     let rules = Rules {
         is_driven: setup.driven,
         steals_work: setup.work_stealing,
@@ -25,6 +28,7 @@ pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, Config
     };
     let pool = Arc::new_cyclic(|me| Pool {
         me: me.clone(),
+        rank: POOLS.fetch_add(1, Relaxed),
         owner: Default::default(),
         manual_clock: setup.manual_clock.then(Default::default),
         setup,

@@ -15,7 +15,7 @@ pub(super) fn search(home: &Pool, suspect: Suspect) {
                 .zip(&mut locks)
                 .map(|(pool, it)| (pool.id(), &mut **it)),
         );
-        let position = pools.partition_point(|it| it.id() < home.id());
+        let position = pools.partition_point(|it| it.rank < home.rank);
         let finding = find_deadlock(&mut cores, position, suspect);
         if let Finding::Deadlock(pool, cure) = finding {
             locks[pool].revoke(None);
@@ -30,7 +30,7 @@ pub(super) fn search(home: &Pool, suspect: Suspect) {
             break;
         };
         pools.push(downcast(pool));
-        pools.sort_by_key(|it| it.id());
+        pools.sort_by_key(|it| it.rank);
     }
     unwind::discard(pools);
 }

@@ -72,6 +72,11 @@ impl Costs {
         known.unwrap_or(self.typical.value).max(LEAST)
     }
 
+    /// Whether any task has run.
+    pub(super) fn is_known(&self) -> bool {
+        self.typical.samples > 0
+    }
+
     /// The most that a task has taken of late, if one of its kind has run.
     pub(super) fn at_most(&self, source: Source) -> Option<f32> {
         let kind = self.kinds.get(&source.kind())?;

@@ -74,7 +74,7 @@ fn completion_against_the_next_submit() {
 
 /// The last cancel comes while the woken thread looks for work.
 #[test]
-fn sweeping_against_a_worker_taking_a_task() {
+fn cancels_against_a_worker_taking_a_task() {
     check(2, || {
         let pool = asleep(fixed(1));
         let order = Arc::new(Mutex::new(Vec::new()));
@@ -95,7 +95,7 @@ fn sweeping_against_a_worker_taking_a_task() {
 
 /// The thread that takes the first task looks just once for more, before it wakes the other.
 #[test]
-fn sweeping_against_a_searcher_passing_the_wake_up_on() {
+fn cancels_against_a_searcher_passing_the_wake_up_on() {
     check(2, || {
         let (pool, second_ran) = (asleep(fixed(2)), Gate::default());
         let first = pool.submit(second_ran.waiter()).unwrap();

@@ -148,7 +148,7 @@ impl Places {
         let tenant = tenants.find(applicant.tenant).map(|it| tenants.get(it));
         // A tenant leaves as many places free as it has waiting, so a flood never takes the last.
         let kept = tenant.filter(|it| it.id().is_some()).map_or(0, |it| {
-            let standing = || tenants.standing(tenant, 0.0, now);
+            let standing = || tenants.standing(tenant, now);
             let is_heavy =
                 tenants.active() > CROWD && standing().map_or(it.waiting() > 0, |it| it > HEAVY);
             it.waiting()
@@ -161,11 +161,11 @@ impl Places {
                 Overload::Tenant
             };
             let price = queue.price(tenants.find(applicant.tenant), applicant.source);
-            let running = queue.count(Phase::Running) as f64;
-            return Err(Refusal::after(
-                overload,
-                (kept + 1 - free) as f64 * f64::from(price) / running,
-            ));
+            // Nothing says when a permit or a suspended future will give up its place.
+            let running = queue.count(Phase::Running).max(queue.queued().min(1));
+            let seconds = (kept + 1 - free) as f64 * f64::from(price) / running as f64;
+            let known = Some(seconds).filter(|_| queue.costs().is_known());
+            return Err(Refusal::after(overload, known.unwrap_or(f64::INFINITY)));
         }
         match &self.time_bound {
             Some(bound) => bound.check(queue, applicant, tenant, supply(), now),

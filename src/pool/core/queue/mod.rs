@@ -66,8 +66,9 @@ pub(super) struct Queue {
     heavy: [Option<EntryId>; 3],
     /// The priority of tasks that have none of their own.
     priority: Priority,
-    /// A task that has waited this long goes ahead of other tenants' later ones.
-    max_wait: Option<Duration>,
+    /// A task that has waited this long goes ahead of other tenants' later ones. It is short of
+    /// `max_wait`, since the task still has to wait for a thread to come free.
+    overdue_after: Option<Duration>,
 }
 
 /// The tasks of one priority that are queued, or have been granted a place in the queue.
@@ -440,12 +441,6 @@ impl Queue {
         own.filter(|&own| own < usual / 3.0).unwrap_or(usual)
     }
 
-    /// The same where it counts against the tenant, which gets the benefit of the doubt.
-    pub(super) fn least_price(&self, tenant: Option<&Tenant>, source: Source) -> f32 {
-        let own = tenant.and_then(|it| it.cost_of(source, 1));
-        own.unwrap_or(f32::INFINITY).min(self.costs.of(source))
-    }
-
     /// A running task has taken so many seconds of its own.
     #[inline]
     pub(super) fn record_cost(&mut self, id: EntryId, source: Source, seconds: f32, now: Instant) {
@@ -461,8 +456,9 @@ impl Queue {
 
     /// A task has found no place. That counts in its tenant's demand.
     pub(super) fn record_refusal(&mut self, tenant: Option<TenantId>, of: Source, now: Instant) {
-        let seconds =
-            self.least_price(self.tenants.find(tenant).map(|it| self.tenants.get(it)), of);
+        // The price counts against the tenant, which so gets the benefit of the doubt.
+        let own = (self.tenants.find(tenant)).and_then(|it| self.tenants.get(it).cost_of(of, 1));
+        let seconds = own.unwrap_or(f32::INFINITY).min(self.costs.of(of));
         let index = self.acquire_tenant(tenant, now);
         self.tenants.refuse(index, seconds, now);
         self.tenants.release(index, now);

@@ -178,17 +178,6 @@ impl Controller {
             self.sampled_at
                 .take_if(|_| self.runnable <= 0.5 || threads <= 1);
         }
-        if std::env::var_os("TL").is_some() {
-            println!(
-                "{:.3} thr {threads} wait {is_waiting} short {is_short} allow {} run {:.2} blk {:.1} full {:.2} fin {}",
-                now.seconds_since(Instant::START),
-                self.allowance(),
-                self.runnable,
-                self.blocked,
-                self.full,
-                sample.finished
-            );
-        } // DBG
         let has_ceiling = self.trials.observe(&sample, self.silence);
         let is_full = self.is_full && self.full > CALM / 2.0;
         self.is_holding = is_waiting && (is_full || sample.is_capped);
@@ -217,6 +206,7 @@ impl Controller {
         };
         self.full = (self.full + change).clamp(0.0, CALM);
 
+        // While the cores have room, threads that are all blocked are tripled.
         let leap = if self.full > 0.0 {
             0.0
         } else {
