@@ -106,7 +106,8 @@ impl TimeBound {
             excess if excess > 0.0 => Err(Refusal::after(overload, excess)),
             _ => Ok(()),
         };
-        let (wait, step) = self.wait_for_thread(queue, applicant.level, supply, now);
+        let blame = standing.map_or(1.0, |it| it.min(1.0));
+        let (wait, step) = self.wait_for_thread(queue, applicant.level, blame, supply, now);
         match applicant.tenant.is_some() && wait <= self.max_wait {
             true => within(wait, part, Overload::Tenant)?,
             false => within(wait, part, Overload::MaxWait)?,
@@ -118,10 +119,12 @@ impl TimeBound {
     }
 
     /// The seconds until a thread would be free for a newcomer, and those from one start to the next.
+    /// What is in doubt counts against it by its `blame`, from 0 for a light tenant to 1.
     fn wait_for_thread(
         &self,
         queue: &Queue,
         level: Priority,
+        blame: f64,
         supply: Supply,
         now: Instant,
     ) -> (f64, f64) {
@@ -147,11 +150,10 @@ impl TimeBound {
             .waiting_since()
             .map_or(0.0, |at| now.seconds_since(at));
         let stall = waited.min(now.seconds_since(self.last_start));
-        let lateness = stall.max(waited - self.max_wait);
-        (
-            (tasks - room + supply.surplus) as f64 * step + lateness,
-            step,
-        )
+        let ahead = (tasks - room) as f64 * step;
+        let doubt = ahead.min(stall) + supply.surplus as f64 * step;
+        let lateness = (waited - self.max_wait).max(0.0);
+        (ahead.max(stall) + blame * doubt + lateness, step)
     }
 }
 

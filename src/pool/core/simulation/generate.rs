@@ -99,6 +99,66 @@ impl Generator {
         self.service
     }
 
+    /// A flood under a `max_wait`, which is the first stream, on threads of which it gets only a part.
+    pub(super) fn contested(mut self) -> Service {
+        let (own, threads) = (self.workload(), self.pick([8, 16, 32]));
+        self.few_threads(threads);
+        let max_wait = self.max_wait();
+        self.service.workloads[own].max_wait = max_wait;
+        let mut flood = self.stream(own, 0.0..4.0, Shape::Sleep);
+        let rate = self.between(80.0, 100.0) / max_wait.as_secs_f64();
+        (flood.arrivals, flood.tenants) = (Arrivals::Steady(1.5 * rate), 0..self.tenants());
+        flood.work.length = threads as f64 / rate;
+
+        let (workload, start) = (self.workload(), self.pick([0.0, 0.5]));
+        let mut other = self.stream(workload, start..4.0, Shape::Sleep);
+        other.work.length = flood.work.length * self.between(0.5, 2.0);
+        other.arrivals = Arrivals::Clients(threads / 2);
+        match self.rng.u8(..5) {
+            0 => self.service.workloads[workload].priority = Priority::High,
+            1 => self.service.workloads[workload].reserved_threads = threads / 2,
+            2 => {
+                self.service.workloads[workload].shares = Some(self.pick([50, 100, 200]));
+                other.arrivals = Arrivals::Clients(2 * threads);
+            }
+            3 => other.work.shape = Shape::Hang,
+            _ => (other.work.shape, other.workload) = (Shape::Hang, own),
+        }
+        self.service.streams.extend([flood, other]);
+        self.service
+    }
+
+    /// A burst, which is the first stream, on an idle pool that has run such tasks. They may have been
+    /// slow for a spell before that.
+    pub(super) fn bursting(mut self) -> Service {
+        let (workload, max_wait) = (self.workload(), self.max_wait());
+        self.service.workloads[workload].max_wait = max_wait;
+        let shape = self.pick([Shape::Sleep, Shape::Sleep, Shape::Compute]);
+        if shape == Shape::Sleep {
+            let threads = self.pick([2, 4, 16, 64]);
+            self.few_threads(threads);
+        }
+        let mut burst = self.stream(workload, 9.0..9.1, shape);
+        burst.work.spread = Spread::Even;
+        burst.work.length = max_wait.as_secs_f64() / self.between(4.0, 10.0);
+        burst.arrivals = Arrivals::Bursts {
+            size: 1000,
+            every: 1.0,
+        };
+        let [mut slow, mut usual] = [burst.clone(), burst.clone()];
+        (slow.during, slow.arrivals) = (0.0..self.pick([0.0, 2.0]), Arrivals::Steady(50.0));
+        slow.work.length *= 20.0;
+        (usual.during, usual.arrivals) = (
+            6.0..8.5,
+            Arrivals::Bursts {
+                size: 1,
+                every: 0.1,
+            },
+        );
+        self.service.streams.extend([burst, slow, usual]);
+        self.service
+    }
+
     /// Tenants that together ask for too much, and one or many that ask for little.
     pub(super) fn crowded(mut self) -> Service {
         let (workload, threads) = (self.workload(), self.pick([4, 8, 16, 32]));

@@ -56,6 +56,19 @@ fn max_wait_bounds_the_wait_and_keeps_the_bottleneck_busy() {
 }
 
 #[test]
+fn max_wait_bounds_the_wait_on_threads_that_others_use_too() {
+    hold(
+        Generator::contested,
+        properties::bounds_the_wait_beside_others,
+    );
+}
+
+#[test]
+fn max_wait_is_right_in_the_first_burst_and_after_a_slow_spell() {
+    hold(Generator::bursting, properties::prices_a_burst);
+}
+
+#[test]
 fn light_tenants_are_not_refused_for_heavy_ones() {
     hold(Generator::crowded, properties::spares_light_tenants);
 }

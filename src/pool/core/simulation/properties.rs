@@ -149,6 +149,33 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
     verdict
 }
 
+/// The same holds in the time that hung threads, higher priorities and other workloads leave.
+pub(super) fn bounds_the_wait_beside_others(service: &Service) -> Verdict {
+    let (trace, during) = (play_to_the_end(service)?, after(1.0, &service.streams[1]));
+    let wait = trace.view(0..1, during.clone()).p99_wait();
+    let late = wait / service.workloads[0].max_wait.as_secs_f64();
+    ensure!(late < 1.5, "p99 wait of {late:.2} times max_wait");
+    let busy = trace.view(ALL, during).threads() / service.pool.max_threads as f64;
+    ensure!(busy >= 0.9, "only {busy:.2} busy");
+    Ok(())
+}
+
+/// Of a burst of known tasks, those are accepted that can start in time, and no others.
+pub(super) fn prices_a_burst(service: &Service) -> Verdict {
+    let (hardware, burst) = (service.hardware, &service.streams[0]);
+    // Only the threads' states tell which tasks compute, and an idle pool sees no neighbours.
+    let is_seen = hardware.readings == Readings::ThreadStates && hardware.neighbours == 0.0;
+    provided(burst.work.computing() == 0.0 || is_seen)?;
+    let trace = play_to_the_end(service)?;
+    let view = trace.view(0..1, ALWAYS);
+    let late = view.p99_wait() / service.workloads[0].max_wait.as_secs_f64();
+    ensure!(
+        (0.5..1.5).contains(&late),
+        "the last waited {late:.2} times max_wait"
+    );
+    Ok(())
+}
+
 /// Tenants under half of their share are not refused beside others that are over theirs.
 pub(super) fn spares_light_tenants(service: &Service) -> Verdict {
     let (trace, flood) = (play_to_the_end(service)?, &service.streams[0]);
