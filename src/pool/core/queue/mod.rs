@@ -402,8 +402,11 @@ impl Queue {
         self.tenants.forget_quiet(now);
     }
 
-    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>) {
-        (self.tenants.find(tenant)).inspect(|&it| self.tenants.edit(it).rejected += 1);
+    pub(super) fn count_rejection(&mut self, tenant: Option<TenantId>, info: &TaskInfo) {
+        if let Some(index) = tenant.and_then(|_| self.tenants.find(tenant)) {
+            self.tenants.describe(index, Some(info));
+            self.tenants.edit(index).rejected += 1;
+        }
     }
 
     pub(super) fn tenant_stats(&self, now: Instant) -> Vec<TenantStats> {
@@ -416,8 +419,7 @@ impl Queue {
         for entry in self.running().map(|id| &self.entries[id]) {
             if let Some(stats) = all.get_mut(&entry.tenant) {
                 stats.active += 1;
-                stats.recent_threads +=
-                    1.0 - (-now.seconds_since(entry.since) / usage::WINDOW).exp();
+                stats.recent_threads += usage::threads_of_run(now.seconds_since(entry.since));
             }
         }
         all.into_values().collect()

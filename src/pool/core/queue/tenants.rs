@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::entry::Entry;
 use super::tenant::Tenant;
+use super::usage::{WINDOW, threads_of_run};
 use crate::config::{TenantConfig, WorkloadConfig};
 use crate::pool::core::collections::{Arena, Heap, List, remove_from};
 use crate::pool::core::cost::Mean;
@@ -174,7 +175,7 @@ impl Tenants {
     /// Takes note of what a tenant's new task says of it.
     #[inline]
     pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>) {
-        let (tenant, shares) = (&mut *self.all[index], info.and_then(|it| it.tenant_shares));
+        let (tenant, shares) = (&mut *self.all[index], info.and_then(TaskInfo::shares));
         if let Some(info) = info.filter(|_| tenant.name.is_none()) {
             tenant.name.clone_from(&info.tenant);
         }
@@ -257,9 +258,13 @@ impl Tenants {
         tenant.running -= 1;
         tenant.is_rank_stale = true;
         self.fair.stop(&mut tenant.account, charge, now);
-        let seconds = now.seconds_since(since) * f64::from(charge.weight);
+        let (seconds, weight) = (now.seconds_since(since), f64::from(charge.weight));
         tenant.usage = tenant.usage.at(now);
-        tenant.usage.used += seconds;
+        tenant.usage.used += seconds * weight;
+        if seconds > WINDOW / 20.0 {
+            tenant.stale_usage = tenant.stale_usage.at(now);
+            tenant.stale_usage.used += (seconds - WINDOW * threads_of_run(seconds)) * weight;
+        }
     }
 
     /// Notes that a task of so many seconds was refused.
@@ -277,7 +282,7 @@ impl Tenants {
     pub(crate) fn standing(&self, tenant: Option<&Tenant>, now: Instant) -> Option<f64> {
         let share = self.share.since(OVERLOAD, now)?.exp();
         let taken = tenant.map_or(0.0, |it| it.taken(now));
-        Some(taken / f64::from(share) + f64::from(self.task_share.get(1)?))
+        Some(taken / f64::from(share) + f64::from(self.task_share.get(1)?.powi(2) * 1.3))
     }
 
     // Who is next.

@@ -101,7 +101,7 @@ impl Generator {
 
     /// A flood under a `max_wait`, which is the first stream, on threads of which it gets only a part.
     pub(super) fn contested(mut self) -> Service {
-        let (own, threads) = (self.workload(), self.pick([8, 16, 32]));
+        let (own, threads) = (self.workload(), self.pick([8, 16, 32, 32]));
         self.few_threads(threads);
         let max_wait = self.max_wait();
         self.service.workloads[own].max_wait = max_wait;
@@ -146,7 +146,7 @@ impl Generator {
             every: 1.0,
         };
         let [mut slow, mut usual] = [burst.clone(), burst.clone()];
-        (slow.during, slow.arrivals) = (0.0..self.pick([0.0, 2.0]), Arrivals::Steady(50.0));
+        (slow.during, slow.arrivals) = (0.0..self.pick([0.0, 2.0]), Arrivals::Clients(2));
         slow.work.length *= 20.0;
         (usual.during, usual.arrivals) = (
             6.0..8.5,
