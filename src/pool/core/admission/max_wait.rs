@@ -14,6 +14,8 @@ use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{OrderKey, Weight};
 
+/// The pace is remembered for this many times `max_wait`.
+const MEMORY: f64 = 2.0;
 /// The least part of `max_wait` that any tenant may fill.
 pub(super) const LEAST: f64 = 0.1;
 
@@ -69,7 +71,7 @@ impl TimeBound {
     /// Notes how many tasks of each priority wait for a thread from `now` on.
     #[inline]
     pub(crate) fn observe(&mut self, waiting: [usize; 3], now: Instant) {
-        let (memory, age) = (2.0 * self.max_wait, now.seconds_since(self.faded_at));
+        let (memory, age) = (MEMORY * self.max_wait, now.seconds_since(self.faded_at));
         if age > memory / 4.0 {
             let factor = (-age / memory).exp();
             for pace in &mut self.paces {
@@ -83,6 +85,11 @@ impl TimeBound {
             pace.is_waiting = waiting > 0;
         }
         self.observed_at = now;
+    }
+
+    /// The part of the recent time in which tasks of this priority have waited.
+    fn pressure(&self, level: Priority) -> f64 {
+        (self.paces[level as usize].waited / (MEMORY * self.max_wait)).min(1.0)
     }
 
     /// Whether a newcomer would start in time. One with nothing ahead of it always may try.
@@ -99,7 +106,9 @@ impl TimeBound {
             return Ok(());
         }
         let standing = queue.tenants().standing(tenant, now);
-        let part = standing.map_or(1.0, part_for);
+        // A queue that is often empty needs no margin, and one would keep the refusals going.
+        let eased = |it: f64| part_for(it * self.pressure(applicant.level)).min(1.0);
+        let part = standing.map_or(1.0, |it| part_for(it).max(eased(it)));
         // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
         let own_part = standing.map_or(1.0, |_| 0.5);
         let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
@@ -158,11 +167,11 @@ impl TimeBound {
     }
 }
 
-/// The part of `max_wait` that a tenant with this standing may fill: all of it up to half a share, and
-/// under half at a whole one. A longer queue would get no more done in an overload, and the margin
+/// The part of `max_wait` that a tenant with this standing may fill: about all of it up to half a share,
+/// and a quarter at a whole one. A longer queue would get no more done in an overload, and the margin
 /// covers the tasks that take longer than their price.
 fn part_for(standing: f64) -> f64 {
-    LEAST + 1.15 / (1.0 + 3.0 * standing.powi(4))
+    LEAST + 1.15 / (1.0 + 7.0 * standing.powi(4))
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {

@@ -282,7 +282,7 @@ impl Tenants {
     pub(crate) fn standing(&self, tenant: Option<&Tenant>, now: Instant) -> Option<f64> {
         let share = self.share.since(OVERLOAD, now)?.exp();
         let taken = tenant.map_or(0.0, |it| it.taken(now));
-        Some(taken / f64::from(share) + f64::from(self.task_share.get(1)?.powi(2) * 1.3))
+        Some(taken / f64::from(share) + f64::from(self.task_share.get(1)?))
     }
 
     // Who is next.

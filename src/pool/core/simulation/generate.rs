@@ -128,6 +128,19 @@ impl Generator {
         self.service
     }
 
+    /// A load that nearly fills the threads, which is the first stream, straight after an overload.
+    pub(super) fn easing(self) -> Service {
+        let mut service = self.contested();
+        service.workloads.truncate(1);
+        let mut flood = service.streams[0].clone();
+        (flood.during, flood.work.spread) = (0.0..1.0, Spread::Exponential);
+        let mut usual = flood.clone();
+        let rate = service.width(&flood) / flood.work.length;
+        (usual.during, usual.arrivals) = (1.0..4.0, Arrivals::Steady(0.85 * rate));
+        service.streams = vec![usual, flood];
+        service
+    }
+
     /// A burst, which is the first stream, on an idle pool that has run such tasks. They may have been
     /// slow for a spell before that.
     pub(super) fn bursting(mut self) -> Service {

@@ -69,6 +69,11 @@ fn max_wait_is_right_in_the_first_burst_and_after_a_slow_spell() {
 }
 
 #[test]
+fn max_wait_stops_refusing_once_the_load_fits_again() {
+    hold(Generator::easing, properties::recovers);
+}
+
+#[test]
 fn light_tenants_are_not_refused_for_heavy_ones() {
     hold(Generator::crowded, properties::spares_light_tenants);
 }

@@ -117,7 +117,9 @@ fn is_predictable(service: &Service, stream: &Stream, width: f64) -> bool {
 pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
     let trace = play_to_the_end(service)?;
     let mut verdict = Err(Breach::Excused);
-    for (only, stream) in phases(service).filter(|it| is_predictable(service, it.1, service.width(it.1))) {
+    for (only, stream) in
+        phases(service).filter(|it| is_predictable(service, it.1, service.width(it.1)))
+    {
         // Threads can pile up at a server for seconds. Until they run out, the load fits.
         let (at, full_at) = (
             stream.during.start,
@@ -153,12 +155,27 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
 pub(super) fn bounds_the_wait_beside_others(service: &Service) -> Verdict {
     let (trace, during) = (play_to_the_end(service)?, after(1.0, &service.streams[1]));
     let own = trace.view(0..1, during.clone());
-    provided(is_predictable(service, &service.streams[0], own.threads().round()))?;
+    provided(is_predictable(
+        service,
+        &service.streams[0],
+        own.threads().round(),
+    ))?;
     let wait = own.p99_wait();
     let late = wait / service.workloads[0].max_wait.as_secs_f64();
     ensure!(late < 1.5, "p99 wait of {late:.2} times max_wait");
     let busy = trace.view(ALL, during).threads() / service.pool.max_threads as f64;
     ensure!(busy >= 0.9, "only {busy:.2} busy");
+    Ok(())
+}
+
+/// Refusals end within a second of the overload.
+pub(super) fn recovers(service: &Service) -> Verdict {
+    let trace = play_to_the_end(service)?;
+    let (refused, submitted) = trace.view(0..1, after(1.0, &service.streams[0])).refused();
+    ensure!(
+        refused * 1000 < submitted,
+        "refused {refused} of {submitted}"
+    );
     Ok(())
 }
 
