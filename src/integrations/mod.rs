@@ -16,3 +16,7 @@ mod config_file_page {}
 #[cfg(all(doctest, feature = "metrics", feature = "tower"))]
 #[doc = include_str!("../../docs/production.md")]
 mod production_page {}
+
+#[cfg(all(doctest, feature = "metrics", feature = "serde", feature = "tokio"))]
+#[doc = include_str!("../../docs/guide.md")]
+mod guide_page {}

@@ -192,7 +192,8 @@ impl Workloads {
         (mem::replace(&mut slot.claims_at, claims_at))
             .inspect(|&it| self.claimants[it as usize] -= 1);
         claims_at.inspect(|&it| self.claimants[it as usize] += 1);
-        let waits_at = ready_at.filter(|_| self.sharing > 0);
+        // One that adaptive growth holds back is not waiting for its turn, and earns no credit.
+        let waits_at = ready_at.filter(|_| self.sharing > 0 && load.startable > 0);
         self.fair.update(id, &mut slot.account, waits_at, now);
     }
 

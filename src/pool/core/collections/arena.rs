@@ -4,8 +4,6 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
-use super::is_sparse;
-
 const CHUNK: usize = u64::BITS as usize;
 
 pub(crate) struct Arena<T> {
@@ -59,9 +57,8 @@ impl<T> Arena<T> {
         let was_full = self.chunks[index] == u64::MAX;
         self.chunks[index] &= !(1 << (id as usize % CHUNK));
         self.len -= 1;
-        if index != self.current && (was_full || self.chunks[index] == 0)
-            || self.len == 0 && index > 0
-        {
+        let is_empty = self.chunks[index] == 0;
+        if index != self.current && (was_full || is_empty) || is_empty && index > 0 {
             self.reopen(index);
         }
         item.expect("the slot is in use")
@@ -86,11 +83,13 @@ impl<T> Arena<T> {
         self.iter().map(|(id, _)| id).collect()
     }
 
-    /// It grows by an eighth, since doubling would add half to what a queued task costs.
+    /// A large one grows by an eighth, since doubling would add half to what a queued task costs.
     #[cold]
     fn grow(&mut self) {
         if self.slots.len() == self.slots.capacity() {
-            self.slots.reserve_exact(self.slots.len() / 8 + 1);
+            let len = self.slots.len();
+            self.slots
+                .reserve_exact((len / 8).max(len.clamp(1, 4 * CHUNK)));
         }
         self.slots.push(None);
     }
@@ -120,8 +119,8 @@ impl<T> Arena<T> {
             self.open.pop_last();
         }
         self.slots.truncate(self.chunks.len() * CHUNK);
-        if is_sparse(self.slots.len(), self.slots.capacity()) {
-            self.slots.shrink_to(2 * self.slots.len());
+        if self.slots.capacity() > 2 * self.chunks.len() * CHUNK {
+            self.slots.shrink_to_fit();
             self.chunks.shrink_to_fit();
         }
     }

@@ -239,6 +239,15 @@ impl Tenants {
         self.idle_count -= 1;
         let tenant = self.all.remove(index);
         tenant.id.map(|id| remove_from(&mut self.named, &id));
+        if self.named.is_empty() {
+            (self.fair).update(
+                UNNAMED,
+                &mut self.all[UNNAMED].account,
+                None,
+                Instant::START,
+            );
+            self.by_age.iter_mut().for_each(|ages| ages.remove(UNNAMED));
+        }
     }
 
     // Use.
@@ -362,8 +371,6 @@ impl Tenants {
     /// Has the tasks that have no tenant enter the order, as the first tenant comes.
     pub(super) fn rank_unnamed(&mut self, entries: &Arena<Entry>, now: Instant) {
         self.all[UNNAMED].is_rank_stale = true;
-        self.fair
-            .update(UNNAMED, &mut self.all[UNNAMED].account, None, now);
         self.fair.forgive(&mut self.all[UNNAMED].account, now);
         self.update(UNNAMED, entries, now);
     }

@@ -94,12 +94,12 @@ fn after(seconds: f64, stream: &Stream) -> Range<f64> {
 
 /// Whether enough tasks start within `max_wait` for their mean length to say when the next one will.
 /// With a limit for each tenant or key, each of those is a queue of its own.
-fn is_predictable(service: &Service, stream: &Stream) -> bool {
+fn is_predictable(service: &Service, stream: &Stream, width: f64) -> bool {
     let config = &service.workloads[stream.workload];
     let width = match config.max_concurrency_per_tenant {
         _ if (1..100).contains(&stream.keys.len()) => 1.0,
         Some(limit) => limit as f64,
-        None => service.width(stream),
+        None => width,
     };
     let (max_wait, length) = (config.max_wait.as_secs_f64(), stream.work.length);
     let (starts, longest) = match stream.work.spread {
@@ -117,7 +117,9 @@ fn is_predictable(service: &Service, stream: &Stream) -> bool {
 pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
     let trace = play_to_the_end(service)?;
     let mut verdict = Err(Breach::Excused);
-    for (only, stream) in phases(service).filter(|it| is_predictable(service, it.1)) {
+    for (only, stream) in
+        phases(service).filter(|it| is_predictable(service, it.1, service.width(it.1)))
+    {
         // Threads can pile up at a server for seconds. Until they run out, the load fits.
         let (at, full_at) = (
             stream.during.start,
@@ -147,6 +149,50 @@ pub(super) fn bounds_the_wait(service: &Service) -> Verdict {
         verdict = Ok(());
     }
     verdict
+}
+
+/// The same holds in the time that hung threads, higher priorities and other workloads leave.
+pub(super) fn bounds_the_wait_beside_others(service: &Service) -> Verdict {
+    let (trace, during) = (play_to_the_end(service)?, after(1.0, &service.streams[1]));
+    let own = trace.view(0..1, during.clone());
+    provided(is_predictable(
+        service,
+        &service.streams[0],
+        own.threads().round(),
+    ))?;
+    let wait = own.p99_wait();
+    let late = wait / service.workloads[0].max_wait.as_secs_f64();
+    ensure!(late < 1.5, "p99 wait of {late:.2} times max_wait");
+    let busy = trace.view(ALL, during).threads() / service.pool.max_threads as f64;
+    ensure!(busy >= 0.9, "only {busy:.2} busy");
+    Ok(())
+}
+
+/// Refusals end within a second of the overload.
+pub(super) fn recovers(service: &Service) -> Verdict {
+    let trace = play_to_the_end(service)?;
+    let (refused, submitted) = trace.view(0..1, after(1.0, &service.streams[0])).refused();
+    ensure!(
+        refused * 1000 < submitted,
+        "refused {refused} of {submitted}"
+    );
+    Ok(())
+}
+
+/// Of a burst of known tasks, those are accepted that can start in time, and no others.
+pub(super) fn prices_a_burst(service: &Service) -> Verdict {
+    let (hardware, burst) = (service.hardware, &service.streams[0]);
+    // Only the threads' states tell which tasks compute, and an idle pool sees no neighbours.
+    let is_seen = hardware.readings == Readings::ThreadStates && hardware.neighbours == 0.0;
+    provided(burst.work.computing() == 0.0 || is_seen)?;
+    let trace = play_to_the_end(service)?;
+    let view = trace.view(0..1, ALWAYS);
+    let late = view.p99_wait() / service.workloads[0].max_wait.as_secs_f64();
+    ensure!(
+        (0.5..1.5).contains(&late),
+        "the last waited {late:.2} times max_wait"
+    );
+    Ok(())
 }
 
 /// Tenants under half of their share are not refused beside others that are over theirs.
