@@ -239,9 +239,7 @@ impl Core {
             if queue.limit().applies() && queue.queued() > 0 && are_blocked(None) {
                 suspects.push(Suspect::Holders(id, None));
             }
-            if !workload.line.is_empty() && are_blocked(None) {
-                suspects.push(Suspect::Places(id));
-            }
+
             for it in [entry, next]
                 .into_iter()
                 .take(1 + usize::from(entry != next))
@@ -253,6 +251,16 @@ impl Core {
                     suspects.push(Suspect::Holders(id, Some(tenant)));
                 }
             }
+        }
+        // Futures that await tasks hold places too, and may be the last that do.
+        let is_line_needed = queue.count(Phase::Due) > 0 || !workload.wants.is_empty();
+        let has_holders = queue.running().chain(queue.awaiting()).next().is_some();
+        if is_line_needed
+            && !workload.line.is_empty()
+            && has_holders
+            && queue.running().all(is_blocked)
+        {
+            suspects.push(Suspect::Places(id));
         }
         let awaits = |it| queue.awaits(it).next().is_some();
         let is_suspect = match queue[entry].phase() {
