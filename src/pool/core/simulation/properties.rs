@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::service::{Arrivals, Readings, Service, Shape, Spread, Stream};
+use super::service::{Readings, Service, Shape, Spread, Stream};
 use super::trace::{Trace, View};
 use super::world::play;
 use crate::config::Growth;
@@ -224,11 +224,6 @@ pub(super) fn divides_the_time(service: &Service) -> Verdict {
             used((only.clone(), stream)) / all_used,
             shares(stream) / all_shares,
         );
-        // One task at a time can use no more than one thread.
-        let is_single = |it: &Stream| matches!(it.arrivals, Arrivals::Clients(1));
-        provided(
-            !(service.streams.iter()).any(|it| is_single(it) && shares(it) > 0.4 * all_shares),
-        )?;
         ensure!(
             (got - due).abs() <= 0.05,
             "stream {} got {got:.2} for {due:.2}",
