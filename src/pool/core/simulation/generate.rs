@@ -114,14 +114,22 @@ impl Generator {
         let mut other = self.stream(workload, start..4.0, Shape::Sleep);
         other.work.length = flood.work.length * self.between(0.5, 2.0);
         other.arrivals = Arrivals::Clients(threads / 2);
-        match self.rng.u8(..5) {
+        match self.rng.u8(..6) {
             0 => self.service.workloads[workload].priority = Priority::High,
             1 => self.service.workloads[workload].reserved_threads = threads / 2,
             2 => {
                 self.service.workloads[workload].shares = Some(self.pick([50, 100, 200]));
                 other.arrivals = Arrivals::Clients(2 * threads);
             }
-            3 => other.work.shape = Shape::Hang,
+            3 => {
+                // A tenant that had the threads to itself is deep in debt when a crowd comes.
+                (flood.during.start, flood.tenants) = (2.0, 1..5000);
+                (other.workload, other.tenants) = (own, 0..1);
+                (other.arrivals, other.work.spread) =
+                    (Arrivals::Clients(2 * threads), Spread::Even);
+                flood.work.spread = Spread::Even;
+            }
+            4 => other.work.shape = Shape::Hang,
             _ => (other.work.shape, other.workload) = (Shape::Hang, own),
         }
         self.service.streams.extend([flood, other]);

@@ -160,7 +160,10 @@ pub(super) fn bounds_the_wait_beside_others(service: &Service) -> Verdict {
         &service.streams[0],
         own.threads().round(),
     ))?;
-    let wait = own.p99_wait();
+    let is_together =
+        service.streams[1].workload == 0 && service.streams[1].work.shape != Shape::Hang;
+    let others = is_together.then(|| trace.view(1..2, during.clone()).p99_wait());
+    let wait = own.p99_wait().max(others.unwrap_or(0.0));
     let late = wait / service.workloads[0].max_wait.as_secs_f64();
     ensure!(late < 1.5, "p99 wait of {late:.2} times max_wait");
     let busy = trace.view(ALL, during).threads() / service.pool.max_threads as f64;
