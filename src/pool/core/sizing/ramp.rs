@@ -171,6 +171,8 @@ impl Controller {
         self.silence = lasted(self.silence, sample.finished == 0);
         if let Some(cpu) = cpu.filter(|_| is_short) {
             self.follow_cpu(&sample, cpu);
+        } else if !is_short {
+            self.full = (self.full - sample.seconds).max(0.0);
         }
         if self.calm > CALM {
             (self.blocked, self.full) = (0.0, 0.0);

@@ -169,7 +169,8 @@ impl Trials {
                 // Late tasks and the pool's core may have kept the threads above the ceiling.
                 let threads = window.thread_seconds / window.seconds;
                 let needed = if ratio < KEPT { threads / ratio } else { size };
-                self.unqueued = Some(needed.min(self.unlimited) / best.rate());
+                let latency = best.latency().max(self.unlimited / best.rate());
+                self.unqueued = Some(latency * (needed / self.unlimited).min(1.0));
                 self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
                 self.until_more = REST_FROM_MORE;
                 self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
