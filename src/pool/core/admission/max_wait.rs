@@ -108,7 +108,8 @@ impl TimeBound {
         let standing = queue.tenants().standing(tenant, now);
         // A queue that is often empty needs no margin, and one would keep the refusals going.
         let eased = |it: f64| part_for(it * self.pressure(applicant.level)).min(1.0);
-        let part = standing.map_or(1.0, |it| part_for(it).max(eased(it)));
+        let part_of = |it: Option<f64>| it.map_or(1.0, |it| part_for(it).max(eased(it)));
+        let part = part_of(standing);
         // The queue of a key or of a tenant's limit has no room to keep for others, only the margin.
         let own_part = standing.map_or(1.0, |_| 0.5);
         let within = |wait: f64, part: f64, overload| match wait - part * self.max_wait {
@@ -118,7 +119,7 @@ impl TimeBound {
         let blame = standing.map_or(1.0, |it| it.min(1.0));
         let (wait, step) = self.wait_for_thread(queue, applicant.level, blame, supply, now);
         // It is the tenant's own doing if one that has had nothing would get in.
-        let for_newcomers = part_for(queue.tenants().standing(None, now).unwrap_or(0.0));
+        let for_newcomers = part_of(queue.tenants().standing(None, now));
         match applicant.tenant.is_some() && wait <= for_newcomers * self.max_wait {
             true => within(wait, part, Overload::Tenant)?,
             false => within(wait, part, Overload::MaxWait)?,

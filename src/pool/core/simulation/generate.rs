@@ -114,14 +114,22 @@ impl Generator {
         let mut other = self.stream(workload, start..4.0, Shape::Sleep);
         other.work.length = flood.work.length * self.between(0.5, 2.0);
         other.arrivals = Arrivals::Clients(threads / 2);
-        match self.rng.u8(..5) {
+        match self.rng.u8(..6) {
             0 => self.service.workloads[workload].priority = Priority::High,
             1 => self.service.workloads[workload].reserved_threads = threads / 2,
             2 => {
                 self.service.workloads[workload].shares = Some(self.pick([50, 100, 200]));
                 other.arrivals = Arrivals::Clients(2 * threads);
             }
-            3 => other.work.shape = Shape::Hang,
+            3 => {
+                // A tenant that had the threads to itself is deep in debt when a crowd comes.
+                (flood.during.start, flood.tenants) = (2.0, 1..5000);
+                (other.workload, other.tenants) = (own, 0..1);
+                (other.arrivals, other.work.spread) =
+                    (Arrivals::Clients(2 * threads), Spread::Even);
+                flood.work.spread = Spread::Even;
+            }
+            4 => other.work.shape = Shape::Hang,
             _ => (other.work.shape, other.workload) = (Shape::Hang, own),
         }
         self.service.streams.extend([flood, other]);
@@ -207,6 +215,9 @@ impl Generator {
 
     /// A few tenants or workloads that each always have work, with tasks of very different lengths.
     pub(super) fn rivals(mut self) -> Service {
+        if self.rng.u8(..5) == 0 {
+            return self.persistent();
+        }
         let (count, threads) = (self.rng.usize(2..=4), self.pick([2, 4, 8, 16]));
         let (are_workloads, is_limited) = (self.rng.u8(..3) == 0, self.rng.bool());
         let shared = self.workload();
@@ -241,11 +252,24 @@ impl Generator {
                     stream.arrivals = Arrivals::Steady(rate * self.between(1.0, 1.5));
                 } else if is_limited {
                     stream.weight = self.pick([1, 1, 2, threads]);
-                } else if index > 0 && threads == 2 && count > 2 {
-                    // It never has a backlog, and yet would hold a thread all the time.
-                    (stream.arrivals, stream.work.length) = (Arrivals::Clients(1), 0.05);
                 }
             }
+            self.service.streams.push(stream);
+        }
+        self.service
+    }
+
+    /// A tenant with a backlog, beside others that each keep one long task outstanding.
+    fn persistent(mut self) -> Service {
+        let (workload, threads) = (self.workload(), self.pick([1, 2, 4]));
+        self.few_threads(threads);
+        for index in 0..=threads as u32 {
+            let mut stream = self.stream(workload, 0.0..16.0, Shape::Sleep);
+            (stream.tenants, stream.work.spread) = (index..index + 1, Spread::Even);
+            (stream.arrivals, stream.work.length) = match index {
+                0 => (Arrivals::Clients(20), 0.002),
+                _ => (Arrivals::Clients(1), self.between(0.02, 0.2)),
+            };
             self.service.streams.push(stream);
         }
         self.service
