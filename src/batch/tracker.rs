@@ -167,8 +167,8 @@ impl Batch {
     /// Where its owner may run one of its tasks, if it needs only some of them.
     pub(super) fn runs_any(&self) -> Runs {
         if self.deadline.is_some() {
-            // A driven pool has no spare threads.
-            return match self.workload.is_driven() {
+            // A driver has no spare threads to turn to.
+            return match self.workload.is_driven() && self.workload.on_own_thread() {
                 true => Runs::Never,
                 false => Runs::OnlyAside,
             };

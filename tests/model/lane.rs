@@ -172,7 +172,7 @@ impl Lane {
     /// Whether a running task holds a key, or a part of a limit that others may be waiting for.
     pub fn is_holder(&self, task: &Task) -> bool {
         self.tuning.limit.is_some()
-            || task.weight == Weight::Exclusive
+            || self.has_exclusives
             || task.tags.key.is_some()
             || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
     }

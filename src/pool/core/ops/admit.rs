@@ -202,7 +202,12 @@ impl Core {
     pub(super) fn serve_line(&mut self, id: WorkloadId) {
         let now = self.now();
         while let free @ 1.. = self.workloads[id].free_places() {
-            let supply = self.supply(id, None);
+            // A thread that is free at this moment may go to another workload, and each start serves the
+            // line again.
+            let supply = Supply {
+                free: 0,
+                ..self.supply(id, None)
+            };
             let workload = self.workloads.edit(id);
             let (queue, places) = (&workload.queue, &workload.places);
             let has_place =
