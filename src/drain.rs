@@ -12,7 +12,8 @@ impl ThreadPoolExecutor {
     /// Shuts down, and gives the accepted tasks `time` to finish. It then calls
     /// [`shutdown_now`](Self::shutdown_now), and returns the tasks that did not run.
     ///
-    /// Tasks that are still running have been asked to stop, and are not waited for.
+    /// Tasks that are still running have been asked to stop, and are not waited for. One of the pool's
+    /// own threads, a driver included, would be waiting for itself, so there it does not wait at all.
     ///
     /// # Examples
     ///

@@ -15,7 +15,7 @@ use crate::task::context::{self, Role};
 use crate::task::{Awaited, Options, Runs, Task, TaskId};
 
 /// How long a future has to collect a place that it has been woken for.
-pub(super) const PATIENCE: Duration = Duration::from_millis(250);
+pub(super) const TIME_TO_COLLECT: Duration = Duration::from_millis(250);
 
 /// A place that is set aside.
 pub(crate) struct Reservation {
@@ -47,19 +47,14 @@ impl Reservation {
         let is_timer = context::started_by(workload.pool().id()) == Some(Role::Timer);
         if !workload.on_own_thread() && !is_timer {
             let (mut acquire, mut turn) = (Acquire::new(workload, None), Poll::Pending);
-            let position = *acquire
-                .position
-                .insert(workload.lock().hold_for_permit(workload.id()));
-            wait(
-                workload,
-                Awaited::Place(position),
-                Runs::Never,
-                until,
-                &mut |waker| {
-                    turn = acquire.poll(waker);
-                    turn.is_ready()
-                },
-            );
+            let position = workload.lock().hold_for_permit(workload.id());
+            acquire.position = Some(position);
+            let mut poll = |waker: &Waker| {
+                turn = acquire.poll(waker);
+                turn.is_ready()
+            };
+            let place = Awaited::Place(position);
+            wait(workload, place, Runs::Never, until, &mut poll);
             if let Poll::Ready(place) = turn {
                 return place;
             }
@@ -126,7 +121,7 @@ pub(crate) struct Acquire {
 
 impl Acquire {
     pub(crate) fn for_future(workload: &Arc<WorkloadRef>) -> Self {
-        Self::new(workload, Some(PATIENCE))
+        Self::new(workload, Some(TIME_TO_COLLECT))
     }
 
     pub(crate) fn new(workload: &Arc<WorkloadRef>, patience: Option<Duration>) -> Self {

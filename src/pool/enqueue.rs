@@ -7,12 +7,12 @@ use tracing::field::display;
 
 use super::core::Ticket;
 use super::lock::Locked;
+use super::report::task_event;
 use super::{WorkloadRef, worker};
 use crate::error::{Refusal, SubmitError};
 use crate::sync::deadline_after;
 use crate::task::context::{self, Role};
 use crate::task::{Options, Task, TaskId, TaskInfo, TenantId, ThreadId};
-use crate::unwind::event;
 
 /// How long a submitter waits for another to get through the spawner, which is users' code and may
 /// itself be waiting.
@@ -82,13 +82,20 @@ pub(super) fn enqueue(
 ) -> Result<(), Denied> {
     let deque = own_deque(workload, &task.options);
     let held = core.hold(workload.id(), task);
+    enqueue_or_refuse(core, workload, held, deque, manner)
+}
+
+/// Queues a held task, and refuses it if it needs a thread that cannot start.
+pub(super) fn enqueue_or_refuse(
+    core: Locked<'_>,
+    workload: &WorkloadRef,
+    held: TaskId,
+    deque: Option<ThreadId>,
+    manner: Manner,
+) -> Result<(), Denied> {
     enqueue_held(core, workload, held, deque, manner).or_else(|(held, error)| {
-        refuse_held(
-            workload.lock(),
-            workload,
-            held,
-            SubmitError::Spawn(error).into(),
-        )
+        let why = SubmitError::Spawn(error).into();
+        refuse_held(workload.lock(), workload, held, why)
     })
 }
 
@@ -162,8 +169,7 @@ pub(super) fn report(
     let overload = why.refusal.map(|it| it.overload);
     overload.inspect(|&it| core.count_rejection(workload.id(), (tenant, info), it));
     drop(core);
-    let (pool, error, reason) = (workload.pool().name(), &why.error, overload.map(display));
-    let (workload, task, tenant) = (info.workload(), info.name(), info.tenant());
-    event!(DEBUG, pool, workload, task, tenant, reason, %error, "task refused");
+    let (error, reason) = (&why.error, overload.map(display));
+    task_event!(DEBUG, workload.pool(), info, reason, %error, "task refused");
     why
 }

@@ -30,6 +30,7 @@ mod wait;
 
 mod acquire;
 mod enqueue;
+mod in_line;
 mod reject;
 
 mod change;

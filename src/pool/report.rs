@@ -5,6 +5,16 @@ use super::core::{Event, Sighting};
 use crate::task::{RunningTask, Trace};
 use crate::unwind::{self, event};
 
+/// Emits an event that names a pool and one of its tasks. No lock may be held.
+macro_rules! task_event {
+    ($level:ident, $pool:expr, $info:expr, $($fields:tt)+) => {{
+        let (pool, workload) = ($pool.name(), $info.workload());
+        let (task, tenant) = ($info.name(), $info.tenant());
+        $crate::unwind::event!($level, pool, workload, task, tenant, $($fields)+)
+    }};
+}
+pub(super) use task_event;
+
 /// Hands the figures that have changed to the probes.
 pub(crate) fn publish(pool: &Pool) {
     if pool.setup.probes.is_none() {
@@ -37,25 +47,14 @@ fn describe(pool: &Pool, it: Sighting) -> RunningTask {
 }
 
 pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
-    let (run, name) = (describe(pool, sighting), pool.name());
-    let watchdog = pool
-        .setup
-        .watchdog
-        .as_ref()
-        .expect("only it asks for such reports");
-    let (task, workload, tenant) = (
-        run.info().name(),
-        run.info().workload(),
-        run.info().tenant(),
-    );
+    let (run, watchdog) = (describe(pool, sighting), pool.setup.watchdog.as_ref());
+    let watchdog = watchdog.expect("only it asks for such reports");
     let (origin, thread, elapsed) = (run.origin(), run.thread_name(), run.elapsed());
     Trace::dispatching(watchdog.trace.as_ref(), || {
-        event!(
+        task_event!(
             WARN,
-            pool = name,
-            workload,
-            task,
-            tenant,
+            pool,
+            run.info(),
             origin,
             thread,
             ?elapsed,
@@ -66,46 +65,30 @@ pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
 }
 
 pub(super) fn log(pool: &Pool, event: Event) {
-    let (watchdog, pool) = (pool.setup.watchdog.as_ref(), pool.name());
     match event {
         Event::TargetChanged { from, to, reason } => {
+            let pool = pool.name();
             event!(DEBUG, pool, from, to, reason, "thread target changed");
         }
         Event::Expired(info, waited_for) => {
-            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
-            event!(
-                DEBUG,
-                pool,
-                workload,
-                task,
-                tenant,
-                waited_for,
-                "task expired"
-            );
+            task_event!(DEBUG, pool, info, waited_for, "task expired")
         }
         Event::LimitPassed(info) => {
-            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
-            event!(
+            task_event!(
                 WARN,
                 pool,
-                workload,
-                task,
-                tenant,
+                info,
                 "task started beyond a limit to end a deadlock"
             );
         }
         Event::StuckTaskEnded(info, elapsed) => {
-            let (task, workload, tenant) = (info.name(), info.workload(), info.tenant());
-            Trace::dispatching(watchdog.and_then(|it| it.trace.as_ref()), || {
-                event!(
-                    WARN,
-                    pool,
-                    workload,
-                    task,
-                    tenant,
-                    ?elapsed,
-                    "stuck task has ended"
-                )
+            let trace = pool
+                .setup
+                .watchdog
+                .as_ref()
+                .and_then(|it| it.trace.as_ref());
+            Trace::dispatching(trace, || {
+                task_event!(WARN, pool, info, ?elapsed, "stuck task has ended")
             });
         }
     }

@@ -17,6 +17,8 @@ mod queue;
 #[cfg(test)]
 mod simulation;
 mod sizing;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod timers;
 mod waiting;
