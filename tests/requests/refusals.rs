@@ -79,12 +79,6 @@ fn a_refusal_says_why_and_for_how_long() {
         };
         let told = pool.submit(flood).unwrap().join().unwrap();
         assert_eq!(told.len(), 2);
-        // On one thread, a key's backlog is ahead of every other task too.
-        let reason = if reason == Overload::OrderKey {
-            Overload::MaxWait
-        } else {
-            reason
-        };
         for (overload, retry_after) in told {
             assert_eq!(overload, Some(reason));
             assert_is!(retry_after, Some(time) if time > NOW && time <= SECOND);
