@@ -8,7 +8,7 @@ use crate::pool::core::queue::Phase;
 use crate::pool::core::{Core, Sighting};
 use crate::pool::telemetry::{Report, Telemetry};
 use crate::stats::{Stats, TenantStats};
-use crate::task::{Runner, TaskId, TaskInfo, TenantId, WorkloadId};
+use crate::task::{TaskId, TaskInfo, TenantId, WorkloadId};
 
 impl Core {
     /// The figures of one workload, or of all together.
@@ -88,8 +88,7 @@ impl Core {
     pub(crate) fn running(&self) -> Vec<Sighting> {
         let mut found = Vec::new();
         for (_, thread) in self.threads.own() {
-            for frame in (thread.frames.iter()).filter(|it| !matches!(it.runner, Runner::Caller(_)))
-            {
+            for frame in thread.with_place() {
                 let since = self.workloads[frame.run.workload].queue[frame.run.entry].since();
                 let waited = Some(since - frame.queued_at);
                 found.push(Sighting {

@@ -106,6 +106,7 @@ impl Core {
             source,
             runner,
             has_worker: seat == Seat::Worker,
+            placed: frames.last().map_or(0, |it| it.placed) + u32::from(has_place),
             chain_from: below.map_or(frames.len() as u32, |it| it.chain_from),
             excluded: 0.0,
             stop: Stop::Nothing,

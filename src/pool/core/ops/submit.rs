@@ -7,7 +7,7 @@ use crate::pool::core::{Applicant, Core, DEFAULT, Ticket};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
 use crate::task::context::Role;
-use crate::task::{EntryId, Options, Runnable, Runner, Task, TaskId, ThreadId, Weight, WorkloadId};
+use crate::task::{EntryId, Options, Runnable, Task, TaskId, ThreadId, Weight, WorkloadId};
 
 impl Core {
     /// Checks what does not depend on there being a place.
@@ -35,13 +35,14 @@ impl Core {
 
     /// Whether a run on this thread holds a part of a limit, or the turn of an order key.
     pub(crate) fn holds_limit(&self, thread: ThreadId) -> bool {
-        let with_place = (self.threads[thread].frames.iter())
-            .filter(|it| !matches!(it.runner, Runner::Caller(_)));
-        with_place.map(|it| it.run).any(|run| {
-            let queue = &self.workloads[run.workload].queue;
-            let limit = queue.tenants().limit_of(queue.tenant(run.entry));
-            queue.limit().applies() || limit.is_some() || queue.key(run.entry).is_some()
-        })
+        self.threads[thread]
+            .with_place()
+            .map(|it| it.run)
+            .any(|run| {
+                let queue = &self.workloads[run.workload].queue;
+                let limit = queue.tenants().limit_of(queue.tenant(run.entry));
+                queue.limit().applies() || limit.is_some() || queue.key(run.entry).is_some()
+            })
     }
 
     /// Takes in a task without giving it a place. From now on it can be cancelled, and can expire.

@@ -63,6 +63,8 @@ pub(crate) struct Frame {
     pub(crate) runner: Runner,
     /// It is the task that a worker took from a queue.
     pub(crate) has_worker: bool,
+    /// How many of the frames up to this one hold a place.
+    pub(crate) placed: u32,
     /// The frames from this depth up each wait for the one above them.
     pub(crate) chain_from: u32,
     /// The seconds for which it has waited for the pool's other tasks, which are not its cost.
@@ -152,6 +154,12 @@ impl Thread {
     /// The depth of the frame of a run that is on this thread.
     pub(crate) fn depth_of(&self, serial: u64) -> usize {
         (self.frames).partition_point(|frame| frame.run.serial < serial)
+    }
+
+    /// The frames that hold a place. Thousands that hold none may lie above them, and are not visited.
+    pub(crate) fn with_place(&self) -> impl Iterator<Item = &Frame> {
+        let frames = (self.frames.iter()).filter(|it| !matches!(it.runner, Runner::Caller(_)));
+        frames.take(self.frames.last().map_or(0, |top| top.placed as usize))
     }
 
     /// The frames that cannot go on until this thread's innermost wait has ended.
