@@ -29,8 +29,9 @@ impl Core {
 
     /// Whether only the queue can tell when such a task may run.
     pub(crate) fn is_limited(&self, id: WorkloadId, options: &Options) -> bool {
-        let queue = &self.workloads[id].queue;
-        queue.limit().applies() || options.key.is_some() || queue.tenants().limits(options.tenant)
+        self.workloads[id]
+            .queue
+            .is_limited(options.tenant, options.key)
     }
 
     /// Whether a run on this thread holds a part of a limit, or the turn of an order key.
@@ -40,8 +41,7 @@ impl Core {
             .map(|it| it.run)
             .any(|run| {
                 let queue = &self.workloads[run.workload].queue;
-                let limit = queue.tenants().limit_of(queue.tenant(run.entry));
-                queue.limit().applies() || limit.is_some() || queue.key(run.entry).is_some()
+                queue.is_limited(queue.tenant(run.entry).id(), queue.key(run.entry))
             })
     }
 

@@ -372,6 +372,11 @@ impl Queue {
         &self.backlog
     }
 
+    /// Whether a task with this tenant and key needs a part of a limit, or a turn, to run.
+    pub(super) fn is_limited(&self, tenant: Option<TenantId>, key: Option<OrderKey>) -> bool {
+        self.limit.applies() || key.is_some() || self.tenants.limits(tenant)
+    }
+
     pub(super) fn has_keys(&self) -> bool {
         !self.keys.is_empty()
     }

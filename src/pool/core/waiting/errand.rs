@@ -64,8 +64,7 @@ impl Core {
         })
     }
 
-    /// Returns whether some thread has taken it on.
-    pub(super) fn dispatch(&mut self, errand: Errand) -> bool {
+    pub(super) fn dispatch(&mut self, errand: Errand) {
         // A waiter's own request tries the spawner even if that has just failed.
         let may_spawn = if errand.waiter.is_some() {
             self.may_add_spare()
@@ -73,7 +72,8 @@ impl Core {
             self.has_spares()
         };
         if errand.host.is_some() || !may_spawn {
-            return self.give_to_blocked(errand);
+            self.give_to_blocked(errand);
+            return;
         }
         let spare = self.threads.wake_spare(&mut self.cx).unwrap_or_else(|| {
             let ticket = self.add_thread(Role::Spare);
@@ -81,7 +81,6 @@ impl Core {
             ticket.thread
         });
         self.threads.give_errand(spare, errand);
-        true
     }
 
     /// The spare thread for an errand has failed to start.
