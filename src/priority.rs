@@ -33,6 +33,13 @@ impl Priority {
     /// Every level, lowest first, so that `level as usize` is its index.
     pub(crate) const ALL: [Self; 3] = [Self::Low, Self::Normal, Self::High];
 
+    /// The highest level of which this is true.
+    #[inline(always)]
+    pub(crate) fn highest(is_present: impl Fn(Self) -> bool) -> Option<Self> {
+        let levels = [Self::High, Self::Normal, Self::Low];
+        levels.into_iter().find(|&it| is_present(it))
+    }
+
     /// The levels from the highest down to this one.
     #[inline]
     pub(crate) fn and_above(self) -> impl Iterator<Item = Self> {

@@ -15,6 +15,8 @@ pub(super) struct State {
     /// What the intake was last told, so that it is not told twice.
     is_intake_open: bool,
     has_terms: bool,
+    /// The next tasks of the submitter that holds the lock are likely to be of this workload and kind.
+    expected: Option<(WorkloadId, Source)>,
 }
 
 impl State {
@@ -24,12 +26,22 @@ impl State {
             timer: None,
             is_intake_open: false,
             has_terms: false,
+            expected: None,
         }
     }
 
     #[inline(never)]
+    fn close_intake(&mut self, pool: &Pool, actions: &mut Vec<Action>) {
+        pool.intake.close();
+        self.drain(pool);
+        actions.extend(self.core.settle());
+    }
+
+    #[inline(never)]
     fn drain(&mut self, pool: &Pool) {
-        (pool.intake.drain()).for_each(|(id, task, at)| self.core.accept(id, task, at));
+        for (id, task, at) in pool.intake.drain() {
+            self.core.accept(id, task, at);
+        }
     }
 }
 
@@ -37,18 +49,15 @@ pub(super) struct Locked<'a> {
     pool: &'a Pool,
     /// `None` once it is released.
     state: Option<MutexGuard<'a, State>>,
-    /// The submitter's next tasks are likely to be of this workload and kind.
-    expected: Option<(WorkloadId, Source)>,
 }
 
 impl Pool {
     /// Enough for whatever takes no place and keeps every worker.
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
         self.lock_with(&mut Backoff::default())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn lock_with(&self, backoff: &mut Backoff) -> Locked<'_> {
         let now = self.now();
         let mut state = backoff.lock(&self.state);
@@ -59,7 +68,6 @@ impl Pool {
         Locked {
             pool: self,
             state: Some(state),
-            expected: None,
         }
     }
 
@@ -92,7 +100,7 @@ impl<'a> Locked<'a> {
 
     /// Has the release grant terms for more such tasks. The old ones must have been revoked.
     pub(super) fn expect_more(&mut self, id: WorkloadId, source: Source) {
-        self.expected = Some((id, source));
+        self.state().expected = Some((id, source));
     }
 
     /// Makes sure that there is a thread to ring the alarms.
@@ -112,13 +120,11 @@ impl<'a> Locked<'a> {
     #[inline(never)]
     #[must_use]
     pub(super) fn release(&mut self) -> Vec<Action> {
-        let (pool, expected, state) = (self.pool, self.expected.take(), self.state());
-        let mut actions = state.core.settle();
+        let (pool, state) = (self.pool, self.state());
+        let (mut actions, expected) = (state.core.settle(), state.expected.take());
         if !state.core.will_drain() {
             if mem::take(&mut state.is_intake_open) {
-                pool.intake.close();
-                state.drain(pool);
-                actions.extend(state.core.settle());
+                state.close_intake(pool, &mut actions);
             }
         } else if let Some((id, source)) = expected {
             let terms = state.core.terms(id, source);

@@ -5,47 +5,49 @@ use std::sync::Arc;
 use super::Pool;
 use super::core::{Ended, Started};
 use super::lock::Locked;
+use super::sensors::Vitals;
 use crate::error::{SubmitError, TaskError};
 use crate::sync::Backoff;
 use crate::task::context::{self, Role, Run};
 use crate::task::{
-    Next, Options, Origin, Ran, Runner, Task, TaskId, TaskInfo, ThreadId, Trace, Work, stack,
-    tracing_is_on, within,
+    Awaits, Details, Next, Options, Origin, Ran, Runnable, Runner, Task, TaskId, TaskInfo,
+    ThreadId, Token, Trace, stack, tracing_is_on, within,
 };
-use crate::unwind;
+use crate::unwind::{self, Panic};
 
-/// Runs a task and ends its run. It returns with the lock held, and with the task's work, which is to be
+/// Runs a task and ends its run. It returns with the lock held, and with the task's cell, which is to be
 /// dropped once that has been released.
-#[inline]
+#[inline(always)]
 pub(super) fn run<'a>(
     pool: &'a Pool,
     thread: ThreadId,
     mut started: Started,
     backoff: &mut Backoff,
-    set_in_task: impl Fn(bool),
-) -> (Locked<'a>, Option<Work>) {
-    set_in_task(true);
+    vitals: &Vitals,
+) -> (Locked<'a>, Option<Arc<dyn Runnable>>) {
+    vitals.set_in_task(true);
     let ended = call(pool, &mut started);
-    set_in_task(false);
+    vitals.set_in_task(false);
     let mut core = pool.lock_with(backoff);
     let has_news = end(&mut core, thread, &started, ended);
     if !has_news && started.details.is_none() {
-        return (core, Some(started.work));
+        return (core, started.work.into_shared());
     }
     core.unlock();
     announce(started, has_news);
-    (pool.lock_with(backoff), None)
+    (pool.lock(), None)
 }
 
 /// Frees the place and resolves the handle, in one hold of the lock. Returns whether that is news to
 /// anybody.
-#[inline]
+#[inline(always)]
 fn end(core: &mut Locked<'_>, thread: ThreadId, started: &Started, ended: Ended) -> bool {
-    let has_ended = matches!(ended.next, Next::Heard | Next::Unheard);
+    let has_ended = !ended.next.goes_on();
     core.end(thread, ended);
     has_ended && started.work.shared().is_some_and(|it| it.finish())
 }
 
+#[inline(never)]
 fn announce(started: Started, has_news: bool) {
     started
         .work
@@ -97,8 +99,26 @@ pub(super) fn run_outside(pool: &Pool, mut core: Locked<'_>, task: TaskId, origi
 
 /// Calls the task once, as the current one and in its span. It never unwinds. The task's details stay
 /// with `started` if they hold a context, which is to outlast the handle's wait.
-#[inline]
+#[inline(always)]
 fn call(pool: &Pool, started: &mut Started) -> Ended {
+    match tracing_is_on() || (started.details.as_ref()).is_some_and(|it| it.trace.is_some()) {
+        true => call_in_span(pool, started),
+        false => call_as_current(pool, started),
+    }
+}
+
+#[inline(never)]
+fn call_in_span(pool: &Pool, started: &mut Started) -> Ended {
+    let entered = Trace::enter(started.details.as_mut().and_then(|it| it.trace.take()));
+    let mut ended = call_as_current(pool, started);
+    if let Some(trace) = entered.and_then(|it| it.exit(ended.next.goes_on())) {
+        ended.details.get_or_insert_default().trace = Some(trace);
+    }
+    ended
+}
+
+#[inline(always)]
+fn call_as_current(pool: &Pool, started: &mut Started) -> Ended {
     let mut run = Run {
         pool: pool.id(),
         task: started.run,
@@ -110,49 +130,62 @@ fn call(pool: &Pool, started: &mut Started) -> Ended {
         subtasks: 0,
         token: None,
     };
-    let (mut details, mut trace) = (started.details.take(), None);
-    if let Some(it) = &mut details {
+    if let Some(it) = &mut started.details {
         (run.info, run.awaits, run.token) = (it.info.clone(), it.awaits.take(), it.token.take());
-        trace = it.trace.take();
     }
-    let entered = (trace.is_some() || tracing_is_on())
-        .then(|| Trace::enter(trace))
-        .flatten();
-    let (ran, run) = context::enter(run, || match (&details, &started.telemetry) {
-        (None, None) => started.work.run(started.runner),
-        (details, _) => {
-            let (contexts, info) = details
-                .as_ref()
-                .map_or((&[][..], None), |it| (&it.contexts, it.info.as_deref()));
-            within(contexts, &mut || call_observed(pool, started, info))
-        }
-    });
-    if ran.panic.is_some() {
-        report_panic(pool, started.run, &ran);
-    }
-    let goes_on = matches!(ran.next, Next::Poll | Next::Run(_));
-    let trace = entered.and_then(|it| it.exit(goes_on));
-    if let Some(token) = run.token.as_ref().filter(|_| ran.next != Next::Poll) {
-        token.end();
-    }
-    // The run and its frame each have the token, and a guard that outlasts a poll has it too.
-    let token = run
-        .token
-        .filter(|it| ran.next == Next::Poll && Arc::strong_count(it) > 2);
-    if !goes_on {
-        started.details = details.take().filter(|it| !it.contexts.is_empty());
-    } else if trace.is_some() || run.awaits.is_some() || token.is_some() {
-        let details = details.get_or_insert_default();
-        (details.trace, details.awaits, details.token) = (trace, run.awaits, token);
-    }
-    Ended {
+    context::begin_run(run);
+    let ran = match started.details.is_some() || started.telemetry.is_some() {
+        true => call_in_contexts(pool, started),
+        false => started.work.run(started.runner),
+    };
+    let (awaits, token) = context::end_run();
+    let mut ended = Ended {
         next: ran.next,
         has_panicked: ran.panic.is_some(),
-        details,
+        details: None,
+    };
+    if let Some(panic) = ran.panic {
+        report_panic(pool, started.run, panic, ended.next);
     }
+    if started.details.is_some() || awaits.is_some() || token.is_some() {
+        ended.details = keep(started, ended.next, awaits, token);
+    }
+    ended
+}
+
+/// Returns what the task's next run needs, if it has one.
+#[inline(never)]
+fn keep(
+    started: &mut Started,
+    next: Next,
+    mut awaits: Option<Box<Awaits>>,
+    mut token: Option<Arc<Token>>,
+) -> Option<Box<Details>> {
+    awaits.take_if(|it| !it.trim());
+    token.take_if(|_| next != Next::Poll).inspect(|it| it.end());
+    // The run and its frame each have the token, and a guard that outlasts a poll has it too.
+    token.take_if(|it| Arc::strong_count(it) <= 2);
+    if !next.goes_on() {
+        started.details.take_if(|it| it.contexts.is_empty());
+        return None;
+    }
+    if awaits.is_some() || token.is_some() {
+        let details = started.details.get_or_insert_default();
+        (details.awaits, details.token) = (awaits, token);
+    }
+    started.details.take()
 }
 
 #[inline(never)]
+fn call_in_contexts(pool: &Pool, started: &mut Started) -> Ran {
+    let details = started.details.take();
+    let (contexts, info) =
+        (details.as_ref()).map_or((&[][..], None), |it| (&it.contexts, it.info.as_deref()));
+    let ran = within(contexts, &mut || call_observed(pool, started, info));
+    started.details = details;
+    ran
+}
+
 fn call_observed(pool: &Pool, started: &mut Started, named: Option<&TaskInfo>) -> Ran {
     let (hooks, runner, waited) = (&pool.setup.task_hooks, started.runner, started.waited());
     let Some(telemetry) = started.telemetry.take() else {
@@ -177,10 +210,10 @@ fn call_observed(pool: &Pool, started: &mut Started, named: Option<&TaskInfo>) -
 }
 
 #[cold]
-fn report_panic(pool: &Pool, run: TaskId, ran: &Ran) {
+fn report_panic(pool: &Pool, run: TaskId, panic: Panic, next: Next) {
     let info = pool.lock().info(run).clone();
-    ran.panic
-        .iter()
-        .for_each(|it| it.blame(info.name(), info.workload()));
-    (ran.panic.iter().filter(|_| ran.next != Next::Heard)).for_each(|it| it.log_task());
+    panic.blame(info.name(), info.workload());
+    if next != Next::Heard {
+        panic.log_task();
+    }
 }

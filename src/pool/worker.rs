@@ -62,9 +62,7 @@ fn work(pool: &Pool, thread: ThreadId, role: Role, parker: &Parker, vitals: &Vit
         match step {
             Step::Run(started) => {
                 streak += 1;
-                (core, spent) = run(pool, thread, started, &mut backoff, |it| {
-                    vitals.set_in_task(it)
-                });
+                (core, spent) = run(pool, thread, started, &mut backoff, vitals);
                 continue;
             }
             Step::Spin => {

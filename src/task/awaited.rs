@@ -89,7 +89,7 @@ impl Awaits {
 
     /// Now and then it forgets the tasks that have ended, at a constant cost on average. Returns whether
     /// any is left.
-    pub(super) fn trim(&mut self) -> bool {
+    pub(crate) fn trim(&mut self) -> bool {
         self.age += 1;
         if 2 * self.age >= self.list.len() {
             let mut seen = BTreeSet::new();

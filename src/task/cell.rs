@@ -65,6 +65,13 @@ pub(crate) enum Next {
     Run(Option<Duration>),
 }
 
+impl Next {
+    #[inline]
+    pub(crate) fn goes_on(self) -> bool {
+        matches!(self, Self::Poll | Self::Run(_))
+    }
+}
+
 /// The work of a task.
 pub(crate) trait Body: Send + Sized {
     type Output: Send;

@@ -4,7 +4,7 @@
 //! destroyed. It frees its lists as they become empty instead.
 
 use std::cell::RefCell;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -16,8 +16,9 @@ use crate::unwind;
 const MOST_SUBTASKS: u8 = 32;
 
 /// What a thread is to a pool.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Role {
+    #[default]
     Worker,
     /// It runs a task that a waiter must not run on its own stack.
     Spare,
@@ -31,6 +32,7 @@ pub(crate) enum Role {
 #[derive(Clone)]
 pub(crate) struct Home {
     pub(crate) pool: Arc<dyn Scheduler>,
+    id: Id,
     pub(crate) thread: ThreadId,
     pub(crate) role: Role,
     /// How many of the pool's runs are on this thread's stack, and how many hear `shutdown_now`.
@@ -57,8 +59,8 @@ struct Context {
     /// The pool that started this thread. It stays set after the thread has left that pool.
     started_by: Option<(Id, Role)>,
     homes: Vec<Home>,
-    /// The innermost run. Those below it are kept by the calls of [`enter`].
-    run: Option<Run>,
+    /// The innermost is last. There are none unless the thread has a home.
+    runs: Vec<Run>,
     /// The pools that cannot terminate until a call on this thread returns.
     holds: Vec<Id>,
     /// The workload whose line this thread is waking, and the wakers that it has yet to call.
@@ -68,7 +70,7 @@ struct Context {
 impl Context {
     #[inline]
     fn home(&mut self, pool: Id) -> Option<&mut Home> {
-        self.homes.iter_mut().find(|it| Id::of(&*it.pool) == pool)
+        self.homes.iter_mut().find(|it| it.id == pool)
     }
 
     #[inline]
@@ -83,21 +85,20 @@ impl Context {
 }
 
 /// `f` must run no users' code.
-#[inline]
+#[inline(always)]
 fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
     thread_local! {
         static CONTEXT: ManuallyDrop<RefCell<Context>> = const {
             ManuallyDrop::new(RefCell::new(Context {
                 started_by: None,
                 homes: Vec::new(),
-                run: None,
+                runs: Vec::new(),
                 holds: Vec::new(),
                 waking: None,
             }))
         };
     }
-    let with = CONTEXT.try_with(|context| f(&mut context.borrow_mut()));
-    with.expect("it has no destructor, so it is always there")
+    CONTEXT.with(|context| f(&mut context.borrow_mut()))
 }
 
 // The thread.
@@ -108,6 +109,7 @@ pub(crate) fn set_started_by(pool: Id, role: Role) {
 
 pub(crate) fn join_pool(pool: Arc<dyn Scheduler>, thread: ThreadId, role: Role) {
     let home = Home {
+        id: Id::of(&*pool),
         pool,
         thread,
         role,
@@ -120,8 +122,11 @@ pub(crate) fn join_pool(pool: Arc<dyn Scheduler>, thread: ThreadId, role: Role) 
 pub(crate) fn leave_pool(pool: Id) {
     // The caller has a reference to the pool, so this does not drop it.
     with(|context| {
-        context.homes.retain(|it| Id::of(&*it.pool) != pool);
+        context.homes.retain(|it| it.id != pool);
         context.homes.shrink_to_fit();
+        if context.runs.is_empty() {
+            context.runs = Vec::new();
+        }
     });
 }
 
@@ -195,34 +200,36 @@ pub(crate) fn wake_in_line(workload: (Id, WorkloadId), waker: Waker) {
 
 // Its runs.
 
-/// Calls `f`, which must not unwind, as `run`. Returns the run as it was left.
-#[inline]
-pub(crate) fn enter<R>(run: Run, f: impl FnOnce() -> R) -> (R, Run) {
-    let below = with(|context| {
+/// Makes `run` the innermost, until `end_run`.
+#[inline(always)]
+pub(crate) fn begin_run(run: Run) {
+    with(|context| {
         context.count_run(&run, 1);
-        context.run.replace(run)
+        context.runs.push(run);
     });
-    let result = f();
-    let mut run = with(|context| {
-        let run = mem::replace(&mut context.run, below).expect("it was set above");
+}
+
+/// Returns the run's `awaits` and `token`, as it has left them.
+#[inline(always)]
+pub(crate) fn end_run() -> (Option<Box<Awaits>>, Option<Arc<Token>>) {
+    with(|context| {
+        let run = context.runs.pop().expect("a run has begun");
         context.count_run(&run, -1);
-        run
-    });
-    run.awaits.take_if(|it| !it.trim());
-    (result, run)
+        (run.awaits, run.token)
+    })
 }
 
 /// The innermost run, and its pool.
 pub(crate) fn current_task() -> Option<(Id, TaskId)> {
-    with(|context| context.run.as_ref().map(|run| (run.pool, run.task)))
+    with(|context| context.runs.last().map(|run| (run.pool, run.task)))
 }
 
 #[inline]
 pub(crate) fn tenant() -> Option<(TenantId, Option<Arc<TaskInfo>>)> {
     with(|context| {
         context
-            .run
-            .as_ref()
+            .runs
+            .last()
             .and_then(|run| Some((run.tenant?, run.info.clone())))
     })
 }
@@ -232,10 +239,14 @@ pub(crate) fn tenant() -> Option<(TenantId, Option<Arc<TaskInfo>>)> {
 pub(crate) fn count_subtask(pool: Id, workload: WorkloadId) -> bool {
     with(|context| {
         let is_parent = |run: &&mut Run| (run.pool, run.task.workload) == (pool, workload);
-        context.run.as_mut().filter(is_parent).is_some_and(|run| {
-            run.subtasks = run.subtasks.saturating_add(1);
-            run.subtasks <= MOST_SUBTASKS
-        })
+        context
+            .runs
+            .last_mut()
+            .filter(is_parent)
+            .is_some_and(|run| {
+                run.subtasks = run.subtasks.saturating_add(1);
+                run.subtasks <= MOST_SUBTASKS
+            })
     })
 }
 
@@ -249,7 +260,7 @@ pub(crate) fn is_inside(pool: Id) -> bool {
 /// A run hears the `shutdown_now` of every pool that has a run on this thread's stack.
 pub(crate) fn cancellation() -> Option<(Arc<Token>, Arc<dyn Scheduler>)> {
     let (token, task, home) = with(|context| {
-        let run = context.run.as_ref()?;
+        let run = context.runs.last()?;
         let (token, task) = (run.token.clone(), run.task);
         Some((token, task, context.home(run.pool)?.clone()))
     })?;
@@ -257,7 +268,7 @@ pub(crate) fn cancellation() -> Option<(Arc<Token>, Arc<dyn Scheduler>)> {
         let token = home.pool.token_of(task);
         let heard = homes().into_iter().filter(|it| it.stoppable_runs > 0);
         heard.for_each(|it| it.pool.stop_token().adopt(&token));
-        with(|context| Some(context.run.as_mut()?.token.replace(Arc::clone(&token))));
+        with(|context| Some(context.runs.last_mut()?.token.replace(Arc::clone(&token))));
         token
     });
     Some((token, home.pool))
@@ -266,12 +277,12 @@ pub(crate) fn cancellation() -> Option<(Arc<Token>, Arc<dyn Scheduler>)> {
 /// Calls `f` if this thread is polling a pool's future.
 pub(super) fn with_awaits(f: impl FnOnce(&mut Awaits)) {
     let future = |context: &mut Context| {
-        let run = context.run.as_mut().filter(|run| run.is_future)?;
+        let run = context.runs.last_mut().filter(|run| run.is_future)?;
         Some(run.awaits.take().unwrap_or_default())
     };
     // The list is taken out for the call, since sweeping it may drop a task.
     if let Some(mut awaits) = with(future) {
         f(&mut awaits);
-        with(|context| Some(context.run.as_mut()?.awaits.replace(awaits)));
+        with(|context| Some(context.runs.last_mut()?.awaits.replace(awaits)));
     }
 }

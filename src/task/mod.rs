@@ -75,6 +75,14 @@ impl Work {
     }
 
     #[inline]
+    pub(crate) fn into_shared(self) -> Option<Arc<dyn Runnable>> {
+        match self {
+            Self::Bare(_) => None,
+            Self::Shared(cell) => Some(cell),
+        }
+    }
+
+    #[inline]
     pub(crate) fn source(&self) -> Source {
         match self {
             Self::Bare(closure) => closure.source(),
@@ -88,7 +96,7 @@ impl Work {
     }
 
     /// Runs it once. It never unwinds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&mut self, runner: Runner) -> Ran {
         match self {
             Self::Bare(closure) => Ran {

@@ -15,6 +15,10 @@ const LEAST: f32 = 1e-6;
 /// A kind is known to compute or to block after it has been seen running this often.
 const LOOKS: u8 = 4;
 
+/// Runs of one kind are recorded together, until there are so many or they add up to so many seconds.
+const BATCH_RUNS: u8 = 16;
+const BATCH_SECONDS: f32 = 20e-6;
+
 /// A moving mean.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mean {
@@ -26,10 +30,16 @@ pub(super) struct Mean {
 impl Mean {
     #[inline]
     pub(super) fn add(&mut self, sample: f32, now: Instant) {
+        self.add_many(sample, 1, now);
+    }
+
+    /// Adds `count` samples with this mean.
+    #[inline]
+    fn add_many(&mut self, mean: f32, count: u8, now: Instant) {
         let age = now.seconds_since(self.as_of) as f32;
-        (self.samples, self.as_of) = (SAMPLES.min(self.samples + 1), now);
-        let weight = (age / (age + STALE)).max(1.0 / f32::from(self.samples));
-        self.value += weight * (sample - self.value);
+        (self.samples, self.as_of) = (SAMPLES.min(self.samples + count), now);
+        let weight = (age / (age + STALE)).max(f32::from(count) / f32::from(self.samples));
+        self.value += weight * (mean - self.value);
     }
 
     /// `None` unless it has had a sample within that time.
@@ -56,18 +66,37 @@ struct Kind {
     looks: u8,
 }
 
+/// The kind that ran last, with its price and the runs that have yet to be recorded.
+#[derive(Default)]
+struct Batch {
+    kind: usize,
+    price: f32,
+    runs: u8,
+    seconds: f32,
+    longest: f32,
+}
+
 /// One workload's costs.
 #[derive(Default)]
 pub(super) struct Costs {
     kinds: WordMap<usize, Kind>,
     /// It stands in for a kind that has not run.
     typical: Mean,
+    batch: Batch,
 }
 
 impl Costs {
     /// How many seconds a task is expected to take.
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(&self, source: Source) -> f32 {
+        match source.kind() == self.batch.kind {
+            true => self.batch.price,
+            false => self.look_up(source),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, source: Source) -> f32 {
         let known = (self.kinds.get(&source.kind())).and_then(|kind| kind.cost.get(1));
         known.unwrap_or(self.typical.value).max(LEAST)
     }
@@ -84,13 +113,42 @@ impl Costs {
     }
 
     /// A task has run for `seconds`, as one of `crowd`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, source: Source, seconds: f32, crowd: usize, now: Instant) {
-        self.typical.add(seconds, now);
-        let kind = self.kinds.entry(source.kind()).or_default();
-        kind.cost.add(seconds, now);
-        kind.longest = seconds.max(0.999 * kind.longest);
+        let is_first = source.kind() != self.batch.kind;
+        if is_first {
+            self.flush(crowd, now);
+            self.batch.kind = source.kind();
+        }
+        let batch = &mut self.batch;
+        (batch.runs, batch.seconds) = (batch.runs + 1, batch.seconds + seconds);
+        if seconds > batch.longest {
+            batch.longest = seconds;
+        }
+        if is_first || batch.runs == BATCH_RUNS || batch.seconds > BATCH_SECONDS {
+            self.flush(crowd, now);
+        }
+    }
+
+    #[inline(never)]
+    fn flush(&mut self, crowd: usize, now: Instant) {
+        let batch = &mut self.batch;
+        if batch.runs == 0 {
+            return;
+        }
+        let (runs, kind) = (
+            f32::from(batch.runs),
+            self.kinds.entry(batch.kind).or_default(),
+        );
+        self.typical.add_many(batch.seconds / runs, batch.runs, now);
+        kind.cost.add_many(batch.seconds / runs, batch.runs, now);
+        kind.longest = batch.longest.max((1.0 - 0.001 * runs) * kind.longest);
         kind.crowd += 0.1 * (crowd as f32 - kind.crowd);
+        *batch = Batch {
+            kind: batch.kind,
+            price: kind.cost.value.max(LEAST),
+            ..Batch::default()
+        };
     }
 
     /// The system has said whether a thread that runs such a task is runnable.
@@ -101,9 +159,10 @@ impl Costs {
     }
 
     /// Whether such a task runs for `seconds` at least, and it is not known yet whether it computes.
+    #[inline]
     pub(super) fn needs_look(&self, source: Source, seconds: f32) -> bool {
-        let kind = self.kinds.get(&source.kind());
-        kind.is_some_and(|kind| kind.looks < LOOKS && kind.cost.value > seconds)
+        let is_unknown = |kind: &Kind| kind.looks < LOOKS && kind.cost.value > seconds;
+        self.of(source) > seconds && self.kinds.get(&source.kind()).is_some_and(is_unknown)
     }
 
     /// If such tasks only compute: how many were running together as their cost was measured.

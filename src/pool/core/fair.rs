@@ -9,7 +9,7 @@
 //! raised to it, so idle time earns no credit. An account that is above it keeps that debt, up to
 //! [`MEMORY`], so one that has a single long task at a time gets no more than its share.
 
-use super::collections::{Arena, Heap};
+use super::collections::Heap;
 use crate::priority::Priority;
 use crate::sync::Instant;
 
@@ -64,10 +64,23 @@ impl Account {
         self.scale
     }
 
+    /// Counts a running task in, with a `sign` of 1, or out, with -1. That is all that an account with
+    /// no rival needs.
+    #[inline]
+    pub(super) fn count(&mut self, charge: Charge, sign: f64) {
+        self.running += sign * f64::from(charge.weight);
+        self.estimated += sign * f64::from(charge.weight) * f64::from(charge.estimate);
+    }
+
     #[inline]
     fn key(&self) -> f64 {
         self.service + self.estimated * self.scale
     }
+}
+
+/// Where the accounts lie.
+pub(super) trait Accounts {
+    fn account(&mut self, id: u32) -> &mut Account;
 }
 
 /// What one running task is charged.
@@ -105,12 +118,12 @@ impl Fair {
 
     /// Makes sure that the first account is first by its present key.
     #[inline]
-    pub(super) fn refresh(&mut self, accounts: &mut Arena<Box<impl AsMut<Account>>>, now: Instant) {
+    pub(super) fn refresh(&mut self, accounts: &mut impl Accounts, now: Instant) {
         for _ in 0..REFRESHES {
             let Some(id) = self.first().filter(|_| self.waiting() > 1) else {
                 return;
             };
-            let account = (*accounts[id]).as_mut();
+            let account = accounts.account(id);
             if account.running == 0.0 || account.as_of == now {
                 return;
             }
@@ -153,16 +166,14 @@ impl Fair {
             *time += (estimate + OVERHEAD) * it.scale / (self.waiting.len() + 1) as f64;
         }
         it.service += OVERHEAD * it.scale;
-        it.running += weight;
-        it.estimated += estimate;
+        it.count(charge, 1.0);
     }
 
     /// A task that was started with this charge has left its thread.
     #[inline]
     pub(super) fn stop(&mut self, it: &mut Account, charge: Charge, now: Instant) {
         self.accrue(it, now);
-        it.running -= f64::from(charge.weight);
-        it.estimated -= f64::from(charge.weight) * f64::from(charge.estimate);
+        it.count(charge, -1.0);
     }
 
     /// For an account that is served on other grounds, and is to gather neither credit nor debt.

@@ -15,7 +15,7 @@ use crate::pool::telemetry::Telemetry;
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::sync::{Deadline, Instant, earlier};
-use crate::task::{EntryId, TaskInfo, Weight};
+use crate::task::{EntryId, TaskInfo};
 
 /// Its components guard their own fields, and the operations combine them.
 pub(super) struct Workload {
@@ -139,7 +139,7 @@ impl Workload {
     }
 
     /// The task that a free worker is to take from the shared queue. The load must allow one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose(&mut self, now: Instant) -> Option<(EntryId, Loan)> {
         match self.wants.first(&self.queue, now) {
             First::Ready(id, loan) => Some((id, loan)),
@@ -155,14 +155,12 @@ impl Workload {
     }
 
     /// Its load, and the priority at which a task of its shared queue could start.
-    #[inline]
+    #[inline(always)]
     pub(super) fn measure(&mut self, sizes: &Sizes, now: Instant) -> (Load, Option<Priority>) {
         let by_level = self.queue.tenants().startable();
         let (mut shared, mut level) = (by_level.iter().sum::<usize>(), self.queue.top());
         if self.queue.limit().applies() {
-            // The queued tasks are taken to weigh what the first does.
-            let weight = (self.queue.choose(now)).map_or(Weight::ONE, |it| self.queue.weight(it));
-            shared = shared.min(self.queue.limit().room_for(weight));
+            shared = shared.min(self.queue.room(now));
         }
         match self.wants.first(&self.queue, now) {
             First::None => {}
@@ -175,26 +173,26 @@ impl Workload {
             bound.observe(by_level, now);
         }
         let runnable = shared + self.queue.count(Phase::Local);
-        let reserved = self.config.reserved_threads.saturating_sub(self.busy);
-        let urgent = shared.min(by_level[Priority::High as usize] + reserved);
-        let startable = match sizes.adapts() {
-            true => runnable.min(self.allowed(now)),
-            false => runnable,
+        let urgent = || {
+            let reserved = self.config.reserved_threads.saturating_sub(self.busy);
+            shared.min(by_level[Priority::High as usize] + reserved)
         };
-        let pressing = match self.pressing_from(sizes) {
-            Some(at) if at <= now => runnable,
-            _ => runnable.min(self.places.beyond_capacity(&self.queue)),
-        };
-        let running = self.queue.count(Phase::Running);
+        let (mut startable, mut pressing) = (runnable, 0);
+        if sizes.adapts() {
+            startable = runnable.min(self.allowed(now)).max(urgent());
+        } else if sizes.queues_first() {
+            pressing = match self.pressing_from() {
+                Some(at) if at <= now => runnable,
+                _ => (runnable.min(self.places.beyond_capacity(&self.queue))).max(urgent()),
+            };
+        }
+        let started = self.queue.count(Phase::Running) + self.queue.count(Phase::Suspended);
         let load = Load {
-            tasks: self.queue.queued() + running + self.queue.count(Phase::Suspended),
-            queued: self.queue.queued(),
+            tasks: self.queue.queued() + started,
             busy: self.busy,
             runnable,
-            startable: startable.max(urgent),
-            pressing: pressing.max(urgent),
-            urgent,
-            running,
+            startable,
+            pressing,
             active: usize::from(self.busy + runnable > 0),
         };
         (load, level.filter(|_| shared > 0))
@@ -214,21 +212,21 @@ impl Workload {
 
     /// When a pool that queues first stops doing so, because half of `max_wait` is gone.
     #[inline]
-    fn pressing_from(&self, sizes: &Sizes) -> Deadline {
-        let may_grow = self.places.has_time_bound() && sizes.queues_first();
-        let since =
-            (may_grow && sizes.floor() < sizes.max).then(|| self.queue.waiting_since())??;
+    fn pressing_from(&self) -> Deadline {
+        let since = (self.places.has_time_bound()).then(|| self.queue.waiting_since())??;
         Some(since + self.config.max_wait / 2)
     }
 
     /// When the passing of time alone will change something in it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_review(&self, sizes: &Sizes, now: Instant) -> Deadline {
-        let lapse = self.line.next_lapse();
-        let pressing = self.pressing_from(sizes).filter(|&at| at > now);
-        earlier(
-            earlier(lapse, pressing),
-            self.queue.tenants().next_forgetting(),
-        )
+        let mut next = self.line.next_lapse();
+        if let Some(at) = self.queue.tenants().next_forgetting() {
+            next = earlier(next, Some(at));
+        }
+        if sizes.queues_first() {
+            next = earlier(next, self.pressing_from().filter(|&at| at > now));
+        }
+        next
     }
 }

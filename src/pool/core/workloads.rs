@@ -8,11 +8,11 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::ops::Index;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use super::collections::Arena;
-use super::fair::{Account, Charge, Fair};
+use super::fair::{Account, Accounts, Charge, Fair};
 use super::load::Load;
 use super::sizing::{Controller, Sizes};
 use super::timers::{Alarm, Timers};
@@ -29,9 +29,9 @@ pub(crate) const DEFAULT: WorkloadId = 0;
 
 #[derive(Default)]
 pub(super) struct Workloads {
-    slots: Arena<Box<Slot>>,
-    /// Those whose load is out of date.
-    dirty: Vec<WorkloadId>,
+    slots: Slots,
+    /// The top of the stack of those whose load is out of date.
+    dirty: Option<WorkloadId>,
     total: Load,
     /// For each priority, those that take turns. One stays until its turn finds it with nothing.
     rings: [VecDeque<WorkloadId>; 3],
@@ -59,6 +59,7 @@ struct Slot {
     claims_at: Option<Priority>,
     is_in_ring: [bool; 3],
     is_dirty: bool,
+    next_dirty: Option<WorkloadId>,
     /// It has a probe, and that has its latest figures.
     is_reported: bool,
     sets_shares: bool,
@@ -67,9 +68,28 @@ struct Slot {
     review_at: Deadline,
 }
 
-impl AsMut<Account> for Slot {
-    fn as_mut(&mut self) -> &mut Account {
-        &mut self.account
+#[derive(Default)]
+struct Slots(Arena<Option<Box<Slot>>>);
+
+impl Index<WorkloadId> for Slots {
+    type Output = Slot;
+
+    #[inline(always)]
+    fn index(&self, id: WorkloadId) -> &Slot {
+        self.0[id].as_ref().expect("the workload exists")
+    }
+}
+
+impl IndexMut<WorkloadId> for Slots {
+    #[inline(always)]
+    fn index_mut(&mut self, id: WorkloadId) -> &mut Slot {
+        self.0[id].as_mut().expect("the workload exists")
+    }
+}
+
+impl Accounts for Slots {
+    fn account(&mut self, id: WorkloadId) -> &mut Account {
+        &mut self[id].account
     }
 }
 
@@ -88,7 +108,7 @@ impl Index<WorkloadId> for Workloads {
 
 impl Workloads {
     pub(super) fn insert(&mut self, workload: Workload) -> WorkloadId {
-        let id = self.slots.insert(Box::new(Slot {
+        let id = self.slots.0.insert(Some(Box::new(Slot {
             is_reported: workload.telemetry().has_probe(),
             workload,
             load: Load::default(),
@@ -96,17 +116,18 @@ impl Workloads {
             claims_at: None,
             is_in_ring: [false; 3],
             is_dirty: false,
+            next_dirty: None,
             sets_shares: false,
             engaged: 0,
             account: Account::default(),
             review_at: None,
-        }));
+        })));
         self.edit(id).queue.set_workload(id);
         id
     }
 
     /// Removes a workload if it is unused. It is to be dropped with no lock held.
-    #[inline]
+    #[cold]
     #[must_use]
     pub(super) fn remove_unused(
         &mut self,
@@ -117,7 +138,7 @@ impl Workloads {
         if !slot.workload.is_unused() || slot.engaged > 0 || slot.is_dirty || id == DEFAULT {
             return None;
         }
-        let slot = self.slots.remove(id);
+        let slot = self.slots.0.remove(id)?;
         timers.reset(Alarm::Review(id), slot.review_at, None);
         for (ring, _) in (self.rings.iter_mut().zip(slot.is_in_ring)).filter(|it| it.1) {
             ring.retain(|&other| other != id);
@@ -132,19 +153,19 @@ impl Workloads {
     }
 
     pub(super) fn get(&self, id: WorkloadId) -> Option<&Workload> {
-        Some(&self.slots.get(id)?.workload)
+        Some(&self.slots.0.get(id)?.as_ref()?.workload)
     }
 
     pub(super) fn ids(&self) -> Vec<WorkloadId> {
-        self.slots.ids()
+        self.slots.0.ids()
     }
 
     /// The one way to change a workload. Its load is out of date until it is counted again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn edit(&mut self, id: WorkloadId) -> &mut Workload {
-        let slot = &mut *self.slots[id];
+        let slot = &mut self.slots[id];
         if !mem::replace(&mut slot.is_dirty, true) {
-            self.dirty.push(id);
+            slot.next_dirty = self.dirty.replace(id);
         }
         &mut slot.workload
     }
@@ -162,39 +183,47 @@ impl Workloads {
     /// A workload that has changed since it was counted.
     #[inline]
     pub(super) fn last_dirty(&self) -> Option<WorkloadId> {
-        self.dirty.last().copied()
+        self.dirty
     }
 
-    /// Brings all that is kept about the last dirty workload up to date.
-    #[inline]
-    pub(super) fn count_last_dirty(&mut self, sizes: &Sizes, timers: &mut Timers, now: Instant) {
-        let Some(id) = self.dirty.pop() else { return };
-        let slot = &mut *self.slots[id];
+    /// Brings all that is kept about the last dirty workload up to date, and returns it with its load.
+    #[inline(always)]
+    pub(super) fn count(
+        &mut self,
+        id: WorkloadId,
+        sizes: &Sizes,
+        timers: &mut Timers,
+        now: Instant,
+    ) -> (&Workload, Load) {
+        debug_assert_eq!(self.dirty, Some(id));
+        let slot = &mut self.slots[id];
         let (load, ready_at) = slot.workload.measure(sizes, now);
         self.total.replace(&slot.load, &load);
-        (slot.load, slot.ready_at, slot.is_dirty) = (load, ready_at, false);
+        (slot.load, slot.ready_at) = (load, ready_at);
+        (slot.is_dirty, self.dirty) = (false, slot.next_dirty);
         if let Some(level) = ready_at.filter(|&it| !slot.is_in_ring[it as usize]) {
             slot.is_in_ring[level as usize] = true;
             self.rings[level as usize].push_back(id);
         }
         let review = slot.workload.next_review(sizes, now);
         if review.is_some_and(|at| slot.review_at.is_none_or(|set| at < set)) {
-            timers.reset(
-                Alarm::Review(id),
-                mem::replace(&mut slot.review_at, review),
-                review,
-            );
+            let before = mem::replace(&mut slot.review_at, review);
+            timers.reset(Alarm::Review(id), before, review);
         }
-        if mem::take(&mut slot.is_reported) {
+        if slot.is_reported {
+            slot.is_reported = false;
             self.unreported.push(id);
         }
-        let claims_at = ready_at.filter(|_| slot.sets_shares);
-        (mem::replace(&mut slot.claims_at, claims_at))
-            .inspect(|&it| self.claimants[it as usize] -= 1);
-        claims_at.inspect(|&it| self.claimants[it as usize] += 1);
-        // One that adaptive growth holds back is not waiting for its turn, and earns no credit.
-        let waits_at = ready_at.filter(|_| self.sharing > 0 && load.startable > 0);
-        self.fair.update(id, &mut slot.account, waits_at, now);
+        if self.sharing > 0 || self.fair.waiting() > 0 || slot.claims_at.is_some() {
+            let claims_at = ready_at.filter(|_| slot.sets_shares);
+            (mem::replace(&mut slot.claims_at, claims_at))
+                .inspect(|&it| self.claimants[it as usize] -= 1);
+            claims_at.inspect(|&it| self.claimants[it as usize] += 1);
+            // One that adaptive growth holds back is not waiting for its turn, and earns no credit.
+            let waits_at = ready_at.filter(|_| self.sharing > 0 && load.startable > 0);
+            self.fair.update(id, &mut slot.account, waits_at, now);
+        }
+        (&slot.workload, load)
     }
 
     /// The alarm for a review has rung.
@@ -205,7 +234,7 @@ impl Workloads {
 
     /// Takes note of a workload's shares and reservation, after a change of its settings.
     pub(super) fn note_config(&mut self, id: WorkloadId) {
-        let (slot, was_sharing) = (&mut *self.slots[id], self.sharing > 0);
+        let (slot, was_sharing) = (&mut self.slots[id], self.sharing > 0);
         let config = slot.workload.config();
         let (shares, reserved) = (config.shares, config.reserved_threads);
         self.sharing += usize::from(shares.is_some());
@@ -233,6 +262,10 @@ impl Workloads {
     #[inline]
     pub(super) fn total(&self) -> &Load {
         &self.total
+    }
+
+    pub(super) fn queued(&self) -> usize {
+        (self.slots.0.iter().map(|(id, _)| self[id].queue.queued())).sum()
     }
 
     /// How many workers have a task, or have yet to come back from one.
@@ -281,7 +314,6 @@ impl Workloads {
                 .saturating_sub(demand.busy + self.reserved(unused));
             demand.startable = demand.startable.min(wanted + shared);
             demand.pressing = demand.pressing.min(demand.startable);
-            demand.urgent = demand.urgent.min(demand.startable);
         }
         demand
     }
@@ -339,7 +371,7 @@ impl Workloads {
     }
 
     /// Takes the turn of the next workload that can start a task of at least `lowest` priority.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_turn(
         &mut self,
         lowest: Priority,
@@ -352,22 +384,33 @@ impl Workloads {
                 return claimant;
             }
         }
-        lowest.and_above().find_map(|level| {
-            let by_shares =
-                (self.claimants[level as usize] > 0).then(|| self.fairest(level, sizes, now));
-            by_shares
-                .flatten()
-                .or_else(|| self.next_in_ring(level, sizes, now))
-        })
+        for level in lowest.and_above() {
+            // A workload that claims a share is in the ring too.
+            if self.rings[level as usize].is_empty() {
+                continue;
+            }
+            let mut next = None;
+            if self.claimants[level as usize] > 0 {
+                next = self.fairest(level, sizes, now);
+            }
+            if next.is_none() {
+                next = self.next_in_ring(level, sizes, now);
+            }
+            if next.is_some() {
+                return next;
+            }
+        }
+        None
     }
 
+    #[inline(never)]
     fn fairest(&mut self, level: Priority, sizes: &Sizes, now: Instant) -> Option<WorkloadId> {
         self.fair.refresh(&mut self.slots, now);
         let can_start = |it: &Slot| it.ready_at == Some(level) && self.may_grow(it, sizes);
         self.fair.first().filter(|&id| can_start(&self.slots[id]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_in_ring(&mut self, level: Priority, sizes: &Sizes, now: Instant) -> Option<WorkloadId> {
         let mut position = 0;
         loop {
@@ -379,7 +422,10 @@ impl Workloads {
             } else if self.may_grow(slot, sizes) {
                 let ring = &mut self.rings[level as usize];
                 if position + 1 < ring.len() {
-                    ring.remove(position);
+                    match position {
+                        0 => ring.pop_front(),
+                        _ => ring.remove(position),
+                    };
                     ring.push_back(id);
                 }
                 if self.sharing > 0 && self.claimants[level as usize] == 0 {
@@ -393,9 +439,9 @@ impl Workloads {
     }
 
     /// A worker has taken a task that is expected to take so many seconds.
-    #[inline]
+    #[inline(always)]
     pub(super) fn engage(&mut self, id: WorkloadId, estimate: f32, now: Instant) -> Engagement {
-        let slot = &mut *self.slots[id];
+        let slot = &mut self.slots[id];
         let charge = (self.sharing > 0).then_some(Charge {
             weight: 1.0,
             estimate,
@@ -407,9 +453,9 @@ impl Workloads {
     }
 
     /// That worker has come back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn disengage(&mut self, Engagement(id, charge): Engagement, now: Instant) {
-        let slot = &mut *self.slots[id];
+        let slot = &mut self.slots[id];
         charge.inspect(|&charge| self.fair.stop(&mut slot.account, charge, now));
         slot.engaged -= 1;
         self.engaged -= 1;
@@ -423,7 +469,7 @@ impl Workloads {
     /// The figures of all workloads together, without those of the threads.
     pub(super) fn stats(&self) -> Stats {
         let mut stats = self.departed;
-        (self.slots.iter()).for_each(|(_, slot)| stats.add_tasks(&slot.workload.stats()));
+        (self.slots.0.iter()).for_each(|(id, _)| stats.add_tasks(&self[id].stats()));
         stats
     }
 
@@ -437,7 +483,7 @@ impl Workloads {
     pub(super) fn take_reports(&mut self) -> Vec<(Arc<Telemetry>, Report)> {
         let mut reports = mem::take(&mut self.last_reports);
         for id in mem::take(&mut self.unreported) {
-            if self.slots.get(id).is_some_and(|slot| !slot.is_reported) {
+            if self.get(id).is_some() && !self.slots[id].is_reported {
                 self.slots[id].is_reported = true;
                 reports.push(report(&self[id]));
             }

@@ -16,6 +16,8 @@ use crate::task::{OrderKey, Weight};
 
 /// The pace is remembered for this many times `max_wait`.
 const MEMORY: f64 = 2.0;
+/// The pace may be this many nanoseconds out of date.
+const GRAIN: u64 = 10_000;
 /// The least part of `max_wait` that any tenant may fill.
 pub(super) const LEAST: f64 = 0.1;
 
@@ -40,7 +42,6 @@ pub(crate) struct Supply {
 struct Pace {
     started: f64,
     waited: f64,
-    is_waiting: bool,
 }
 
 #[derive(Default)]
@@ -48,6 +49,7 @@ pub(crate) struct TimeBound {
     /// In seconds.
     max_wait: f64,
     paces: [Pace; 3],
+    is_waiting: [bool; 3],
     observed_at: Instant,
     faded_at: Instant,
     last_start: Instant,
@@ -69,8 +71,17 @@ impl TimeBound {
     }
 
     /// Notes how many tasks of each priority wait for a thread from `now` on.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn observe(&mut self, waiting: [usize; 3], now: Instant) {
+        let waiting = waiting.map(|it| it > 0);
+        if waiting != self.is_waiting || now.nanos_since(self.observed_at) > GRAIN {
+            self.integrate(now);
+            self.is_waiting = waiting;
+        }
+    }
+
+    #[inline(never)]
+    fn integrate(&mut self, now: Instant) {
         let (memory, age) = (MEMORY * self.max_wait, now.seconds_since(self.faded_at));
         if age > memory / 4.0 {
             let factor = (-age / memory).exp();
@@ -80,9 +91,8 @@ impl TimeBound {
             self.faded_at = now;
         }
         let passed = now.seconds_since(self.observed_at).min(memory);
-        for (pace, waiting) in self.paces.iter_mut().zip(waiting) {
-            pace.waited += if pace.is_waiting { passed } else { 0.0 };
-            pace.is_waiting = waiting > 0;
+        for (pace, is_waiting) in self.paces.iter_mut().zip(self.is_waiting) {
+            pace.waited += if is_waiting { passed } else { 0.0 };
         }
         self.observed_at = now;
     }

@@ -1,13 +1,17 @@
 //! A slab that prefers its low slots. One that reuses the last slot freed would keep the memory of its
 //! longest backlog for ever.
+//!
+//! A vacant slot holds the default value, so that indexing is one bounds check, which the compiler can
+//! share among several uses.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::ops::{Index, IndexMut};
 
 const CHUNK: usize = u64::BITS as usize;
 
 pub(crate) struct Arena<T> {
-    slots: Vec<Option<T>>,
+    slots: Vec<T>,
     /// For each chunk of slots, a bit for each that is in use.
     chunks: Vec<u64>,
     /// The chunk that takes new items.
@@ -29,13 +33,13 @@ impl<T> Default for Arena<T> {
     }
 }
 
-impl<T> Arena<T> {
+impl<T: Default> Arena<T> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, item: T) -> u32 {
         if self.chunks[self.current] == u64::MAX {
             self.open_next_chunk();
@@ -47,30 +51,30 @@ impl<T> Arena<T> {
         if id == self.slots.len() {
             self.grow();
         }
-        self.slots[id] = Some(item);
+        self.slots[id] = item;
         id as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: u32) -> T {
-        let (index, item) = (id as usize / CHUNK, self.slots[id as usize].take());
+        let (index, item) = (id as usize / CHUNK, mem::take(&mut self[id]));
         let was_full = self.chunks[index] == u64::MAX;
         self.chunks[index] &= !(1 << (id as usize % CHUNK));
         self.len -= 1;
         let is_empty = self.chunks[index] == 0;
-        if index != self.current && (was_full || is_empty) || is_empty && index > 0 {
+        if was_full && index != self.current || is_empty && (index > 0 || self.current > 0) {
             self.reopen(index);
         }
-        item.expect("the slot is in use")
+        item
     }
 
     #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<&T> {
-        self.slots.get(id as usize)?.as_ref()
+        self.contains(id).then(|| &self[id])
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        (self.slots.iter().enumerate()).filter_map(|(id, it)| Some((id as u32, it.as_ref()?)))
+        (0..).zip(&self.slots).filter(|it| self.contains(it.0))
     }
 
     /// Whether it holds more memory than a new one would.
@@ -91,7 +95,8 @@ impl<T> Arena<T> {
             self.slots
                 .reserve_exact((len / 8).max(len.clamp(1, 4 * CHUNK)));
         }
-        self.slots.push(None);
+        let end = self.slots.capacity().min((self.current + 1) * CHUNK);
+        self.slots.resize_with(end, T::default);
     }
 
     #[cold]
@@ -126,23 +131,29 @@ impl<T> Arena<T> {
     }
 }
 
+impl<T> Arena<T> {
+    #[inline]
+    fn contains(&self, id: u32) -> bool {
+        let chunk = self.chunks.get(id as usize / CHUNK);
+        chunk.is_some_and(|it| it & 1 << (id as usize % CHUNK) != 0)
+    }
+}
+
 impl<T> Index<u32> for Arena<T> {
     type Output = T;
 
     #[inline]
     fn index(&self, id: u32) -> &T {
-        self.slots[id as usize]
-            .as_ref()
-            .expect("the slot is in use")
+        debug_assert!(self.contains(id));
+        &self.slots[id as usize]
     }
 }
 
 impl<T> IndexMut<u32> for Arena<T> {
     #[inline]
     fn index_mut(&mut self, id: u32) -> &mut T {
-        self.slots[id as usize]
-            .as_mut()
-            .expect("the slot is in use")
+        debug_assert!(self.contains(id));
+        &mut self.slots[id as usize]
     }
 }
 

@@ -28,15 +28,19 @@ impl Heap {
     /// Inserts an item, or moves it.
     #[inline]
     pub(crate) fn set(&mut self, item: u32, key: u64) {
-        if self.positions.len() <= item as usize {
-            self.positions.resize(item as usize + 1, ABSENT);
+        match self.positions.get(item as usize) {
+            None | Some(&ABSENT) => self.insert(item, key),
+            Some(&position) if self.nodes[position as usize].0 == key => {}
+            Some(&position) => self.replace(position as usize, (key, item)),
         }
-        let mut position = self.positions[item as usize] as usize;
-        if position == ABSENT as usize {
-            position = self.nodes.len();
-            self.nodes.push((key, item));
-        }
-        self.sift(position, (key, item));
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, item: u32, key: u64) {
+        let len = self.positions.len().max(item as usize + 1);
+        self.positions.resize(len, ABSENT);
+        self.nodes.push((key, item));
+        self.raise(self.nodes.len() - 1, (key, item));
     }
 
     #[inline]
@@ -49,7 +53,7 @@ impl Heap {
             return;
         }
         if let Some(last) = self.nodes.pop().filter(|last| last.1 != item) {
-            self.sift(position as usize, last);
+            self.replace(position as usize, last);
         }
         let is_idle = self.nodes.is_empty() && self.positions.len() > 32 * KEPT;
         if is_idle || is_sparse(self.nodes.len(), self.nodes.capacity()) {
@@ -65,23 +69,34 @@ impl Heap {
         self.nodes.shrink_to(2 * self.nodes.len());
     }
 
-    /// Moves a hole at `position` up or down to where `node` belongs, and fills it.
+    /// Puts `node` in place of the one at `position`, and then where it belongs.
     #[inline]
-    fn sift(&mut self, mut position: usize, node: (u64, u32)) {
+    fn replace(&mut self, position: usize, node: (u64, u32)) {
+        match node.0 < self.nodes[position].0 {
+            true => self.raise(position, node),
+            false => self.sink(position, node),
+        }
+    }
+
+    #[inline]
+    fn raise(&mut self, mut position: usize, node: (u64, u32)) {
         while position > 0 && node.0 < self.nodes[(position - 1) / ARITY].0 {
             let parent = (position - 1) / ARITY;
             self.put(position, self.nodes[parent]);
             position = parent;
         }
+        self.put(position, node);
+    }
+
+    /// It sinks below its equals, so that they take turns.
+    fn sink(&mut self, mut position: usize, node: (u64, u32)) {
         while ARITY * position + 1 < self.nodes.len() {
-            let first = ARITY * position + 1;
-            let children = first + 1..self.nodes.len().min(first + ARITY);
-            let is_less = |a: usize, b: usize| self.nodes[a].0 < self.nodes[b].0;
-            let least = children.fold(
-                first,
-                |least, it| if is_less(it, least) { it } else { least },
-            );
-            if node.0 < self.nodes[least].0 {
+            let (first, last) = (ARITY * position + 1, self.nodes.len() - 1);
+            // A tournament without branches, in which the last node stands in for missing children.
+            let child = |n: usize| (self.nodes[last.min(first + n)].0, last.min(first + n));
+            let lesser = |a: (u64, usize), b: (u64, usize)| if b.0 < a.0 { b } else { a };
+            let (key, least) = lesser(lesser(child(0), child(1)), lesser(child(2), child(3)));
+            if node.0 < key {
                 break;
             }
             self.put(position, self.nodes[least]);

@@ -66,7 +66,7 @@ impl List {
         item(self.last)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_back(&mut self, id: u32, items: &mut Arena<impl Linked>) {
         let (before, after) = (self.last, END);
         *items[id].links_mut() = Links { before, after };
@@ -78,7 +78,7 @@ impl List {
     }
 
     /// The item must be in this list.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, id: u32, items: &mut Arena<impl Linked>) {
         let Links { before, after } = items[id].links();
         match item(before) {

@@ -3,6 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
+use crate::pool::core::queue::Phase;
 use crate::pool::core::sizing::{Cpu, Demand};
 use crate::pool::core::timers::Chore;
 use crate::pool::core::{Action, Core, Event, Look};
@@ -57,7 +58,7 @@ impl Core {
             let is_of_use = load.runnable > 0
                 || workload.controller.has_refused()
                 || !workload.controller.is_watching();
-            let stride = load.running.div_ceil(panel).max(1);
+            let stride = workload.queue.count(Phase::Running).div_ceil(panel).max(1);
             let running = workload.queue.running().skip(turn % stride).step_by(stride);
             for entry in running.filter(|_| is_of_use) {
                 let thread = &self.threads[workload.queue[entry].thread()];

@@ -139,7 +139,7 @@ impl Core {
         self.lifecycle.release();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: WorkloadId, entry: EntryId) {
         if self.is_awaited(id) {
             let queue = &mut self.workloads.edit(id).queue;

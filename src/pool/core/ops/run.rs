@@ -33,7 +33,7 @@ pub(in crate::pool::core) enum Seat {
 
 impl Core {
     /// Counts a task as running on `thread`. If it turns out overdue or unwanted, it ends instead.
-    #[inline]
+    #[inline(always)]
     pub(in crate::pool::core) fn begin(
         &mut self,
         (id, entry): (WorkloadId, EntryId),
@@ -41,61 +41,41 @@ impl Core {
         thread: ThreadId,
         seat: Seat,
     ) -> Option<Started> {
-        let now = self.now();
-        if self.start_by(id, entry).is_some_and(|at| at <= now) {
-            self.expire(id, entry);
+        let it = &self.workloads[id].queue[entry];
+        if (it.has_extra() || it.cell().is_some()) && !self.is_still_wanted(id, entry) {
             return None;
         }
-        let batch = self.workloads[id].queue[entry]
-            .cell()
-            .and_then(|it| it.token());
-        if batch.is_some_and(|it| it.is_cancelled(|| now)) {
-            self.abort(id, entry, TaskError::Cancelled);
-            return None;
-        }
-        self.set_alarm(id, entry, None);
-
         let runner = match seat {
             Seat::Worker => Runner::Pool,
             Seat::Nested(runner) | Seat::Errand(runner) => runner,
         };
-        let (workload, has_place) = (
-            self.workloads.edit(id),
-            !matches!(runner, Runner::Caller(_)),
-        );
+        let has_place = !matches!(runner, Runner::Caller(_));
+        let (now, workload) = (self.cx.now(), self.workloads.edit(id));
         if seat == Seat::Worker {
             workload.add_worker();
         }
-        let telemetry = self
-            .rules
-            .is_observed
-            .then(|| Arc::clone(workload.telemetry()));
+        let telemetry = (self.rules.is_observed).then(|| Arc::clone(workload.telemetry()));
         let queue = &mut workload.queue;
-        let queued_at = if has_place { queue[entry].since() } else { now };
-        let cost = queue[entry].cost();
-        queue.borrow(entry, loan);
-        queue.assign(
-            entry,
-            if has_place {
-                Phase::Running
-            } else {
-                Phase::Outside
-            },
-            thread,
-            &mut self.cx,
-        );
+        let (phase, queued_at) = match has_place {
+            true => (Phase::Running, queue[entry].since()),
+            false => (Phase::Outside, now),
+        };
+        loan.inspect(|&lender| queue.borrow(entry, lender));
+        queue.start(entry, phase, thread, &mut self.cx);
+        let (run, tenant) = (queue.id_of(entry), queue.tenant(entry).id());
         let (work, mut details) = queue.lend(entry);
-        let (work, run) = (
-            work.expect("a permit's entry never runs"),
-            queue.id_of(entry),
-        );
-        let stop_by = details
-            .as_mut()
-            .and_then(|it| it.begin_run(now, queue[entry].is(Flag::Polled)));
-        let (source, tenant) = (work.source(), queue.tenant(entry).id());
+        let work = work.expect("a permit's entry never runs");
+        let (source, mut stop_by, mut token) = (work.source(), None, None);
+        if let Some(details) = &mut details {
+            stop_by = details.begin_run(now, queue[entry].is(Flag::Polled));
+            token.clone_from(&details.token);
+        }
         if let Some(bound) = workload.places.time_bound().filter(|_| has_place) {
-            bound.note_start(queue.level(entry), cost, now);
+            bound.note_start(queue.level(entry), queue[entry].cost(), now);
             self.look_at_new_kind(id, source);
+        }
+        if let Some(after) = self.rules.stuck_after {
+            self.timers.request(Chore::Watch, now + after / 4);
         }
 
         self.threads.interrupt(thread, &mut self.cx);
@@ -111,13 +91,10 @@ impl Core {
             excluded: 0.0,
             stop: Stop::Nothing,
             stop_by,
-            token: details.as_ref().and_then(|it| it.token.clone()),
+            token,
             queued_at,
             watched_from: Some(now),
         });
-        if let Some(after) = self.rules.stuck_after {
-            self.timers.request(Chore::Watch, now + after / 4);
-        }
         Some(Started {
             work,
             details,
@@ -128,6 +105,24 @@ impl Core {
             at: now,
             telemetry,
         })
+    }
+
+    /// Ends a task that is overdue or whose batch has been cancelled. Any other can no longer expire.
+    #[inline(never)]
+    fn is_still_wanted(&mut self, id: WorkloadId, entry: EntryId) -> bool {
+        let (now, it) = (self.now(), &self.workloads[id].queue[entry]);
+        if it.has_extra() && self.start_by(id, entry).is_some_and(|at| at <= now) {
+            self.expire(id, entry);
+            return false;
+        }
+        if (it.cell().and_then(|it| it.token())).is_some_and(|it| it.is_cancelled(|| now)) {
+            self.abort(id, entry, TaskError::Cancelled);
+            return false;
+        }
+        if it.has_extra() {
+            self.set_alarm(id, entry, None);
+        }
+        true
     }
 
     /// Begins a held task outside the pool, unless it has been cancelled or has expired.
@@ -147,12 +142,12 @@ impl Core {
     }
 
     /// Ends the innermost run of `thread`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(&mut self, thread: ThreadId, ended: Ended) {
         let frames = &mut self.threads[thread].frames;
         let (frame, now) = (frames.pop().expect("it has a run"), self.cx.now());
         let (id, entry) = (frame.run.workload, frame.run.entry);
-        let is_keeping_up = self.workloads.load(id).runnable == 0;
+        let is_keeping_up = self.sizes.adapts() && self.workloads.load(id).runnable == 0;
         let workload = self.workloads.edit(id);
         let elapsed = now.seconds_since(workload.queue[entry].since());
         if let Some(below) = frames.last_mut() {
@@ -173,7 +168,9 @@ impl Core {
 
         let counts = &mut workload.counts;
         if ended.next != Next::Poll {
-            counts.overran += u64::from(frame.stop_by.is_some_and(|at| at <= now));
+            if frame.stop_by.is_some_and(|at| at <= now) {
+                counts.overran += 1;
+            }
             if let Runner::Caller(origin) = frame.runner {
                 counts.caller_ran += u64::from(origin == Origin::Rejected);
                 counts.caller_panicked += u64::from(ended.has_panicked);
@@ -183,17 +180,21 @@ impl Core {
             }
         }
         if frame.watched_from.is_none() {
-            counts.stuck -= 1;
-            let (info, since) = (workload.info(entry).clone(), workload.queue[entry].since());
-            self.cx.push(Action::Log(Box::new(Event::StuckTaskEnded(
-                info,
-                now - since,
-            ))));
+            self.note_unstuck(id, entry);
         }
         match ended.next {
             Next::Heard | Next::Unheard => self.remove(id, entry),
-            next => self.pause(&frame, next, ended.details),
+            next => self.pause(frame, next, ended.details),
         }
+    }
+
+    #[cold]
+    fn note_unstuck(&mut self, id: WorkloadId, entry: EntryId) {
+        let workload = self.workloads.edit(id);
+        workload.counts.stuck -= 1;
+        let took = self.cx.now() - workload.queue[entry].since();
+        let event = Event::StuckTaskEnded(workload.info(entry).clone(), took);
+        self.cx.push(Action::Log(Box::new(event)));
     }
 
     /// Ends the innermost run of `thread`, a nested one that has found no stack, with its task uncalled.
@@ -211,7 +212,7 @@ impl Core {
 
     /// A run has ended, and its task goes on unless it has been asked to stop.
     #[inline(never)]
-    fn pause(&mut self, frame: &Frame, next: Next, details: Option<Box<Details>>) {
+    fn pause(&mut self, frame: Frame, next: Next, details: Option<Box<Details>>) {
         let (id, entry, now) = (frame.run.workload, frame.run.entry, self.now());
         let cadence = details
             .as_ref()

@@ -10,7 +10,7 @@ use crate::task::context::Role;
 
 impl Core {
     /// Must follow the operations under each hold of the lock.
-    #[inline]
+    #[inline(always)]
     #[must_use]
     pub(crate) fn settle(&mut self) -> Vec<Action> {
         self.count();
@@ -46,7 +46,7 @@ impl Core {
     }
 
     /// Serves the lines of the workloads that have changed, and brings their loads up to date.
-    #[inline]
+    #[inline(always)]
     pub(in crate::pool::core) fn count(&mut self) {
         while let Some(id) = self.workloads.last_dirty() {
             self.count_one(id);
@@ -58,20 +58,23 @@ impl Core {
         if !self.workloads[id].line.is_empty() {
             self.serve_line(id);
         }
-        let now = self.now();
-        (self.workloads).count_last_dirty(&self.sizes, &mut self.timers, now);
+        let (workload, load) =
+            (self.workloads).count(id, &self.sizes, &mut self.timers, self.cx.now());
         self.has_changed = true;
-        let (workload, load) = (&self.workloads[id], self.workloads.load(id));
         if workload.wants.has_active() && !self.wanting.contains(&id) {
             self.wanting.push(id);
         }
-        let is_at_max = load.runnable > 0 && self.workloads.total().busy >= self.sizes.max;
-        if load.runnable > load.startable || is_at_max && self.sizes.adapts() {
-            self.note_starved(id);
-        } else if let Some(unused) = self.workloads.remove_unused(id, &mut self.timers) {
-            self.sampled.retain(|&it| it != id);
-            self.wanting.retain(|&it| it != id);
-            self.cx.discard(Some(unused));
+        if workload.is_unused() {
+            if let Some(unused) = self.workloads.remove_unused(id, &mut self.timers) {
+                self.sampled.retain(|&it| it != id);
+                self.wanting.retain(|&it| it != id);
+                self.cx.discard(Some(unused));
+            }
+        } else if self.sizes.adapts() {
+            let is_at_max = load.runnable > 0 && self.workloads.total().busy >= self.sizes.max;
+            if load.runnable > load.startable || is_at_max {
+                self.note_starved(id);
+            }
         }
     }
 

@@ -46,7 +46,6 @@ impl Core {
     }
 
     /// Takes in a task without giving it a place. From now on it can be cancelled, and can expire.
-    #[inline]
     pub(crate) fn hold(&mut self, id: WorkloadId, Task { work, options }: Task) -> TaskId {
         let (start_by, queue) = (options.start_by(), &mut self.workloads.edit(id).queue);
         let entry = queue.insert(Some(work), options, &mut self.cx);
@@ -70,12 +69,15 @@ impl Core {
     }
 
     /// Queues a task that the intake has accepted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn accept(&mut self, id: WorkloadId, task: Task, at: Option<Instant>) {
-        let entry = self.hold(id, task).entry;
-        let queue = &mut self.workloads.edit(id).queue;
-        queue.shift(entry, Phase::Queued, &mut self.cx);
+        let (start_by, queue) = (task.options.start_by(), &mut self.workloads.edit(id).queue);
+        let entry = queue.insert(Some(task.work), task.options, &mut self.cx);
+        queue.push(entry, None, &mut self.cx);
         at.inspect(|&at| queue.backdate(entry, at));
+        if start_by.is_some() {
+            self.set_alarm(id, entry, start_by);
+        }
     }
 
     /// Queues a held task, whether or not there is a place. A worker that submits it offers its `deque`.
@@ -91,10 +93,7 @@ impl Core {
         }
         let deque = deque.filter(|_| self.may_stay_local(task));
         let queue = &mut self.workloads.edit(id).queue;
-        match deque {
-            Some(thread) => queue.assign(entry, Phase::Local, thread, &mut self.cx),
-            None => queue.shift(entry, Phase::Queued, &mut self.cx),
-        }
+        queue.push(entry, deque, &mut self.cx);
         let (task, workers) = (queue.id_of(entry), self.threads.workers());
         self.note_moved(id, entry);
         if workers >= self.sizes.max || self.rules.is_driven {

@@ -85,7 +85,7 @@ impl Core {
 
     // A worker.
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self, thread: ThreadId) -> Step {
         // Actions may block, so a thread takes no task while it has some to carry out.
         self.count();
@@ -103,9 +103,9 @@ impl Core {
             self.remove_thread(thread);
             return Step::Retire;
         }
-        let choice = match self.workloads[DEFAULT].queue.count(Phase::Local) {
-            0 => self.choose(Priority::Low),
-            _ => self.choose_with_deques(thread),
+        let choice = match self.rules.steals_work {
+            false => self.choose(Priority::Low),
+            true => self.choose_with_deques(thread),
         };
         // A worker that finds nothing may have been the last thread that was not blocked.
         self.has_changed |= choice.is_none();
@@ -119,7 +119,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn disengage(&mut self, thread: ThreadId) {
         if let Some(engagement) = self.threads[thread].engagement.take() {
             self.workloads.disengage(engagement, self.cx.now());
@@ -127,7 +127,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, ((id, entry), loan): Choice, thread: ThreadId) -> Option<Started> {
         let estimate = self.workloads[id].queue[entry].cost();
         let engagement = self.workloads.engage(id, estimate, self.cx.now());
@@ -136,7 +136,7 @@ impl Core {
     }
 
     /// The next task of the shared queues, of those with at least the `lowest` priority.
-    #[inline]
+    #[inline(always)]
     fn choose(&mut self, lowest: Priority) -> Option<Choice> {
         let now = self.now();
         let id = self.workloads.take_turn(lowest, &self.sizes, now)?;
@@ -146,7 +146,8 @@ impl Core {
 
     #[inline(never)]
     fn choose_with_deques(&mut self, thread: ThreadId) -> Option<Choice> {
-        if !self.workloads.may_start(DEFAULT, &self.sizes) {
+        let has_local = self.workloads[DEFAULT].queue.count(Phase::Local) > 0;
+        if !has_local || !self.workloads.may_start(DEFAULT, &self.sizes) {
             return self.choose(Priority::Low);
         }
         let (now, record) = (self.cx.now(), &mut self.threads[thread]);
@@ -217,7 +218,7 @@ impl Core {
         self.threads.activate(thread);
         Round {
             horizon: self.cx.next_serial(),
-            left: self.workloads.total().queued,
+            left: self.workloads.queued(),
             rest: None,
         }
     }

@@ -10,9 +10,10 @@ use crate::task::{
 };
 
 /// Where a task is. Those from `Granted` to `Suspended` hold a place.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Phase {
     /// It is a job, or its submitter has let a place lapse.
+    #[default]
     Held,
     /// It waits for its time.
     Scheduled,
@@ -44,7 +45,15 @@ pub(super) enum Stored {
     Bare(Option<u32>),
 }
 
+impl Default for Stored {
+    #[inline]
+    fn default() -> Self {
+        Self::Bare(None)
+    }
+}
+
 /// It takes 56 bytes, so that a queued task with a handle takes under 128.
+#[derive(Default)]
 pub(crate) struct Entry {
     pub(super) work: Stored,
     /// When it entered its phase.
@@ -79,6 +88,16 @@ pub(crate) enum Flag {
     Borrows = 1 << 6,
     /// It waits, and a child runs on its part of the tenant's limit.
     Lends = 1 << 7,
+}
+
+/// What the lists and counts need to know of one entry.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub(super) id: EntryId,
+    pub(super) tenant: u32,
+    pub(super) level: Priority,
+    pub(super) weight: Weight,
+    pub(super) is_keyed: bool,
 }
 
 /// What only a task with an order key or details needs.
@@ -171,9 +190,12 @@ impl Entry {
 
     #[inline]
     pub(super) fn priority(&self) -> Option<Priority> {
-        Priority::ALL
-            .get(usize::from(self.flags & PRIORITY))
-            .copied()
+        match self.flags & PRIORITY {
+            0 => Some(Priority::Low),
+            1 => Some(Priority::Normal),
+            2 => Some(Priority::High),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -186,9 +208,15 @@ impl Entry {
         self.flags = self.flags & !(flag as u8) | if is_set { flag as u8 } else { 0 };
     }
 
+    /// Whether it has an order key or details, or has had an alarm.
+    #[inline]
+    pub(crate) fn has_extra(&self) -> bool {
+        self.extra != NO_EXTRA
+    }
+
     #[inline]
     pub(super) fn extra(&self) -> Option<u32> {
-        (self.extra != NO_EXTRA).then_some(self.extra)
+        self.has_extra().then_some(self.extra)
     }
 
     #[inline]

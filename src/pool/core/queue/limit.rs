@@ -13,6 +13,8 @@ pub(crate) struct Limit {
     /// An exclusive task has been submitted, at some time.
     has_exclusives: bool,
     is_held_exclusively: bool,
+    /// How many queued tasks have a weight other than 1.
+    queued_heavy: usize,
     /// The serial numbers of the exclusive tasks that are queued.
     queued_exclusives: BTreeSet<u64>,
 }
@@ -81,13 +83,24 @@ impl Limit {
     #[inline]
     pub(super) fn charge_for(&self, weight: Weight) -> f32 {
         match weight {
+            Weight::ONE => 1.0,
             Weight::Units(units) => self.max.map_or(1, |max| max.min(units)) as f32,
             Weight::Exclusive => self.max.unwrap_or(1) as f32,
         }
     }
 
     #[inline]
+    pub(super) fn has_queued_heavy(&self) -> bool {
+        self.queued_heavy > 0
+    }
+
+    /// Counts a task that does not weigh 1 in or out of the queue.
+    #[cold]
     pub(super) fn set_queued(&mut self, weight: Weight, serial: u64, is_queued: bool) {
+        match is_queued {
+            true => self.queued_heavy += 1,
+            false => self.queued_heavy -= 1,
+        }
         match weight {
             Weight::Units(_) => {}
             Weight::Exclusive if is_queued => _ = self.queued_exclusives.insert(serial),

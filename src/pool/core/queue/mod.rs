@@ -1,6 +1,6 @@
 //! Every task of one workload, from its submit to its end, and which of them is next.
 //!
-//! A task is one [`Entry`], in one [`Phase`]. [`Queue::shift`] is the one way to change that, and
+//! A task is one [`Entry`], in one [`Phase`]. [`shift`] has the one way to change that, which
 //! keeps the lists and counts of tenants, keys and limits exact.
 //!
 //! A queued task can start if it has its key's turn and its tenant is below its limit. Within the
@@ -20,7 +20,6 @@ mod usage;
 use std::cmp::Reverse;
 use std::ops::Index;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub(super) use entry::{Entry, Flag, Phase};
 pub(super) use shift::Loan;
@@ -40,13 +39,13 @@ use deques::Deques;
 use entry::{Extra, Stored};
 use keys::Keys;
 use limit::Limit;
-use tenants::Tenants;
+use tenants::{Tenants, UNNAMED};
 
 #[derive(Default)]
 pub(super) struct Queue {
     workload: WorkloadId,
     entries: Arena<Entry>,
-    closures: Arena<Closure>,
+    closures: Arena<Option<Closure>>,
     extras: Arena<Extra>,
     /// How many entries are in each phase.
     counts: [usize; Phase::COUNT],
@@ -59,16 +58,16 @@ pub(super) struct Queue {
     limit: Limit,
     costs: Costs,
     backlog: [Backlog; 3],
-    /// How many queued tasks are not subtasks.
-    outsiders: usize,
+    /// How many of the tasks in `Phase::Queued` are subtasks.
+    subtasks: usize,
     /// For each priority, a heavy task that has come first. It stays first, so that nothing lighter
     /// overtakes it.
     heavy: [Option<EntryId>; 3],
     /// The priority of tasks that have none of their own.
     priority: Priority,
-    /// A task that has waited this long goes ahead of other tenants' later ones. It is short of
+    /// A task that has waited so many nanoseconds goes ahead of other tenants' later ones. It is short of
     /// `max_wait`, since the task still has to wait for a thread to come free.
-    overdue_after: Option<Duration>,
+    overdue_after: u64,
 }
 
 /// The tasks of one priority that are queued, or have been granted a place in the queue.
@@ -97,43 +96,48 @@ impl Queue {
     // Coming and going.
 
     /// Takes in a task, or a wait for a permit, as [`Phase::Held`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(&mut self, work: Option<Work>, options: Options, cx: &mut Cx) -> EntryId {
-        let tenant = self.acquire_tenant(options.tenant, cx.now());
-        if options.tenant.is_some() {
+        let mut tenant = UNNAMED;
+        if let Some(id) = options.tenant {
+            tenant = self.tenants.acquire(id, &self.entries, cx.now());
             self.tenants.describe(tenant, options.info());
         }
         let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
-        let stored = work.map_or(Stored::Bare(None), |work| self.store(work));
+        let stored = match work {
+            Some(work) => self.store(work),
+            None => Stored::Bare(None),
+        };
         let mut entry = Entry::new(stored, &options, tenant, cx.next_serial());
         entry.cost = cost;
         let id = self.entries.insert(entry);
         self.counts[Phase::Held as usize] += 1;
-        self.entries[id]
-            .cell()
-            .inspect(|it| it.state().set_entry(id));
-        if options.key.is_some() || options.details.is_some() {
-            let (weight, extra) = (options.weight(), self.extra_mut(id));
-            extra.info = options.details.as_ref().and_then(|it| it.info.clone());
-            (extra.key, extra.weight, extra.details) = (options.key, weight, options.details);
+        (self.entries[id].cell()).inspect(|it| it.state().set_entry(id));
+        match (options.key, options.details) {
+            (None, None) => {}
+            (key, details) => self.add_extra(id, key, details),
         }
         id
     }
 
-    #[inline]
-    fn acquire_tenant(&mut self, id: Option<TenantId>, now: Instant) -> u32 {
-        let is_first = id.is_some() && !self.tenants.has_named();
-        let index = self.tenants.acquire(id);
-        if is_first {
-            self.tenants.rank_unnamed(&self.entries, now);
-        }
-        index
+    #[inline(never)]
+    fn add_extra(&mut self, id: EntryId, key: Option<OrderKey>, details: Option<Box<Details>>) {
+        let extra = self.extras.insert(Extra {
+            entry: id,
+            info: details.as_ref().and_then(|it| it.info.clone()),
+            weight: details.as_ref().map_or(Weight::ONE, |it| it.weight),
+            key,
+            details,
+            ..Extra::default()
+        });
+        self.entries[id].set_extra(extra);
     }
 
     /// Forgets a task whose closure and details have been taken. Its cell must have another owner.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, id: EntryId, cx: &mut Cx) {
-        self.retire(id, cx);
+        self.entries[id].set(Flag::Polled, false);
+        self.shift_from(id, Phase::Running, Phase::Ending, cx);
         self.counts[Phase::Ending as usize] -= 1;
         let entry = self.entries.remove(id);
         self.tenants.release(entry.tenant, cx.now());
@@ -141,26 +145,23 @@ impl Queue {
     }
 
     /// Has a task give up all that it holds, its key's turn included.
-    #[inline]
     pub(super) fn retire(&mut self, id: EntryId, cx: &mut Cx) {
         self.entries[id].set(Flag::Polled, false);
         self.shift(id, Phase::Ending, cx);
     }
 
     /// Hands out what a thread needs to run the task or to drop it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lend(&mut self, id: EntryId) -> (Option<Work>, Option<Box<Details>>) {
         let entry = &mut self.entries[id];
+        let details = entry.extra().and_then(|it| self.extras[it].details.take());
         let work = match &mut entry.work {
             Stored::Shared(cell) => Some(Work::Shared(Arc::clone(cell))),
-            Stored::Bare(closure) => closure
-                .take()
-                .map(|it| Work::Bare(self.closures.remove(it))),
+            Stored::Bare(index) => {
+                (index.take()).and_then(|it| self.closures.remove(it).map(Work::Bare))
+            }
         };
-        (
-            work,
-            entry.extra().and_then(|it| self.extras[it].details.take()),
-        )
+        (work, details)
     }
 
     /// As `lend`, for a task that is ending. Its cell goes too, since dropping that may run users' code.
@@ -194,11 +195,11 @@ impl Queue {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, work: Work) -> Stored {
         match work {
             Work::Shared(cell) => Stored::Shared(cell),
-            Work::Bare(closure) => Stored::Bare(Some(self.closures.insert(closure))),
+            Work::Bare(closure) => Stored::Bare(Some(self.closures.insert(Some(closure)))),
         }
     }
 
@@ -283,16 +284,10 @@ impl Queue {
 
     #[inline]
     fn extra_mut(&mut self, id: EntryId) -> &mut Extra {
-        let entry = &mut self.entries[id];
-        let index = entry.extra().unwrap_or_else(|| {
-            let extra = Extra {
-                entry: id,
-                ..Extra::default()
-            };
-            self.extras.insert(extra)
-        });
-        entry.set_extra(index);
-        &mut self.extras[index]
+        if !self.entries[id].has_extra() {
+            self.add_extra(id, None, None);
+        }
+        &mut self.extras[self.entries[id].extra().expect("it has one now")]
     }
 
     #[inline]
@@ -323,7 +318,7 @@ impl Queue {
     pub(super) fn source(&self, id: EntryId) -> Option<Source> {
         match self.entries[id].work {
             Stored::Shared(ref cell) => Some(cell.source()),
-            Stored::Bare(closure) => Some(self.closures[closure?].source()),
+            Stored::Bare(closure) => self.closures[closure?].as_ref().map(Closure::source),
         }
     }
 
@@ -382,7 +377,7 @@ impl Queue {
     }
 
     pub(super) fn has_only_subtasks(&self) -> bool {
-        self.outsiders == 0
+        self.subtasks == self.count(Phase::Queued)
     }
 
     #[inline]
@@ -438,7 +433,7 @@ impl Queue {
 
     /// How many seconds a task is expected to take. Its tenant's own such tasks are too few to say it
     /// better than all of its kind do, unless they are far shorter.
-    #[inline]
+    #[inline(always)]
     pub(super) fn price(&self, tenant: Option<u32>, source: Option<Source>) -> f32 {
         let source = source.unwrap_or(Source::of::<()>());
         let own = tenant.and_then(|it| self.tenants.get(it).cost_of(source, 4));
@@ -447,7 +442,7 @@ impl Queue {
     }
 
     /// A running task has taken so many seconds of its own.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record_cost(&mut self, id: EntryId, source: Source, seconds: f32, now: Instant) {
         (self.costs).record(source, seconds, self.count(Phase::Running), now);
         if self.tenants.has_named() {
@@ -464,7 +459,7 @@ impl Queue {
         // The price counts against the tenant, which so gets the benefit of the doubt.
         let own = (self.tenants.find(tenant)).and_then(|it| self.tenants.get(it).cost_of(of, 1));
         let seconds = own.unwrap_or(f32::INFINITY).min(self.costs.of(of));
-        let index = self.acquire_tenant(tenant, now);
+        let index = tenant.map_or(UNNAMED, |it| self.tenants.acquire(it, &self.entries, now));
         self.tenants.refuse(index, seconds, now);
         self.tenants.release(index, now);
     }

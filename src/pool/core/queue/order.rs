@@ -9,18 +9,26 @@ use crate::task::{EntryId, OrderKey, TenantId, Weight, WordMap};
 
 impl Queue {
     /// Chooses the next task, which stays queued. It may not fit the workload's limit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn choose(&mut self, now: Instant) -> Option<EntryId> {
         self.tenants.refresh(now);
         let next = self.peek(now)?;
-        if self.limit.applies() && self.weight(next) != Weight::ONE {
+        if self.limit.has_queued_heavy() && self.limit.applies() && self.weight(next) != Weight::ONE
+        {
             self.heavy[self.level(next) as usize] = Some(next);
         }
         Some(next)
     }
 
-    /// As `choose`, by the tenants' service as it was last brought up to date.
+    /// How many queued tasks the workload's limit has room for. They are taken to weigh what the first does.
     #[inline]
+    pub(crate) fn room(&mut self, now: Instant) -> usize {
+        let first = self.limit.has_queued_heavy().then(|| self.choose(now));
+        (self.limit).room_for(first.flatten().map_or(Weight::ONE, |it| self.weight(it)))
+    }
+
+    /// As `choose`, by the tenants' service as it was last brought up to date.
+    #[inline(always)]
     pub(crate) fn peek(&self, now: Instant) -> Option<EntryId> {
         let (level, fairest) = self.tenants.fairest()?;
         let can_start = |&id: &EntryId| self.tenants.room_of(self.tenant(id)) > 0;
@@ -30,23 +38,21 @@ impl Queue {
         let Some(oldest) = self.tenants.oldest().filter(|&oldest| oldest != next) else {
             return Some(next);
         };
-        let is_overdue = |time| now - self.entries[oldest].since >= time;
+        let is_overdue = now.nanos_since(self.entries[oldest].since) >= self.overdue_after;
         // A serial lane is a journal, whose order must not depend on whose children its tasks are.
         let keeps_order = self.limit.is_serial() && !self.entries[next].is(Flag::ChoseTenant);
-        Some(
-            if keeps_order || self.overdue_after.is_some_and(is_overdue) {
-                oldest
-            } else {
-                next
-            },
-        )
+        Some(if keeps_order || is_overdue {
+            oldest
+        } else {
+            next
+        })
     }
 
     /// The highest priority at which a task could start.
     #[inline]
     pub(crate) fn top(&self) -> Option<Priority> {
         let startable = self.tenants.startable();
-        (Priority::Low.and_above()).find(|&level| startable[level as usize] > 0)
+        Priority::highest(|level| startable[level as usize] > 0)
     }
 
     /// Since when the oldest task of that priority has waited. It is known only under a `max_wait`.
@@ -57,7 +63,7 @@ impl Queue {
 
     /// Since when a tenant has had a ready task and has started none.
     pub(crate) fn stalled_since(&self, tenant: &Tenant) -> Option<Instant> {
-        Some(self.entries[tenant.head?.1].since.max(tenant.moved_at))
+        Some(self.entries[tenant.head()?.1].since.max(tenant.moved_at))
     }
 
     /// The task that has the turn of a key.

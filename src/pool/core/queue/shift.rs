@@ -1,66 +1,65 @@
 //! Moving a task from one phase to another.
+//!
+//! Each move is one `leave` and one `enter`. They are inlined into the three moves that every task makes,
+//! where the phases are constants, and that takes two thirds off their cost.
 
 use std::time::Duration;
 
+use super::entry::View;
 use super::{Flag, Phase, Queue};
 use crate::config::WorkloadConfig;
 use crate::pool::core::cx::Cx;
 use crate::pool::core::fair::Charge;
-use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{EntryId, TaskId, ThreadId, Weight};
 
 /// The waiting parent on whose part of its tenant's limit a task starts, if it has none of its own.
 pub(crate) type Loan = Option<TaskId>;
 
-/// What the lists and counts need to know of one entry.
-#[derive(Clone, Copy)]
-struct View {
-    id: EntryId,
-    tenant: u32,
-    level: Priority,
-    weight: Weight,
-    is_keyed: bool,
-}
-
 impl Queue {
-    /// The one way to change a task's phase.
+    /// Changes a task's phase.
     #[inline(never)]
     pub(crate) fn shift(&mut self, id: EntryId, to: Phase, cx: &mut Cx) {
-        let (view, now) = (self.view(id), cx.now());
-        self.leave(view, now);
-        let entry = &mut self.entries[id];
-        // A submitter keeps its position in line for as long as it waits.
-        if !matches!(to, Phase::InLine | Phase::Granted | Phase::Held) {
-            entry.serial = cx.next_serial();
-        }
-        (entry.phase, entry.since) = (to, now);
-        self.enter(view, now);
-        if view.is_keyed {
-            self.keep_order(view, now);
-        }
-        self.tenants.update(view.tenant, &self.entries, now);
+        let it = self.leave(id, self.entries[id].phase, cx.now());
+        self.enter(it, to, cx);
     }
 
-    /// Moves a task onto a thread, or into that thread's deque.
-    #[inline]
-    pub(crate) fn assign(&mut self, id: EntryId, to: Phase, thread: ThreadId, cx: &mut Cx) {
-        if self.entries[id].phase == Phase::Local {
-            // The entry names its deque until it has left that.
-            self.shift(id, Phase::Held, cx);
+    /// As `shift`, but compiled in place for a task that comes from its `usual` phase.
+    #[inline(always)]
+    pub(super) fn shift_from(&mut self, id: EntryId, usual: Phase, to: Phase, cx: &mut Cx) {
+        if self.entries[id].phase != usual {
+            return self.shift(id, to, cx);
         }
+        let it = self.leave(id, usual, cx.now());
+        self.enter(it, to, cx);
+    }
+
+    /// Queues a task, in a worker's `deque` or else for all.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, id: EntryId, deque: Option<ThreadId>, cx: &mut Cx) {
+        match deque {
+            None => self.shift_from(id, Phase::Held, Phase::Queued, cx),
+            Some(thread) => {
+                self.entries[id].set_thread(thread);
+                self.shift(id, Phase::Local, cx);
+            }
+        }
+    }
+
+    /// Has a task run on `thread`, in one of the two phases for that.
+    #[inline(always)]
+    pub(crate) fn start(&mut self, id: EntryId, to: Phase, thread: ThreadId, cx: &mut Cx) {
+        self.shift_from(id, Phase::Queued, to, cx);
+        // Until now the entry may have named the owner of its deque.
         self.entries[id].set_thread(thread);
-        self.shift(id, to, cx);
     }
 
     /// Says on whose part a task is about to start.
-    #[inline]
-    pub(crate) fn borrow(&mut self, id: EntryId, loan: Loan) {
-        if let Some(lender) = loan {
-            self.entries[id].set(Flag::Borrows, true);
-            self.entries[lender.entry].set(Flag::Lends, true);
-            self.extra_mut(id).lender = Some(lender);
-        }
+    #[cold]
+    pub(crate) fn borrow(&mut self, id: EntryId, lender: TaskId) {
+        self.entries[id].set(Flag::Borrows, true);
+        self.entries[lender.entry].set(Flag::Lends, true);
+        self.extra_mut(id).lender = Some(lender);
     }
 
     /// A poll of a running future has ended. The future is now past its start deadline and eviction.
@@ -71,14 +70,10 @@ impl Queue {
     }
 
     /// Takes a task's price anew, before it comes to wait once more.
-    #[inline]
     pub(crate) fn requeue(&mut self, id: EntryId, to: Phase, cx: &mut Cx) {
-        if self.entries[id].phase == Phase::Running {
-            // Its charge depends on the old price, and its key must stay with it meanwhile.
-            self.shift(id, Phase::Suspended, cx);
-        }
-        self.entries[id].cost = self.price(Some(self.entries[id].tenant), self.source(id));
-        self.shift(id, to, cx);
+        let it = self.leave(id, self.entries[id].phase, cx.now());
+        self.entries[id].cost = self.price(Some(it.tenant), self.source(id));
+        self.enter(it, to, cx);
     }
 
     /// Queued tasks that have no priority of their own go to the back of the workload's new one.
@@ -108,42 +103,83 @@ impl Queue {
             self.backdate(id, since);
         }
         self.limit.set(config.max_concurrency);
-        self.overdue_after = (config.max_wait != Duration::MAX).then(|| config.max_wait / 3 * 2);
-        let keeps_ages = self.overdue_after.is_some() || self.limit.is_serial();
+        self.overdue_after =
+            u64::try_from((config.max_wait / 3 * 2).as_nanos()).unwrap_or(u64::MAX);
+        let keeps_ages = config.max_wait != Duration::MAX || self.limit.is_serial();
         (self.tenants).configure(config, keeps_ages, &self.entries, cx.now());
     }
 
-    #[inline]
-    fn view(&self, id: EntryId) -> View {
+    /// Takes a task out of the lists and counts of the phase that it is in.
+    #[inline(always)]
+    fn leave(&mut self, id: EntryId, from: Phase, now: Instant) -> View {
         let entry = &self.entries[id];
         let extra = entry.extra().map(|it| &self.extras[it]);
-        View {
+        let it = View {
             id,
             tenant: entry.tenant,
             level: entry.priority().unwrap_or(self.priority),
             weight: extra.map_or(Weight::ONE, |it| it.weight),
             is_keyed: extra.is_some_and(|it| it.key.is_some()),
+        };
+        self.counts[from as usize] -= 1;
+        match from {
+            Phase::Granted => self.count_backlog(it, from, -1),
+            Phase::Queued => {
+                self.count_backlog(it, from, -1);
+                self.tenants.pull(it, &mut self.entries);
+            }
+            Phase::Local => self.deques.remove(id, &mut self.entries),
+            Phase::Running => {
+                let weight = extra.map_or(1.0, |it| it.charged.max(1.0));
+                let (estimate, since) = (entry.cost, entry.since);
+                if entry.is(Flag::Lends) {
+                    self.bequeath(id, now);
+                }
+                match self.entries[id].is(Flag::Borrows) {
+                    true => self.repay(id),
+                    false => {
+                        (self.tenants).stop(it.tenant, Charge { weight, estimate }, since, now)
+                    }
+                }
+                self.running.remove(id, &mut self.entries);
+                self.limit.release(it.weight);
+            }
+            Phase::Suspended => {
+                self.tenants.edit(it.tenant).waiting -= 1;
+                if self.details(id).is_some_and(|it| it.awaits.is_some()) {
+                    self.awaiting.remove(id, &mut self.entries);
+                }
+            }
+            _ => {}
         }
+        it
     }
 
-    #[inline]
-    fn enter(&mut self, it: View, now: Instant) {
-        let entry = &self.entries[it.id];
-        let (phase, estimate) = (entry.phase, entry.cost);
-        self.counts[phase as usize] += 1;
-        match phase {
-            Phase::Queued | Phase::Granted => self.count_backlog(it, 1),
+    /// Follows `leave`.
+    #[inline(always)]
+    fn enter(&mut self, it: View, to: Phase, cx: &mut Cx) {
+        let (entry, now) = (&mut self.entries[it.id], cx.now());
+        // A submitter keeps its position in line for as long as it waits.
+        if !matches!(to, Phase::InLine | Phase::Granted | Phase::Held) {
+            entry.serial = cx.next_serial();
+        }
+        (entry.phase, entry.since) = (to, now);
+        self.counts[to as usize] += 1;
+        match to {
+            Phase::Granted => self.count_backlog(it, to, 1),
+            Phase::Queued => {
+                self.count_backlog(it, to, 1);
+                self.tenants.push(it, &mut self.entries);
+            }
             Phase::Local => self.deques.push(it.id, &mut self.entries),
             Phase::Running => {
-                let (borrows, weight) = (entry.is(Flag::Borrows), self.limit.charge_for(it.weight));
-                entry
-                    .extra()
-                    .inspect(|&it| self.extras[it].charged = weight);
-                self.running.push_back(it.id, &mut self.entries);
-                self.limit.acquire(it.weight);
-                if !borrows {
+                let (weight, estimate) = (self.limit.charge_for(it.weight), entry.cost);
+                (entry.extra()).inspect(|&it| self.extras[it].charged = weight);
+                if !entry.is(Flag::Borrows) {
                     (self.tenants).start(it.tenant, Charge { weight, estimate }, now);
                 }
+                self.running.push_back(it.id, &mut self.entries);
+                self.limit.acquire(it.weight);
             }
             Phase::Suspended => {
                 self.tenants.edit(it.tenant).waiting += 1;
@@ -153,71 +189,33 @@ impl Queue {
             }
             _ => {}
         }
-    }
-
-    #[inline]
-    fn leave(&mut self, it: View, now: Instant) {
-        let entry = &self.entries[it.id];
-        let (phase, estimate, since) = (entry.phase, entry.cost, entry.since);
-        self.counts[phase as usize] -= 1;
-        match phase {
-            Phase::Queued | Phase::Granted => self.count_backlog(it, -1),
-            Phase::Local => self.deques.remove(it.id, &mut self.entries),
-            Phase::Running => {
-                let weight = entry
-                    .extra()
-                    .map_or(1.0, |it| self.extras[it].charged.max(1.0));
-                if entry.is(Flag::Lends) {
-                    self.bequeath(it.id, now);
-                }
-                match self.entries[it.id].is(Flag::Borrows) {
-                    true => self.repay(it.id),
-                    false => {
-                        (self.tenants).stop(it.tenant, Charge { weight, estimate }, since, now)
-                    }
-                }
-                self.running.remove(it.id, &mut self.entries);
-                self.limit.release(it.weight);
-            }
-            Phase::Suspended => {
-                self.tenants.edit(it.tenant).waiting -= 1;
-                if self.details(it.id).is_some_and(|it| it.awaits.is_some()) {
-                    self.awaiting.remove(it.id, &mut self.entries);
-                }
-            }
-            _ => {}
+        if it.is_keyed {
+            self.keep_order(it.id, now);
         }
+        self.tenants.update(it.tenant, &self.entries, now);
     }
 
     /// Counts a queued or granted task in or out.
-    #[inline]
-    fn count_backlog(&mut self, it: View, change: i32) {
+    #[inline(always)]
+    fn count_backlog(&mut self, it: View, phase: Phase, change: i32) {
         let entry = &self.entries[it.id];
         let seconds = f64::from(change) * f64::from(entry.cost);
         let add = |count: &mut usize| *count = count.wrapping_add_signed(change as isize);
-        let (backlog, tenant) = (
-            &mut self.backlog[it.level as usize],
-            self.tenants.edit(it.tenant),
-        );
+        let backlog = &mut self.backlog[it.level as usize];
         add(&mut backlog.tasks);
         backlog.seconds += seconds;
-        tenant.waiting = tenant.waiting.wrapping_add_signed(change);
-        tenant.backlog += seconds;
-        if entry.phase == Phase::Granted {
-            return add(&mut backlog.granted);
+        if phase == Phase::Granted {
+            add(&mut backlog.granted);
+        } else if entry.is(Flag::Subtask) {
+            add(&mut self.subtasks);
         }
-        if !entry.is(Flag::Subtask) {
-            add(&mut self.outsiders);
-        }
-        self.limit.set_queued(it.weight, entry.serial, change > 0);
-        let before = tenant.queued;
-        if change > 0 {
-            tenant.push(it.id, it.level, it.is_keyed, &mut self.entries);
-        } else {
-            tenant.pull(it.id, it.level, it.is_keyed, &mut self.entries);
+        if phase == Phase::Queued && it.weight != Weight::ONE {
+            self.limit.set_queued(it.weight, entry.serial, change > 0);
             self.heavy[it.level as usize].take_if(|&mut heavy| heavy == it.id);
         }
-        self.tenants.rerank(it.tenant, before);
+        let tenant = self.tenants.edit(it.tenant);
+        tenant.waiting = tenant.waiting.wrapping_add_signed(change);
+        tenant.backlog += seconds;
     }
 
     /// A parent has stopped waiting and is ending, so its borrower gets a part of its own.
@@ -252,8 +250,9 @@ impl Queue {
     }
 
     /// Has a task join or leave the tasks of its key, as its new phase calls for.
-    fn keep_order(&mut self, it: View, now: Instant) {
-        let entry = &self.entries[it.id];
+    #[inline(never)]
+    fn keep_order(&mut self, id: EntryId, now: Instant) {
+        let entry = &self.entries[id];
         let Some((index, key)) = entry
             .extra()
             .and_then(|it| Some((it, self.extras[it].key?)))
@@ -269,19 +268,19 @@ impl Queue {
         let was_chained = std::mem::replace(&mut self.extras[index].is_chained, is_chained);
         let next = match (was_chained, is_chained) {
             (false, true) => {
-                (self.keys.join(key, index, entry.cost, &mut self.extras)).then_some(it.id)
+                (self.keys.join(key, index, entry.cost, &mut self.extras)).then_some(id)
             }
             (true, false) => self.keys.leave(key, index, &mut self.extras),
             (true, true) if entry.phase == Phase::Queued => {
-                self.turn_of(key).filter(|&id| id == it.id)
+                self.turn_of(key).filter(|&first| first == id)
             }
             _ => None,
         };
         if let Some(next) = next.filter(|&id| self.entries[id].phase == Phase::Queued) {
-            let (level, entry) = (self.level(next), &self.entries[next]);
-            (self.tenants.edit(entry.tenant)).give_turn(next, level, entry.serial);
-            if entry.tenant != it.tenant {
-                self.tenants.update(entry.tenant, &self.entries, now);
+            let tenant = self.entries[next].tenant;
+            (self.tenants).give_turn(next, self.level(next), &self.entries);
+            if tenant != entry.tenant {
+                self.tenants.update(tenant, &self.entries, now);
             }
         }
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::entry::{Entry, Flag};
+use super::entry::{Entry, Flag, View};
 use super::usage::{Usage, WINDOW};
 use crate::pool::core::collections::{Arena, Links, List, linked};
 use crate::pool::core::cost::Mean;
-use crate::pool::core::fair::{Account, ranked};
+use crate::pool::core::fair::{Account, Accounts, ranked};
 use crate::priority::Priority;
 use crate::stats::TenantStats;
 use crate::sync::Instant;
@@ -25,8 +25,8 @@ pub(crate) struct Tenant {
     pub(super) own_shares: Option<u32>,
     pub(super) set_shares: Option<u32>,
     pub(super) rejected: u64,
-    /// The oldest ready task of the highest priority, as of the last update.
-    pub(super) head: Option<(Priority, EntryId)>,
+    /// The oldest ready task of the highest priority.
+    head: Option<(Priority, EntryId)>,
     /// How many entries belong to it.
     pub(super) entries: u32,
     /// Its tasks that hold a place and are not running, and those of them that are queued.
@@ -35,8 +35,8 @@ pub(crate) struct Tenant {
     /// Its running tasks, without those that borrow.
     pub(super) running: u32,
     pub(super) ready: [u32; 3],
-    /// How many of the ready ones its limit would let start now.
-    pub(super) startable: [u32; 3],
+    /// How many of the ready ones its limit holds back.
+    pub(super) held: [u32; 3],
     /// The seconds that its queued tasks are expected to take.
     pub(super) backlog: f64,
     /// When it last started a task, or else when its last task left.
@@ -47,7 +47,7 @@ pub(crate) struct Tenant {
     /// A run counts in `usage` in full as it ends. This much of that would have faded by then.
     pub(super) stale_usage: Usage,
     pub(super) account: Account,
-    /// Its account has changed since it was last put in order.
+    /// Its account or its head has changed since it was last put in order.
     pub(super) is_rank_stale: bool,
     levels: [Level; 3],
     /// The tasks that have the turn of their key, by priority and age.
@@ -56,11 +56,12 @@ pub(crate) struct Tenant {
     pub(super) links: Links,
 }
 
-linked!(Box<Tenant>);
+linked!(Tenant);
 
-impl AsMut<Account> for Tenant {
-    fn as_mut(&mut self) -> &mut Account {
-        &mut self.account
+impl Accounts for Arena<Tenant> {
+    #[inline]
+    fn account(&mut self, id: u32) -> &mut Account {
+        &mut self[id].account
     }
 }
 
@@ -95,39 +96,78 @@ fn older(a: Option<EntryId>, b: Option<EntryId>, entries: &Arena<Entry>) -> Opti
 
 impl Tenant {
     #[inline]
-    pub(super) fn push(&mut self, id: EntryId, at: Priority, keyed: bool, all: &mut Arena<Entry>) {
-        if let Some(list) = self.levels[at as usize].list_of(&all[id], keyed) {
-            list.push_back(id, all);
+    pub(super) fn head(&self) -> Option<(Priority, EntryId)> {
+        self.head
+    }
+
+    /// Returns whether the task is ready.
+    #[inline(always)]
+    pub(super) fn push(&mut self, it: View, all: &mut Arena<Entry>) -> bool {
+        if let Some(list) = self.levels[it.level as usize].list_of(&all[it.id], it.is_keyed) {
+            list.push_back(it.id, all);
         }
         self.queued += 1;
-        self.ready[at as usize] += u32::from(!keyed);
+        if !it.is_keyed {
+            self.ready[it.level as usize] += 1;
+            if self.head.is_none_or(|head| head.0 < it.level) {
+                (self.head, self.is_rank_stale) = (Some((it.level, it.id)), true);
+            }
+        }
+        !it.is_keyed
     }
 
     /// A queued task has got the turn of its key.
-    #[inline]
-    pub(super) fn give_turn(&mut self, id: EntryId, level: Priority, serial: u64) {
-        self.turns.insert(ranked(level, serial), id);
+    pub(super) fn give_turn(&mut self, id: EntryId, level: Priority, all: &Arena<Entry>) {
+        self.turns.insert(ranked(level, all[id].serial), id);
         self.ready[level as usize] += 1;
+        let rank = |(level, id): (Priority, EntryId)| ranked(level, all[id].serial);
+        if self.head.is_none_or(|head| rank((level, id)) < rank(head)) {
+            (self.head, self.is_rank_stale) = (Some((level, id)), true);
+        }
     }
 
-    #[inline]
-    pub(super) fn pull(&mut self, id: EntryId, at: Priority, keyed: bool, all: &mut Arena<Entry>) {
-        let was_ready = !keyed || self.turns.remove(&ranked(at, all[id].serial)).is_some();
-        if let Some(list) = self.levels[at as usize].list_of(&all[id], keyed) {
-            list.remove(id, all);
+    /// Returns whether the task was ready.
+    #[inline(always)]
+    pub(super) fn pull(&mut self, it: View, all: &mut Arena<Entry>) -> bool {
+        let was_ready = !it.is_keyed || self.take_turn(ranked(it.level, all[it.id].serial));
+        if let Some(list) = self.levels[it.level as usize].list_of(&all[it.id], it.is_keyed) {
+            list.remove(it.id, all);
         }
         self.queued -= 1;
-        self.ready[at as usize] -= u32::from(was_ready);
+        self.ready[it.level as usize] -= u32::from(was_ready);
+        if self.head.is_some_and(|head| head.1 == it.id) {
+            (self.head, self.is_rank_stale) = (self.find_head(all), true);
+        }
+        was_ready
     }
 
-    #[inline]
-    pub(super) fn find_head(&self, entries: &Arena<Entry>) -> Option<(Priority, EntryId)> {
-        let level = (Priority::Low.and_above()).find(|&it| self.ready[it as usize] > 0)?;
+    #[inline(never)]
+    fn take_turn(&mut self, rank: u64) -> bool {
+        match self.turns.first_entry() {
+            Some(first) if *first.key() == rank => Some(first.remove()),
+            _ => self.turns.remove(&rank),
+        }
+        .is_some()
+    }
+
+    #[inline(always)]
+    fn find_head(&self, entries: &Arena<Entry>) -> Option<(Priority, EntryId)> {
+        let level = Priority::highest(|it| self.ready[it as usize] > 0)?;
         let Level { plain, pinned, .. } = &self.levels[level as usize];
-        let turn = self.turns.first_key_value();
-        let turn = turn.filter(|(key, _)| *key ^ ranked(level, 0) < 1 << 62);
-        let unkeyed = older(plain.first(), pinned.first(), entries);
-        Some((level, older(unkeyed, turn.map(|(_, &id)| id), entries)?))
+        let mut first = older(plain.first(), pinned.first(), entries);
+        if !self.turns.is_empty() {
+            let turn = self.turns.first_key_value();
+            let turn = turn.filter(|(key, _)| *key ^ ranked(level, 0) < 1 << 62);
+            first = older(first, turn.map(|(_, &id)| id), entries);
+        }
+        Some((level, first?))
+    }
+
+    /// How many more tasks it may start.
+    #[inline]
+    pub(crate) fn room(&self) -> usize {
+        let room = |limit: usize| limit.saturating_sub(self.running as usize);
+        self.limit.map_or(usize::MAX, room)
     }
 
     /// Its oldest task of the lowest priority, of those up to `ceiling` that may be evicted.

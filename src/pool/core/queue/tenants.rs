@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::entry::Entry;
+use super::entry::{Entry, View};
 use super::tenant::Tenant;
 use super::usage::{WINDOW, threads_of_run};
 use crate::config::{TenantConfig, WorkloadConfig};
@@ -19,7 +19,7 @@ use crate::sync::{Deadline, Instant};
 use crate::task::{EntryId, TaskInfo, TenantId, WordMap};
 
 /// The index of the tenant of tasks that have none.
-const UNNAMED: u32 = 0;
+pub(super) const UNNAMED: u32 = 0;
 /// How long a tenant with no task is remembered.
 const MEMORY: Duration = Duration::from_secs(5);
 /// So many are remembered whatever they have used, and need no timer to forget them.
@@ -33,7 +33,7 @@ const REFUSALS: f64 = 3.0;
 const OVERLOAD: Duration = Duration::from_millis(500);
 
 pub(crate) struct Tenants {
-    all: Arena<Box<Tenant>>,
+    all: Arena<Tenant>,
     named: WordMap<TenantId, u32>,
     /// Those with no task, in the order in which their last one left.
     idle: List,
@@ -49,7 +49,7 @@ pub(crate) struct Tenants {
     share: Mean,
     /// The part of a share that one task is. In a large crowd it is all of it.
     task_share: Mean,
-    /// The sums of the tenants' own.
+    /// The ready tasks of each priority that no tenant's limit holds back.
     startable: [usize; 3],
     named_entries: usize,
     /// The limit of a tenant that has no settings of its own.
@@ -61,7 +61,7 @@ pub(crate) struct Tenants {
 impl Default for Tenants {
     fn default() -> Self {
         let mut all = Arena::default();
-        all.insert(Box::default());
+        all.insert(Tenant::default());
         Self {
             all,
             named: WordMap::default(),
@@ -102,8 +102,8 @@ impl Tenants {
         self.by_age = keeps_ages.then(Heap::default);
         for index in self.all.ids() {
             self.apply_settings(index);
-            self.all[index].is_rank_stale = true;
-            self.update(index, entries, now);
+            self.hold_back(index);
+            self.rank(index, entries, now);
         }
     }
 
@@ -142,28 +142,39 @@ impl Tenants {
 
     /// Counts one more entry of a tenant, and returns the tenant's index.
     #[inline]
-    pub(super) fn acquire(&mut self, tenant: Option<TenantId>) -> u32 {
-        let Some(id) = tenant else { return UNNAMED };
-        let mut is_new = false;
-        let index = *self.named.entry(id).or_insert_with(|| {
-            is_new = true;
-            self.all.insert(Box::default())
-        });
-        if !is_new && self.all[index].entries == 0 {
-            self.idle.remove(index, &mut self.all);
-            self.idle_count -= 1;
-        }
-        let it = &mut self.all[index];
-        (it.id, it.entries) = (tenant, it.entries + 1);
+    pub(super) fn acquire(&mut self, id: TenantId, entries: &Arena<Entry>, now: Instant) -> u32 {
+        let index = match self.named.get(&id) {
+            None => self.add(id, entries, now),
+            Some(&index) if self.all[index].entries > 0 => index,
+            Some(&index) => {
+                self.idle.remove(index, &mut self.all);
+                self.idle_count -= 1;
+                index
+            }
+        };
+        self.all[index].entries += 1;
         self.named_entries += 1;
-        if is_new && (self.has_limits || !self.settings.is_empty()) {
+        index
+    }
+
+    #[inline(never)]
+    fn add(&mut self, id: TenantId, entries: &Arena<Entry>, now: Instant) -> u32 {
+        let index = self.all.insert(Tenant::default());
+        self.all[index].id = Some(id);
+        self.named.insert(id, index);
+        if self.has_limits || !self.settings.is_empty() {
             self.apply_settings(index);
+        }
+        // Until now the tasks that have no tenant had nobody to be ranked against.
+        if self.named.len() == 1 {
+            self.fair.forgive(&mut self.all[UNNAMED].account, now);
+            self.rank(UNNAMED, entries, now);
         }
         index
     }
 
     fn apply_settings(&mut self, index: u32) {
-        let tenant = &mut *self.all[index];
+        let tenant = &mut self.all[index];
         let Some(id) = tenant.id else { return };
         let own = self.settings.get(&id);
         tenant.limit = own.and_then(|it| it.1.max_concurrency).or(self.limit);
@@ -175,7 +186,7 @@ impl Tenants {
     /// Takes note of what a tenant's new task says of it.
     #[inline]
     pub(super) fn describe(&mut self, index: u32, info: Option<&TaskInfo>) {
-        let (tenant, shares) = (&mut *self.all[index], info.and_then(TaskInfo::shares));
+        let (tenant, shares) = (&mut self.all[index], info.and_then(TaskInfo::shares));
         if let Some(info) = info.filter(|_| tenant.name.is_none()) {
             tenant.name.clone_from(&info.tenant);
         }
@@ -185,22 +196,24 @@ impl Tenants {
     }
 
     pub(super) fn named(&self) -> impl Iterator<Item = (u32, &Tenant)> {
-        (self.all.iter().map(|(index, it)| (index, &**it))).filter(|it| it.0 != UNNAMED)
+        self.all.iter().filter(|it| it.0 != UNNAMED)
     }
 
     /// Undoes `acquire`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self, index: u32, now: Instant) {
-        if index == UNNAMED {
-            return;
+        if index != UNNAMED {
+            self.named_entries -= 1;
+            self.all[index].entries -= 1;
+            if self.all[index].entries == 0 {
+                self.rest(index, now);
+            }
         }
-        self.named_entries -= 1;
-        let tenant = &mut self.all[index];
-        tenant.entries -= 1;
-        if tenant.entries > 0 {
-            return;
-        }
-        tenant.moved_at = now;
+    }
+
+    #[inline(never)]
+    fn rest(&mut self, index: u32, now: Instant) {
+        self.all[index].moved_at = now;
         self.idle.push_back(index, &mut self.all);
         self.idle_count += 1;
         if let Some(oldest) = self.idle.first().filter(|_| self.idle_count > FEW_IDLE) {
@@ -252,21 +265,27 @@ impl Tenants {
 
     // Use.
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&mut self, index: u32, charge: Charge, now: Instant) {
-        let tenant = &mut *self.all[index];
+        let tenant = &mut self.all[index];
         (tenant.running, tenant.moved_at) = (tenant.running + 1, now);
         tenant.is_rank_stale = true;
-        self.fair.start(&mut tenant.account, charge, now);
+        match self.named.is_empty() {
+            true => tenant.account.count(charge, 1.0),
+            false => self.fair.start(&mut tenant.account, charge, now),
+        }
     }
 
     /// Undoes `start`, for a task that ran `since` then.
-    #[inline]
+    #[inline(always)]
     pub(super) fn stop(&mut self, index: u32, charge: Charge, since: Instant, now: Instant) {
-        let tenant = &mut *self.all[index];
+        let tenant = &mut self.all[index];
         tenant.running -= 1;
         tenant.is_rank_stale = true;
-        self.fair.stop(&mut tenant.account, charge, now);
+        match self.named.is_empty() {
+            true => tenant.account.count(charge, -1.0),
+            false => self.fair.stop(&mut tenant.account, charge, now),
+        }
         let (seconds, weight) = (now.seconds_since(since), f64::from(charge.weight));
         tenant.usage = tenant.usage.at(now);
         tenant.usage.used += seconds * weight;
@@ -316,8 +335,7 @@ impl Tenants {
     /// How many more it may start.
     #[inline]
     pub(crate) fn room_of(&self, tenant: &Tenant) -> usize {
-        let room = |limit: usize| limit.saturating_sub(tenant.running as usize);
-        self.limit_of(tenant).map_or(usize::MAX, room)
+        tenant.room()
     }
 
     /// How many tasks of each priority wait for nothing but a thread and the workload's limit.
@@ -326,40 +344,60 @@ impl Tenants {
         self.startable
     }
 
-    /// Brings the order of the tenants up to date with one that has changed.
-    #[inline]
+    #[inline(always)]
+    pub(super) fn push(&mut self, it: View, entries: &mut Arena<Entry>) {
+        let is_ready = self.all[it.tenant].push(it, entries);
+        let startable = &mut self.startable[it.level as usize];
+        *startable = startable.wrapping_add(is_ready.into());
+        self.rerank(it.tenant, 1);
+    }
+
+    pub(super) fn give_turn(&mut self, id: EntryId, level: Priority, entries: &Arena<Entry>) {
+        self.all[entries[id].tenant].give_turn(id, level, entries);
+        self.startable[level as usize] = self.startable[level as usize].wrapping_add(1);
+    }
+
+    #[inline(always)]
+    pub(super) fn pull(&mut self, it: View, entries: &mut Arena<Entry>) {
+        let was_ready = self.all[it.tenant].pull(it, entries);
+        // If its tenant's limit was holding the task back, the sum is short until the `update`.
+        let startable = &mut self.startable[it.level as usize];
+        *startable = startable.wrapping_sub(was_ready.into());
+        self.rerank(it.tenant, -1);
+    }
+
+    /// Brings the counts and the order up to date with a tenant that has changed.
+    #[inline(always)]
     pub(super) fn update(&mut self, index: u32, entries: &Arena<Entry>, now: Instant) {
-        let tenant = &mut *self.all[index];
-        let (mut startable, before) = (
-            tenant.ready,
-            tenant.head.filter(|_| tenant.startable != [0; 3]),
-        );
-        if let Some(limit) = tenant.limit {
-            let mut room = u32::try_from(limit)
-                .unwrap_or(u32::MAX)
-                .saturating_sub(tenant.running);
-            for count in startable.iter_mut().rev() {
-                *count = room.min(*count);
-                room -= *count;
+        // With no other tenant, there is no limit and no order to keep.
+        if self.has_named() {
+            if self.all[index].limit.is_some() {
+                self.hold_back(index);
+            }
+            if self.all[index].is_rank_stale {
+                self.rank(index, entries, now);
             }
         }
-        for ((sum, new), old) in self
-            .startable
-            .iter_mut()
-            .zip(startable)
-            .zip(tenant.startable)
-        {
-            *sum = *sum + new as usize - old as usize;
+    }
+
+    #[inline(never)]
+    fn hold_back(&mut self, index: u32) {
+        let tenant = &mut self.all[index];
+        let mut room = u32::try_from(tenant.room()).unwrap_or(u32::MAX);
+        for level in (0..3).rev() {
+            let held = tenant.ready[level].saturating_sub(room);
+            room = room.saturating_sub(tenant.ready[level]);
+            let before = std::mem::replace(&mut tenant.held[level], held);
+            let change = before as isize - held as isize;
+            self.startable[level] = self.startable[level].wrapping_add_signed(change);
         }
-        (tenant.startable, tenant.head) = (startable, tenant.find_head(entries));
-        let head = tenant.head.filter(|_| startable != [0; 3]);
-        // With no other tenant, there is no order to keep.
-        if self.named.is_empty() {
-            return;
-        }
-        if !std::mem::take(&mut tenant.is_rank_stale) && head == before {
-            return;
-        }
+    }
+
+    #[inline(never)]
+    fn rank(&mut self, index: u32, entries: &Arena<Entry>, now: Instant) {
+        let tenant = &mut self.all[index];
+        let head = (tenant.head()).filter(|_| tenant.room() > 0 && !self.named.is_empty());
+        tenant.is_rank_stale = false;
         (self.fair).update(index, &mut tenant.account, head.map(|it| it.0), now);
         match (&mut self.by_age, head) {
             (Some(ages), Some((level, id))) => ages.set(index, ranked(level, entries[id].serial)),
@@ -368,52 +406,45 @@ impl Tenants {
         }
     }
 
-    /// Has the tasks that have no tenant enter the order, as the first tenant comes.
-    pub(super) fn rank_unnamed(&mut self, entries: &Arena<Entry>, now: Instant) {
-        self.all[UNNAMED].is_rank_stale = true;
-        self.fair.forgive(&mut self.all[UNNAMED].account, now);
-        self.update(UNNAMED, entries, now);
-    }
-
     #[inline]
     pub(super) fn refresh(&mut self, now: Instant) {
-        self.fair.refresh(&mut self.all, now);
+        if self.fair.waiting() > 1 {
+            self.fair.refresh(&mut self.all, now);
+        }
     }
 
     /// The next task of the tenant that has had least.
     #[inline]
     pub(super) fn fairest(&self) -> Option<(Priority, EntryId)> {
-        self.all[if self.has_named() {
-            self.fair.first()?
-        } else {
-            UNNAMED
-        }]
-        .head
+        self.head_of(self.fair.first())
     }
 
     /// The oldest task of the highest priority that could start, if ages are kept.
     #[inline]
     pub(super) fn oldest(&self) -> Option<EntryId> {
-        let ages = self.by_age.as_ref()?;
-        Some(
-            self.all[if self.has_named() {
-                ages.first()?.1
-            } else {
-                UNNAMED
-            }]
-            .head?
-            .1,
-        )
+        let first = self.by_age.as_ref()?.first();
+        Some(self.head_of(first.map(|it| it.1))?.1)
+    }
+
+    /// The head of the first tenant in an order, which is empty while no tenant has a name.
+    #[inline]
+    fn head_of(&self, first: Option<u32>) -> Option<(Priority, EntryId)> {
+        self.all[if self.has_named() { first? } else { UNNAMED }].head()
     }
 
     // Eviction.
 
-    /// Notes that a tenant had so many tasks queued `before` a change.
-    #[inline]
-    pub(super) fn rerank(&mut self, index: u32, before: u32) {
+    /// Notes a `change` in how many tasks a tenant has queued.
+    #[inline(always)]
+    fn rerank(&mut self, index: u32, change: i32) {
+        #[cold]
+        fn rerank(ranking: &mut BTreeSet<(u32, u32)>, index: u32, from: u32, to: u32) {
+            ranking.remove(&(from, index));
+            ranking.extend((to > 0).then_some((to, index)));
+        }
         if let Some(ranking) = &mut self.by_queued {
-            ranking.remove(&(before, index));
-            ranking.extend(Some((self.all[index].queued, index)).filter(|it| it.0 > 0));
+            let queued = self.all[index].queued;
+            rerank(ranking, index, queued.wrapping_add_signed(-change), queued);
             self.by_queued.take_if(|ranking| ranking.is_empty());
         }
     }

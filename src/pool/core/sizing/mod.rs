@@ -21,6 +21,8 @@ pub(crate) struct Sizes {
     keep_alive: Duration,
     core_timeout: bool,
     growth: Growth,
+    /// The same, unless the sizes leave no choice.
+    order: Growth,
 }
 
 /// One interval in the life of one workload of an adaptive pool.
@@ -44,6 +46,10 @@ impl Sizes {
             keep_alive: config.keep_alive,
             core_timeout: config.core_timeout,
             growth: config.growth,
+            order: match config.core_threads.max(1) < config.max_threads {
+                true => config.growth,
+                false => Growth::ThreadsFirst,
+            },
         }
     }
 
@@ -69,12 +75,12 @@ impl Sizes {
     /// Whether there is a choice of sizes for the pool to make.
     #[inline]
     pub(super) fn adapts(&self) -> bool {
-        self.growth == Growth::Adaptive && self.floor() < self.max
+        self.order == Growth::Adaptive
     }
 
     #[inline]
     pub(super) fn queues_first(&self) -> bool {
-        self.growth == Growth::QueueFirst
+        self.order == Growth::QueueFirst
     }
 
     /// The target of a pool that has `workers`, until it learns better.

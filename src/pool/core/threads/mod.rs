@@ -41,7 +41,7 @@ const SHORT_SPELL: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub(super) struct Threads {
-    all: Arena<Box<Thread>>,
+    all: Arena<Thread>,
     /// Workers that have not retired, those that are starting included. A driver counts as one.
     workers: usize,
     largest: usize,
@@ -84,7 +84,7 @@ impl IndexMut<ThreadId> for Threads {
 
 impl Threads {
     pub(super) fn get(&self, id: ThreadId) -> Option<&Thread> {
-        self.all.get(id).map(|it| &**it)
+        self.all.get(id)
     }
 
     /// The pool's own threads, which leaves out the guests.
@@ -93,7 +93,7 @@ impl Threads {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (ThreadId, &Thread)> {
-        self.all.iter().map(|(id, it)| (id, &**it))
+        self.all.iter()
     }
 
     // Coming and going.
@@ -146,7 +146,7 @@ impl Threads {
     }
 
     /// The thread's body will never run.
-    pub(super) fn abandon(&mut self, ticket: Ticket, now: Instant) -> Box<Thread> {
+    pub(super) fn abandon(&mut self, ticket: Ticket, now: Instant) -> Thread {
         if ticket.role == Role::Worker {
             self.starting.remove(&ticket.serial);
             self.retry_at = Some(now + RESPAWN_DELAY);
@@ -158,7 +158,7 @@ impl Threads {
         self.remove(ticket.thread)
     }
 
-    pub(super) fn remove(&mut self, id: ThreadId) -> Box<Thread> {
+    pub(super) fn remove(&mut self, id: ThreadId) -> Thread {
         self.activate(id);
         let thread = self.all.remove(id);
         self.workers -= usize::from(matches!(thread.role, Role::Worker | Role::Driver));
@@ -232,7 +232,7 @@ impl Threads {
     /// A worker has come to look for a task. Returns whether it may spin if it finds none.
     #[inline]
     pub(super) fn check_in(&mut self, id: ThreadId, now: Instant) -> bool {
-        let thread = &mut *self.all[id];
+        let thread = &mut self.all[id];
         if thread.status == Status::Working {
             thread.idle_since = None;
             return thread.spins;
@@ -256,7 +256,7 @@ impl Threads {
     }
 
     pub(super) fn sleep(&mut self, id: ThreadId, now: Instant) {
-        let thread = &mut *self.all[id];
+        let thread = &mut self.all[id];
         thread.status = Status::Sleeping;
         thread.idle_since.get_or_insert(now);
         if thread.role == Role::Spare {
@@ -271,7 +271,7 @@ impl Threads {
 
     /// Makes a thread `Working`, whatever it was.
     pub(super) fn activate(&mut self, id: ThreadId) {
-        let thread = &mut *self.all[id];
+        let thread = &mut self.all[id];
         match (
             mem::replace(&mut thread.status, Status::Working),
             thread.role,
@@ -344,7 +344,7 @@ impl Threads {
         wait: Option<Arc<Wait>>,
         now: Instant,
     ) -> Option<(Arc<Wait>, f64)> {
-        let thread = &mut *self.all[id];
+        let thread = &mut self.all[id];
         let old = mem::replace(&mut thread.blocked, wait.map(|wait| (wait, now)));
         if thread.role != Role::Guest {
             self.blocked += usize::from(thread.blocked.is_some());

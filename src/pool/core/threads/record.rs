@@ -22,15 +22,17 @@ pub(crate) struct Identity {
     pub(crate) vitals: Option<Arc<Vitals>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Status {
     /// It is starting, has a task, or has yet to come back from one.
+    #[default]
     Working,
     /// It has no task, is awake, and will look for one before it does anything else.
     Searching,
     Sleeping,
 }
 
+#[derive(Default)]
 pub(crate) struct Thread {
     pub(super) role: Role,
     pub(super) status: Status,
@@ -54,7 +56,7 @@ pub(crate) struct Thread {
     pub(crate) last_steal: Deadline,
 }
 
-linked!(Box<Thread>);
+linked!(Thread);
 
 /// One run in progress.
 pub(crate) struct Frame {
@@ -106,22 +108,11 @@ impl Started {
 }
 
 impl Thread {
-    pub(super) fn new(role: Role) -> Box<Self> {
-        Box::new(Self {
+    pub(super) fn new(role: Role) -> Self {
+        Self {
             role,
-            status: Status::Working,
-            links: Links::default(),
-            identity: Identity::default(),
-            blocked: None,
-            idle_since: None,
-            spins: false,
-            frames: Vec::new(),
-            engagement: None,
-            errand: None,
-            helper: None,
-            taken: 0,
-            last_steal: None,
-        })
+            ..Self::default()
+        }
     }
 
     #[inline]
