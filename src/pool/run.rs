@@ -163,7 +163,7 @@ fn keep(
 ) -> Option<Box<Details>> {
     awaits.take_if(|it| !it.trim());
     token.take_if(|_| next != Next::Poll).inspect(|it| it.end());
-    // The run and its frame each have the token, and a guard that outlasts a poll has it too.
+    // The run and its entry each have the token, and a guard that outlasts a poll has it too.
     token.take_if(|it| Arc::strong_count(it) <= 2);
     if !next.goes_on() {
         started.details.take_if(|it| it.contexts.is_empty());

@@ -98,7 +98,9 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
             }))
         };
     }
-    CONTEXT.with(|context| f(&mut context.borrow_mut()))
+    // Unlike `with`, this is inlined.
+    let with = CONTEXT.try_with(|context| f(&mut context.borrow_mut()));
+    with.expect("it has no destructor, so it is always there")
 }
 
 // The thread.

@@ -49,7 +49,8 @@ pub(crate) struct TimeBound {
     /// In seconds.
     max_wait: f64,
     paces: [Pace; 3],
-    is_waiting: [bool; 3],
+    /// A bit for each priority at which tasks wait.
+    waiting: u8,
     observed_at: Instant,
     faded_at: Instant,
     last_start: Instant,
@@ -73,10 +74,10 @@ impl TimeBound {
     /// Notes how many tasks of each priority wait for a thread from `now` on.
     #[inline(always)]
     pub(crate) fn observe(&mut self, waiting: [usize; 3], now: Instant) {
-        let waiting = waiting.map(|it| it > 0);
-        if waiting != self.is_waiting || now.nanos_since(self.observed_at) > GRAIN {
+        let waiting = (0..3).fold(0, |bits, it| bits | u8::from(waiting[it] > 0) << it);
+        if waiting != self.waiting || now.nanos_since(self.observed_at) > GRAIN {
             self.integrate(now);
-            self.is_waiting = waiting;
+            self.waiting = waiting;
         }
     }
 
@@ -91,8 +92,8 @@ impl TimeBound {
             self.faded_at = now;
         }
         let passed = now.seconds_since(self.observed_at).min(memory);
-        for (pace, is_waiting) in self.paces.iter_mut().zip(self.is_waiting) {
-            pace.waited += if is_waiting { passed } else { 0.0 };
+        for (level, pace) in self.paces.iter_mut().enumerate() {
+            pace.waited += passed * f64::from(self.waiting >> level & 1);
         }
         self.observed_at = now;
     }

@@ -1,10 +1,9 @@
 //! A slab that prefers its low slots. One that reuses the last slot freed would keep the memory of its
 //! longest backlog for ever.
 //!
-//! A vacant slot holds the default value, so that indexing is one bounds check, which the compiler can
+//! A vacant slot holds a value too, so that indexing is one bounds check, which the compiler can
 //! share among several uses.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::ops::{Index, IndexMut};
 
@@ -16,8 +15,8 @@ pub(crate) struct Arena<T> {
     chunks: Vec<u64>,
     /// The chunk that takes new items.
     current: usize,
-    /// The other chunks that have room.
-    open: BTreeSet<usize>,
+    /// A bit for each chunk, which is set if it has room. That of the current one may be out of date.
+    open: Vec<u64>,
     len: usize,
 }
 
@@ -27,7 +26,7 @@ impl<T> Default for Arena<T> {
             slots: Vec::new(),
             chunks: vec![0],
             current: 0,
-            open: BTreeSet::new(),
+            open: vec![0],
             len: 0,
         }
     }
@@ -41,6 +40,14 @@ impl<T: Default> Arena<T> {
 
     #[inline(always)]
     pub(crate) fn insert(&mut self, item: T) -> u32 {
+        let id = self.occupy();
+        self[id] = item;
+        id
+    }
+
+    /// Returns a slot for the caller to fill in place, which is quicker than moving a large item there.
+    #[inline(always)]
+    pub(crate) fn occupy(&mut self) -> u32 {
         if self.chunks[self.current] == u64::MAX {
             self.open_next_chunk();
         }
@@ -48,24 +55,29 @@ impl<T: Default> Arena<T> {
         let id = self.current * CHUNK + chunk.trailing_ones() as usize;
         *chunk |= *chunk + 1;
         self.len += 1;
-        if id == self.slots.len() {
+        if id >= self.slots.len() {
             self.grow();
         }
-        self.slots[id] = item;
         id as u32
     }
 
     #[inline(always)]
     pub(crate) fn remove(&mut self, id: u32) -> T {
-        let (index, item) = (id as usize / CHUNK, mem::take(&mut self[id]));
-        let was_full = self.chunks[index] == u64::MAX;
+        let item = mem::take(&mut self[id]);
+        self.vacate(id);
+        item
+    }
+
+    /// Frees a slot whose item no longer owns anything.
+    #[inline(always)]
+    pub(crate) fn vacate(&mut self, id: u32) {
+        let index = id as usize / CHUNK;
+        let before = self.chunks[index];
         self.chunks[index] &= !(1 << (id as usize % CHUNK));
         self.len -= 1;
-        let is_empty = self.chunks[index] == 0;
-        if was_full && index != self.current || is_empty && (index > 0 || self.current > 0) {
+        if before == u64::MAX || self.chunks[index] == 0 && self.chunks.len() > 1 {
             self.reopen(index);
         }
-        item
     }
 
     #[inline]
@@ -99,29 +111,37 @@ impl<T: Default> Arena<T> {
         self.slots.resize_with(end, T::default);
     }
 
+    /// Makes the lowest chunk that has room the current one.
     #[cold]
     fn open_next_chunk(&mut self) {
-        self.current = self.open.pop_first().unwrap_or(self.chunks.len());
+        self.set_open(self.current, self.chunks[self.current] != u64::MAX);
+        let word = self.open.iter().position(|&it| it != 0);
+        let lowest = word.map(|it| it * CHUNK + self.open[it].trailing_zeros() as usize);
+        self.current = lowest.unwrap_or(self.chunks.len());
         if self.current == self.chunks.len() {
             assert!(self.current < u32::MAX as usize / CHUNK, "too many tasks");
             self.chunks.push(0);
+            self.open.resize(self.chunks.len().div_ceil(CHUNK), 0);
         }
+    }
+
+    fn set_open(&mut self, index: usize, has_room: bool) {
+        let word = &mut self.open[index / CHUNK];
+        *word = *word & !(1 << (index % CHUNK)) | u64::from(has_room) << (index % CHUNK);
     }
 
     /// For a chunk that has just got room or become empty. New items move to low chunks, so that the
     /// high ones drain.
     #[cold]
     fn reopen(&mut self, index: usize) {
-        self.open.insert(index);
+        self.set_open(index, true);
         if self.chunks[index] != 0 {
             return;
         }
-        self.open
-            .extend((self.chunks[self.current] != u64::MAX).then_some(self.current));
         self.open_next_chunk();
         while self.chunks.len() > self.current + 1 && self.chunks.last() == Some(&0) {
             self.chunks.pop();
-            self.open.pop_last();
+            self.set_open(self.chunks.len(), false);
         }
         self.slots.truncate(self.chunks.len() * CHUNK);
         if self.slots.capacity() > 2 * self.chunks.len() * CHUNK {

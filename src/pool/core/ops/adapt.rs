@@ -38,7 +38,7 @@ impl Core {
     }
 
     /// Has a task that has just begun looked at, if it is not known yet whether such tasks compute.
-    #[inline]
+    #[inline(always)]
     pub(super) fn look_at_new_kind(&mut self, id: WorkloadId, source: Source) {
         let (costs, soon) = (self.workloads[id].queue.costs(), FAST_SAMPLE / 2);
         if self.sizes.max > 2 && costs.needs_look(source, 3.0 * soon.as_secs_f32()) {

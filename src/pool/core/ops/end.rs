@@ -53,7 +53,7 @@ impl Core {
             return Cancel::Needless;
         };
         frame.stop = what;
-        let token = frame.token.clone();
+        let token = self.workloads[run.workload].queue.token(run.entry).cloned();
         token
             .into_iter()
             .for_each(|it| self.cx.push(Action::Cancel(it)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::TaskError;
-use crate::pool::core::queue::{Flag, Loan, Phase};
+use crate::pool::core::queue::{Loan, Phase};
 use crate::pool::core::threads::{Frame, Stop};
 use crate::pool::core::timers::Chore;
 use crate::pool::core::{Action, Core, Event, Started};
@@ -54,7 +54,6 @@ impl Core {
         if seat == Seat::Worker {
             workload.add_worker();
         }
-        let telemetry = (self.rules.is_observed).then(|| Arc::clone(workload.telemetry()));
         let queue = &mut workload.queue;
         let (phase, queued_at) = match has_place {
             true => (Phase::Running, queue[entry].since()),
@@ -63,13 +62,8 @@ impl Core {
         loan.inspect(|&lender| queue.borrow(entry, lender));
         queue.start(entry, phase, thread, &mut self.cx);
         let (run, tenant) = (queue.id_of(entry), queue.tenant(entry).id());
-        let (work, mut details) = queue.lend(entry);
-        let work = work.expect("a permit's entry never runs");
-        let (source, mut stop_by, mut token) = (work.source(), None, None);
-        if let Some(details) = &mut details {
-            stop_by = details.begin_run(now, queue[entry].is(Flag::Polled));
-            token.clone_from(&details.token);
-        }
+        let source = queue.source(entry).expect("a permit's entry never runs");
+        let stop_by = (queue[entry].has_extra()).then(|| queue.begin_run(entry, now));
         if let Some(bound) = workload.places.time_bound().filter(|_| has_place) {
             bound.note_start(queue.level(entry), queue[entry].cost(), now);
             self.look_at_new_kind(id, source);
@@ -90,13 +84,15 @@ impl Core {
             chain_from: below.map_or(frames.len() as u32, |it| it.chain_from),
             excluded: 0.0,
             stop: Stop::Nothing,
-            stop_by,
-            token,
+            stop_by: stop_by.flatten(),
             queued_at,
             watched_from: Some(now),
         });
+        let workload = self.workloads.edit(id);
+        let telemetry = (self.rules.is_observed).then(|| Arc::clone(workload.telemetry()));
+        let (work, details) = workload.queue.lend(entry);
         Some(Started {
-            work,
+            work: work?,
             details,
             run,
             tenant,
@@ -219,6 +215,7 @@ impl Core {
             .and_then(|it| it.schedule.as_ref()?.cadence);
         let queue = &mut self.workloads.edit(id).queue;
         queue.restore(entry, None, details);
+        queue.set_token(entry, None);
         if let Next::Run(delay) = next {
             match delay
                 .map(|it| now + it)
@@ -259,10 +256,11 @@ impl Core {
             .as_ref()
             .map_or((None, None), |it| (it.stop_by(), it.due_by()));
         let token = Token::new(earlier(frame.stop_by, stop_by), due_by);
-        frame.token = Some(Arc::clone(&token));
         if frame.stop > Stop::Nothing {
             self.cx.push(Action::Cancel(Arc::clone(&token)));
         }
+        let queue = &mut self.workloads.edit(run.workload).queue;
+        queue.set_token(run.entry, Some(Arc::clone(&token)));
         (token, batch)
     }
 }

@@ -110,7 +110,7 @@ impl Core {
         // A worker that finds nothing may have been the last thread that was not blocked.
         self.has_changed |= choice.is_none();
         match choice {
-            Some(choice) => self.take(choice, thread).map_or(Step::Look, Step::Run),
+            Some(choice) => self.take(choice, thread),
             None if may_spin && self.threads.spin(thread) => Step::Spin,
             None => {
                 self.threads.sleep(thread, now);
@@ -128,11 +128,14 @@ impl Core {
     }
 
     #[inline(always)]
-    fn take(&mut self, ((id, entry), loan): Choice, thread: ThreadId) -> Option<Started> {
+    fn take(&mut self, ((id, entry), loan): Choice, thread: ThreadId) -> Step {
         let estimate = self.workloads[id].queue[entry].cost();
         let engagement = self.workloads.engage(id, estimate, self.cx.now());
         self.threads[thread].engagement = Some(engagement);
-        self.begin((id, entry), loan, thread, Seat::Worker)
+        match self.begin((id, entry), loan, thread, Seat::Worker) {
+            Some(started) => Step::Run(started),
+            None => Step::Look,
+        }
     }
 
     /// The next task of the shared queues, of those with at least the `lowest` priority.
@@ -245,7 +248,7 @@ impl Core {
         let Some(choice) = choice else {
             return Step::Park(None);
         };
-        self.take(choice, thread).map_or(Step::Look, Step::Run)
+        self.take(choice, thread)
     }
 
     fn next_of_rest(&mut self, round: &mut Round) -> Option<Choice> {

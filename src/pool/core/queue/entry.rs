@@ -6,7 +6,7 @@ use crate::pool::core::collections::{Links, linked};
 use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
-    Details, EntryId, Options, OrderKey, Runnable, TaskId, TaskInfo, ThreadId, Weight,
+    Details, EntryId, Options, OrderKey, Runnable, TaskId, TaskInfo, ThreadId, Token, Weight,
 };
 
 /// Where a task is. Those from `Granted` to `Suspended` hold a place.
@@ -116,6 +116,8 @@ pub(super) struct Extra {
     pub(super) chained_cost: f32,
     pub(super) links: Links,
     pub(super) alarm: Deadline,
+    /// That of its run.
+    pub(super) token: Option<Arc<Token>>,
     /// The parent whose part it borrows.
     pub(super) lender: Option<TaskId>,
 }
@@ -123,24 +125,16 @@ pub(super) struct Extra {
 linked!(Extra);
 
 impl Entry {
+    /// Makes a vacant entry that of a held task.
     #[inline]
-    pub(super) fn new(work: Stored, options: &Options, tenant: u32, serial: u64) -> Self {
+    pub(super) fn reset(&mut self, options: &Options, tenant: u32, cost: f32, serial: u64) {
         let flag = |flag: Flag, is_set: bool| if is_set { flag as u8 } else { 0 };
-        Self {
-            work,
-            since: Instant::START,
-            serial,
-            links: Links::default(),
-            tenant,
-            extra: NO_EXTRA,
-            cost: 0.0,
-            thread: 0,
-            phase: Phase::Held,
-            flags: options.priority.map_or(PRIORITY, |it| it as u8)
-                | flag(Flag::Pinned, options.is_pinned)
-                | flag(Flag::ChoseTenant, options.chose_tenant)
-                | flag(Flag::Subtask, options.is_subtask),
-        }
+        (self.tenant, self.cost, self.serial) = (tenant, cost, serial);
+        (self.phase, self.since, self.extra) = (Phase::Held, Instant::START, NO_EXTRA);
+        self.flags = options.priority.map_or(PRIORITY, |it| it as u8)
+            | flag(Flag::Pinned, options.is_pinned)
+            | flag(Flag::ChoseTenant, options.chose_tenant)
+            | flag(Flag::Subtask, options.is_subtask);
     }
 
     #[inline]
@@ -208,7 +202,7 @@ impl Entry {
         self.flags = self.flags & !(flag as u8) | if is_set { flag as u8 } else { 0 };
     }
 
-    /// Whether it has an order key or details, or has had an alarm.
+    /// Whether it has an order key or details, or has had a loan or a token.
     #[inline]
     pub(crate) fn has_extra(&self) -> bool {
         self.extra != NO_EXTRA

@@ -33,7 +33,7 @@ use crate::stats::TenantStats;
 use crate::sync::{Deadline, Instant};
 use crate::task::{
     Address, Closure, Details, EntryId, Id, Options, OrderKey, Runnable, Source, Task, TaskId,
-    TaskInfo, TenantId, Weight, WordMap, Work, WorkloadId,
+    TaskInfo, TenantId, Token, Weight, WordMap, Work, WorkloadId,
 };
 use deques::Deques;
 use entry::{Extra, Stored};
@@ -104,15 +104,12 @@ impl Queue {
             self.tenants.describe(tenant, options.info());
         }
         let cost = self.price(Some(tenant), work.as_ref().map(Work::source));
-        let stored = match work {
-            Some(work) => self.store(work),
-            None => Stored::Bare(None),
-        };
-        let mut entry = Entry::new(stored, &options, tenant, cx.next_serial());
-        entry.cost = cost;
-        let id = self.entries.insert(entry);
+        let id = self.entries.occupy();
+        self.entries[id].reset(&options, tenant, cost, cx.next_serial());
         self.counts[Phase::Held as usize] += 1;
-        (self.entries[id].cell()).inspect(|it| it.state().set_entry(id));
+        if let Some(work) = work {
+            self.store(id, work);
+        }
         match (options.key, options.details) {
             (None, None) => {}
             (key, details) => self.add_extra(id, key, details),
@@ -139,9 +136,13 @@ impl Queue {
         self.entries[id].set(Flag::Polled, false);
         self.shift_from(id, Phase::Running, Phase::Ending, cx);
         self.counts[Phase::Ending as usize] -= 1;
-        let entry = self.entries.remove(id);
+        let entry = &mut self.entries[id];
+        entry.work = Stored::Bare(None);
         self.tenants.release(entry.tenant, cx.now());
-        entry.extra().map(|extra| self.extras.remove(extra));
+        if let Some(extra) = entry.extra() {
+            self.extras.remove(extra);
+        }
+        self.entries.vacate(id);
     }
 
     /// Has a task give up all that it holds, its key's turn included.
@@ -188,7 +189,7 @@ impl Queue {
         details: Option<Box<Details>>,
     ) {
         if let Some(work) = work {
-            self.entries[id].work = self.store(work);
+            self.store(id, work);
         }
         if details.is_some() {
             self.extra_mut(id).details = details;
@@ -196,11 +197,18 @@ impl Queue {
     }
 
     #[inline(always)]
-    fn store(&mut self, work: Work) -> Stored {
-        match work {
-            Work::Shared(cell) => Stored::Shared(cell),
-            Work::Bare(closure) => Stored::Bare(Some(self.closures.insert(Some(closure)))),
-        }
+    fn store(&mut self, id: EntryId, work: Work) {
+        self.entries[id].work = match work {
+            Work::Shared(cell) => {
+                cell.state().set_entry(id);
+                Stored::Shared(cell)
+            }
+            Work::Bare(closure) => {
+                let index = self.closures.occupy();
+                self.closures[index] = Some(closure);
+                Stored::Bare(Some(index))
+            }
+        };
     }
 
     // Finding a task.
@@ -315,6 +323,7 @@ impl Queue {
     }
 
     /// `None` while the task runs, and for a wait for a permit.
+    #[inline]
     pub(super) fn source(&self, id: EntryId) -> Option<Source> {
         match self.entries[id].work {
             Stored::Shared(ref cell) => Some(cell.source()),
@@ -330,6 +339,26 @@ impl Queue {
 
     pub(super) fn details_mut(&mut self, id: EntryId) -> &mut Details {
         self.extra_mut(id).details.get_or_insert_default()
+    }
+
+    /// Returns when a run that has begun `now` is asked to stop.
+    #[inline(never)]
+    pub(super) fn begin_run(&mut self, id: EntryId, now: Instant) -> Deadline {
+        let extra = &mut self.extras[self.entries[id].extra()?];
+        let details = extra.details.as_mut()?;
+        extra.token.clone_from(&details.token);
+        details.begin_run(now, self.entries[id].is(Flag::Polled))
+    }
+
+    /// What a running task listens to, if it has asked whether to stop.
+    pub(super) fn token(&self, id: EntryId) -> Option<&Arc<Token>> {
+        self.extra(id)?.token.as_ref()
+    }
+
+    pub(super) fn set_token(&mut self, id: EntryId, token: Option<Arc<Token>>) {
+        if token.is_some() || self.entries[id].has_extra() {
+            self.extra_mut(id).token = token;
+        }
     }
 
     /// Notes when the task's one alarm rings, and returns when it did.

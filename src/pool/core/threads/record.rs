@@ -11,7 +11,7 @@ use crate::pool::sensors::Vitals;
 use crate::pool::telemetry::Telemetry;
 use crate::sync::{Deadline, Instant};
 use crate::task::context::Role;
-use crate::task::{Details, Id, Runner, Source, TaskId, TenantId, Token, Work};
+use crate::task::{Details, Id, Runner, Source, TaskId, TenantId, Work};
 
 /// What a thread tells its pool as it begins.
 #[derive(Default)]
@@ -59,6 +59,7 @@ pub(crate) struct Thread {
 linked!(Thread);
 
 /// One run in progress.
+#[derive(Clone, Copy)]
 pub(crate) struct Frame {
     pub(crate) run: TaskId,
     pub(crate) source: Source,
@@ -74,7 +75,6 @@ pub(crate) struct Frame {
     pub(crate) queued_at: Instant,
     pub(crate) stop: Stop,
     pub(crate) stop_by: Deadline,
-    pub(crate) token: Option<Arc<Token>>,
     /// From when its time counts towards being stuck. `None` once it has been reported.
     pub(crate) watched_from: Deadline,
 }
