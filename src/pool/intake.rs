@@ -13,16 +13,13 @@
 
 use std::mem;
 
-use super::core::Terms;
+use super::core::{Accepted, Terms};
 use crate::priority::Priority;
 use crate::sync::{CachePadded, Instant, Mutex, Receiver, Sender, unbounded};
-use crate::task::{Task, Weight, WorkloadId};
+use crate::task::{Task, ThreadId, Weight, WorkloadId};
 
 /// The most tasks under one grant of terms. It bounds the time that one drain holds the pool's lock.
-const BATCH: usize = 256;
-
-/// A task, and when it was accepted if anybody will ask.
-type Accepted = (WorkloadId, Task, Option<Instant>);
+const BATCH: usize = 1024;
 
 pub(super) struct Intake {
     gate: CachePadded<Mutex<Gate>>,
@@ -54,6 +51,7 @@ impl Intake {
     pub(super) fn offer(
         &self,
         id: WorkloadId,
+        deque: Option<ThreadId>,
         task: Task,
         now: impl FnOnce() -> Instant,
     ) -> Option<Task> {
@@ -81,7 +79,12 @@ impl Intake {
         }
         allowance.tasks -= 1;
         // The receiver lasts as long as the sender, so this cannot fail.
-        _ = self.sender.send((id, task, at));
+        _ = self.sender.send(Accepted {
+            id,
+            deque,
+            task,
+            at,
+        });
         None
     }
 

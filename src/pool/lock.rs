@@ -6,7 +6,7 @@ use std::{io, mem};
 
 use super::Pool;
 use super::core::{Action, Core};
-use crate::sync::{Backoff, MutexGuard, thread};
+use crate::sync::{MutexGuard, thread};
 use crate::task::{Source, WorkloadId};
 
 pub(super) struct State {
@@ -39,8 +39,8 @@ impl State {
 
     #[inline(never)]
     fn drain(&mut self, pool: &Pool) {
-        for (id, task, at) in pool.intake.drain() {
-            self.core.accept(id, task, at);
+        for accepted in pool.intake.drain() {
+            self.core.accept(accepted);
         }
     }
 }
@@ -53,14 +53,10 @@ pub(super) struct Locked<'a> {
 
 impl Pool {
     /// Enough for whatever takes no place and keeps every worker.
+    #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
-        self.lock_with(&mut Backoff::default())
-    }
-
-    #[inline(always)]
-    pub(super) fn lock_with(&self, backoff: &mut Backoff) -> Locked<'_> {
         let now = self.now();
-        let mut state = backoff.lock(&self.state);
+        let mut state = self.state.lock();
         state.core.advance_to(now);
         if self.intake.has_tasks() {
             state.drain(self);
@@ -94,7 +90,9 @@ impl<'a> Locked<'a> {
         if state.has_terms {
             state.has_terms = id.is_some();
             pool.intake.revoke(id);
-            state.drain(pool);
+            if pool.intake.has_tasks() {
+                state.drain(pool);
+            }
         }
     }
 

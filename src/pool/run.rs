@@ -7,7 +7,6 @@ use super::core::{Ended, Started};
 use super::lock::Locked;
 use super::sensors::Vitals;
 use crate::error::{SubmitError, TaskError};
-use crate::sync::Backoff;
 use crate::task::context::{self, Role, Run};
 use crate::task::{
     Awaits, Details, Next, Options, Origin, Ran, Runnable, Runner, Task, TaskId, TaskInfo,
@@ -22,13 +21,12 @@ pub(super) fn run<'a>(
     pool: &'a Pool,
     thread: ThreadId,
     mut started: Started,
-    backoff: &mut Backoff,
     vitals: &Vitals,
 ) -> (Locked<'a>, Option<Arc<dyn Runnable>>) {
     vitals.set_in_task(true);
     let ended = call(pool, &mut started);
     vitals.set_in_task(false);
-    let mut core = pool.lock_with(backoff);
+    let mut core = pool.lock();
     let has_news = end(&mut core, thread, &started, ended);
     if !has_news && started.details.is_none() {
         return (core, started.work.into_shared());
@@ -69,7 +67,7 @@ pub(super) fn run_nested(pool: &Pool, thread: ThreadId, mut started: Started) {
             let error = TaskError::Refused(SubmitError::Spawn(cause));
             return pool.lock().end_unrun(thread, Task { work, options }, error);
         }
-        let ended = call(pool, &mut started);
+        let ended = context::nested(|| call(pool, &mut started));
         let has_news = end(&mut pool.lock(), thread, &started, ended);
         announce(started, has_news);
     });
@@ -119,21 +117,18 @@ fn call_in_span(pool: &Pool, started: &mut Started) -> Ended {
 
 #[inline(always)]
 fn call_as_current(pool: &Pool, started: &mut Started) -> Ended {
-    let mut run = Run {
+    let is_future = started.work.is_future();
+    context::begin_run(|| Run {
         pool: pool.id(),
         task: started.run,
         tenant: started.tenant,
-        info: None,
+        info: started.details.as_ref().and_then(|it| it.info.clone()),
         is_stoppable: started.runner != Runner::Caller(Origin::HandedBack),
-        is_future: started.work.is_future(),
-        awaits: None,
+        is_future,
+        awaits: started.details.as_mut().and_then(|it| it.awaits.take()),
         subtasks: 0,
-        token: None,
-    };
-    if let Some(it) = &mut started.details {
-        (run.info, run.awaits, run.token) = (it.info.clone(), it.awaits.take(), it.token.take());
-    }
-    context::begin_run(run);
+        token: started.details.as_mut().and_then(|it| it.token.take()),
+    });
     let ran = match started.details.is_some() || started.telemetry.is_some() {
         true => call_in_contexts(pool, started),
         false => started.work.run(started.runner),

@@ -57,10 +57,8 @@ pub(crate) fn try_submit(workload: &WorkloadRef, task: Task) -> Result<(), Denie
 /// Gives the task back unless the intake accepts it.
 #[inline]
 fn take_in(workload: &WorkloadRef, task: Task) -> Option<Task> {
-    match own_deque(workload, &task.options) {
-        None => (workload.pool().intake).offer(workload.id(), task, || workload.pool().now()),
-        Some(_) => Some(task),
-    }
+    let (pool, deque) = (workload.pool(), own_deque(workload, &task.options));
+    (pool.intake).offer(workload.id(), deque, task, || pool.now())
 }
 
 #[inline(never)]
@@ -89,7 +87,6 @@ fn admit(
     let applicant = core.applicant(id, &task.options, Some(source));
     let refusal = core.admit(id, &applicant).err();
     match refusal {
-        None if own_deque(workload, &task.options).is_some() => {}
         None => core.expect_more(id, source),
         Some(_) => core.note_refusal(id, &applicant),
     }

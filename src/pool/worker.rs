@@ -10,7 +10,7 @@ use super::core::{Identity, Step, Ticket};
 use super::run::run;
 use super::sensors::Vitals;
 use super::spawn::{spawn, started, stopped};
-use crate::sync::{Backoff, Parker, spin_until, thread};
+use crate::sync::{Parker, spin_until, thread};
 use crate::task::context::{self, Role};
 use crate::task::{ThreadId, Trace, stack};
 
@@ -43,7 +43,7 @@ fn live(pool: &Pool, ticket: Ticket, name: &str, trace: Option<&Trace>) {
 }
 
 fn work(pool: &Pool, thread: ThreadId, role: Role, parker: &Parker, vitals: &Vitals) {
-    let (mut backoff, mut streak) = (Backoff::default(), 0);
+    let mut streak = 0;
     // The lock is declared last, and so is released before the last task is dropped.
     let mut spent = None;
     let mut core = pool.lock();
@@ -62,7 +62,7 @@ fn work(pool: &Pool, thread: ThreadId, role: Role, parker: &Parker, vitals: &Vit
         match step {
             Step::Run(started) => {
                 streak += 1;
-                (core, spent) = run(pool, thread, started, &mut backoff, vitals);
+                (core, spent) = run(pool, thread, started, vitals);
                 continue;
             }
             Step::Spin => {

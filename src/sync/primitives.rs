@@ -58,38 +58,3 @@ fn spin(budget: Duration, gap: Duration, mut ready: impl FnMut() -> bool) -> boo
     }
     false
 }
-
-/// Takes a lock for a thread that does so again and again.
-///
-/// Two such threads would hand the lock back and forth, and with it every cache line that it guards.
-/// So one that keeps finding it held stays away for a moment, and the other works from its own cache.
-#[derive(Default)]
-pub(crate) struct Backoff {
-    /// A bit for each of its last eight calls, set if the lock was held.
-    collisions: u8,
-}
-
-impl Backoff {
-    const PAUSE: Duration = Duration::from_micros(4);
-    /// After so many pauses it waits for the lock, whose holder may have been preempted.
-    const PAUSES: u32 = 8;
-
-    #[inline(always)]
-    pub(crate) fn lock<'a, T>(&mut self, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
-        self.collisions <<= 1;
-        mutex.try_lock().unwrap_or_else(|| self.collide(mutex))
-    }
-
-    #[cold]
-    fn collide<'a, T>(&mut self, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
-        self.collisions |= 1;
-        let mut guard = None;
-        if self.collisions.count_ones() > 2 {
-            spin(Self::PAUSES * Self::PAUSE, Self::PAUSE, || {
-                guard = mutex.try_lock();
-                guard.is_some()
-            });
-        }
-        guard.unwrap_or_else(|| mutex.lock())
-    }
-}

@@ -35,7 +35,7 @@ pub(crate) struct Home {
     id: Id,
     pub(crate) thread: ThreadId,
     pub(crate) role: Role,
-    /// How many of the pool's runs are on this thread's stack, and how many hear `shutdown_now`.
+    /// How many of the pool's runs lie below this thread's innermost, and how many hear `shutdown_now`.
     runs: usize,
     stoppable_runs: usize,
 }
@@ -59,8 +59,8 @@ struct Context {
     /// The pool that started this thread. It stays set after the thread has left that pool.
     started_by: Option<(Id, Role)>,
     homes: Vec<Home>,
-    /// The innermost is last. There are none unless the thread has a home.
-    runs: Vec<Run>,
+    /// The innermost run. Those below it are kept by the calls of [`nested`].
+    run: Option<Run>,
     /// The pools that cannot terminate until a call on this thread returns.
     holds: Vec<Id>,
     /// The workload whose line this thread is waking, and the wakers that it has yet to call.
@@ -73,7 +73,6 @@ impl Context {
         self.homes.iter_mut().find(|it| it.id == pool)
     }
 
-    #[inline]
     fn count_run(&mut self, run: &Run, change: isize) {
         if let Some(home) = self.home(run.pool) {
             home.runs = home.runs.wrapping_add_signed(change);
@@ -92,7 +91,7 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
             ManuallyDrop::new(RefCell::new(Context {
                 started_by: None,
                 homes: Vec::new(),
-                runs: Vec::new(),
+                run: None,
                 holds: Vec::new(),
                 waking: None,
             }))
@@ -126,9 +125,6 @@ pub(crate) fn leave_pool(pool: Id) {
     with(|context| {
         context.homes.retain(|it| it.id != pool);
         context.homes.shrink_to_fit();
-        if context.runs.is_empty() {
-            context.runs = Vec::new();
-        }
     });
 }
 
@@ -202,36 +198,38 @@ pub(crate) fn wake_in_line(workload: (Id, WorkloadId), waker: Waker) {
 
 // Its runs.
 
-/// Makes `run` the innermost, until `end_run`.
+/// Sets the innermost run aside during `f`, which must not unwind, so that another can begin.
+pub(crate) fn nested<R>(f: impl FnOnce() -> R) -> R {
+    let below = with(|context| (context.run.take()).inspect(|run| context.count_run(run, 1)));
+    let result = f();
+    with(|context| context.run = below.inspect(|run| context.count_run(run, -1)));
+    result
+}
+
+/// Makes a run the innermost, until `end_run`. The thread must have no other, or have set that aside.
 #[inline(always)]
-pub(crate) fn begin_run(run: Run) {
-    with(|context| {
-        context.count_run(&run, 1);
-        context.runs.push(run);
-    });
+pub(crate) fn begin_run(run: impl FnOnce() -> Run) {
+    with(|context| _ = context.run.get_or_insert_with(run));
 }
 
 /// Returns the run's `awaits` and `token`, as it has left them.
 #[inline(always)]
 pub(crate) fn end_run() -> (Option<Box<Awaits>>, Option<Arc<Token>>) {
-    with(|context| {
-        let run = context.runs.pop().expect("a run has begun");
-        context.count_run(&run, -1);
-        (run.awaits, run.token)
-    })
+    let run = with(|context| context.run.take()).expect("a run has begun");
+    (run.awaits, run.token)
 }
 
 /// The innermost run, and its pool.
 pub(crate) fn current_task() -> Option<(Id, TaskId)> {
-    with(|context| context.runs.last().map(|run| (run.pool, run.task)))
+    with(|context| context.run.as_ref().map(|run| (run.pool, run.task)))
 }
 
 #[inline]
 pub(crate) fn tenant() -> Option<(TenantId, Option<Arc<TaskInfo>>)> {
     with(|context| {
         context
-            .runs
-            .last()
+            .run
+            .as_ref()
             .and_then(|run| Some((run.tenant?, run.info.clone())))
     })
 }
@@ -241,36 +239,36 @@ pub(crate) fn tenant() -> Option<(TenantId, Option<Arc<TaskInfo>>)> {
 pub(crate) fn count_subtask(pool: Id, workload: WorkloadId) -> bool {
     with(|context| {
         let is_parent = |run: &&mut Run| (run.pool, run.task.workload) == (pool, workload);
-        context
-            .runs
-            .last_mut()
-            .filter(is_parent)
-            .is_some_and(|run| {
-                run.subtasks = run.subtasks.saturating_add(1);
-                run.subtasks <= MOST_SUBTASKS
-            })
+        context.run.as_mut().filter(is_parent).is_some_and(|run| {
+            run.subtasks = run.subtasks.saturating_add(1);
+            run.subtasks <= MOST_SUBTASKS
+        })
     })
 }
 
 /// Whether a task of `pool` is anywhere on this thread's stack.
 pub(crate) fn is_inside(pool: Id) -> bool {
-    with(|context| context.home(pool).is_some_and(|home| home.runs > 0))
+    with(|context| {
+        context.run.as_ref().is_some_and(|run| run.pool == pool)
+            || context.home(pool).is_some_and(|home| home.runs > 0)
+    })
 }
 
 /// The token and the pool of the innermost run.
 ///
 /// A run hears the `shutdown_now` of every pool that has a run on this thread's stack.
 pub(crate) fn cancellation() -> Option<(Arc<Token>, Arc<dyn Scheduler>)> {
-    let (token, task, home) = with(|context| {
-        let run = context.runs.last()?;
-        let (token, task) = (run.token.clone(), run.task);
-        Some((token, task, context.home(run.pool)?.clone()))
+    let (token, task, is_stoppable, home) = with(|context| {
+        let run = context.run.as_ref()?;
+        let (token, task, is_stoppable) = (run.token.clone(), run.task, run.is_stoppable);
+        Some((token, task, is_stoppable, context.home(run.pool)?.clone()))
     })?;
     let token = token.unwrap_or_else(|| {
         let token = home.pool.token_of(task);
-        let heard = homes().into_iter().filter(|it| it.stoppable_runs > 0);
+        let is_heard = |it: &Home| it.stoppable_runs > 0 || is_stoppable && it.id == home.id;
+        let heard = homes().into_iter().filter(is_heard);
         heard.for_each(|it| it.pool.stop_token().adopt(&token));
-        with(|context| Some(context.runs.last_mut()?.token.replace(Arc::clone(&token))));
+        with(|context| Some(context.run.as_mut()?.token.replace(Arc::clone(&token))));
         token
     });
     Some((token, home.pool))
@@ -279,12 +277,12 @@ pub(crate) fn cancellation() -> Option<(Arc<Token>, Arc<dyn Scheduler>)> {
 /// Calls `f` if this thread is polling a pool's future.
 pub(super) fn with_awaits(f: impl FnOnce(&mut Awaits)) {
     let future = |context: &mut Context| {
-        let run = context.runs.last_mut().filter(|run| run.is_future)?;
+        let run = context.run.as_mut().filter(|run| run.is_future)?;
         Some(run.awaits.take().unwrap_or_default())
     };
     // The list is taken out for the call, since sweeping it may drop a task.
     if let Some(mut awaits) = with(future) {
         f(&mut awaits);
-        with(|context| Some(context.runs.last_mut()?.awaits.replace(awaits)));
+        with(|context| Some(context.run.as_mut()?.awaits.replace(awaits)));
     }
 }

@@ -31,14 +31,14 @@ use std::time::Duration;
 pub(crate) use action::{Action, Event, Look, Sighting, Suspect, Ticket};
 pub(crate) use admission::{Allowance, Applicant};
 pub(crate) use lifecycle::{Lifecycle, Stage};
-pub(crate) use ops::{Ended, Step, Terms, Turn};
+pub(crate) use ops::{Accepted, Ended, Step, Terms, Turn};
 pub(crate) use sizing::Sizes;
 pub(crate) use threads::{Identity, Started};
 pub(crate) use waiting::{CHECK_IN, Finding, Wait, find_deadlock};
 pub(crate) use workloads::DEFAULT;
 
 use crate::sync::Instant;
-use crate::task::WorkloadId;
+use crate::task::{ThreadId, WorkloadId};
 use collections::Arena;
 use cx::Cx;
 use threads::Threads;
@@ -74,8 +74,9 @@ pub(crate) struct Core {
     sampled: Vec<WorkloadId>,
     /// The workloads in which a blocked thread wants a task that is queued.
     wanting: Vec<WorkloadId>,
-    /// When a worker last ended a run.
+    /// When a worker last ended a run, and which.
     last_end: Instant,
+    last_to_end: ThreadId,
     /// A task has come, gone or moved since the last settling.
     has_changed: bool,
 }
@@ -96,6 +97,7 @@ impl Core {
             sampled: Vec::new(),
             wanting: Vec::new(),
             last_end: Instant::START,
+            last_to_end: 0,
             has_changed: false,
         }
     }

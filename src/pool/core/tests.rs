@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Action, Core, DEFAULT, Ended, Identity, Rules, Sizes, Step, Ticket};
+use super::{Accepted, Action, Core, DEFAULT, Ended, Identity, Rules, Sizes, Step, Ticket};
 use crate::config::Config;
 use crate::pool::telemetry::Telemetry;
 use crate::sync::Instant;
@@ -107,7 +107,14 @@ fn the_intakes_terms_never_cover_more_tasks_than_there_are_places() {
     loop {
         _ = core.settle();
         let tasks = core.terms(DEFAULT, source).allowance.tasks;
-        (0..tasks).for_each(|_| core.accept(DEFAULT, Task::bare(|| (), Options::default()), None));
+        (0..tasks).for_each(|_| {
+            core.accept(Accepted {
+                id: DEFAULT,
+                deque: None,
+                task: Task::bare(|| (), Options::default()),
+                at: None,
+            })
+        });
         accepted += tasks;
         if tasks == 0 {
             break;
@@ -118,4 +125,32 @@ fn the_intakes_terms_never_cover_more_tasks_than_there_are_places() {
         places / 2 < accepted && accepted <= places,
         "{accepted} of {places}"
     );
+}
+
+#[test]
+fn a_worker_leaves_brief_tasks_to_another_for_a_moment_and_shares_longer_ones() {
+    for (nanos, naps) in [(500, true), (5000, false)] {
+        let (mut core, mut now) = (core(2, 2), Instant::START);
+        let threads = [(); 2].map(|()| {
+            let ticket = submit(&mut core);
+            start(&mut core, ticket)
+        });
+        (0..100).for_each(|_| assert!(submit(&mut core).is_none()));
+        _ = threads.map(|it| step(&mut core, it));
+        let nap = threads.into_iter().cycle().take(20).find_map(|thread| {
+            now = now + Duration::from_nanos(nanos);
+            core.advance_to(now);
+            finish(&mut core, thread);
+            match step(&mut core, thread) {
+                Step::Park(until) => Some((thread, until.expect("there are tasks left"))),
+                _ => None,
+            }
+        });
+        assert_eq!(nap.is_some(), naps);
+        if let Some((thread, until)) = nap {
+            assert!(until - now < Duration::from_millis(1));
+            core.advance_to(until);
+            assert!(matches!(step(&mut core, thread), Step::Run(_)));
+        }
+    }
 }

@@ -58,13 +58,3 @@ impl<T> Mutex<T> {
 pub(crate) fn spin_until(_: Duration, _: Duration, mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
-
-/// It only ever delays a thread, which loom tries anyway.
-#[derive(Default)]
-pub(crate) struct Backoff(());
-
-impl Backoff {
-    pub(crate) fn lock<'a, T>(&mut self, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
-        mutex.lock()
-    }
-}

@@ -16,4 +16,5 @@ mod work;
 pub(crate) use admit::{Terms, Turn};
 pub(crate) use run::Ended;
 pub(super) use run::Seat;
+pub(crate) use submit::Accepted;
 pub(crate) use work::Step;

@@ -140,13 +140,13 @@ impl Core {
     /// Ends the innermost run of `thread`.
     #[inline(always)]
     pub(crate) fn end(&mut self, thread: ThreadId, ended: Ended) {
-        let frames = &mut self.threads[thread].frames;
-        let (frame, now) = (frames.pop().expect("it has a run"), self.cx.now());
+        let record = &mut self.threads[thread];
+        let (frame, now) = (record.frames.pop().expect("it has a run"), self.cx.now());
         let (id, entry) = (frame.run.workload, frame.run.entry);
         let is_keeping_up = self.sizes.adapts() && self.workloads.load(id).runnable == 0;
         let workload = self.workloads.edit(id);
         let elapsed = now.seconds_since(workload.queue[entry].since());
-        if let Some(below) = frames.last_mut() {
+        if let Some(below) = record.frames.last_mut() {
             below.excluded += elapsed;
         }
         let seconds = (elapsed - frame.excluded).max(0.0);
@@ -155,7 +155,10 @@ impl Core {
             .record_cost(entry, frame.source, seconds as f32, now);
         if frame.has_worker {
             workload.remove_worker();
-            self.last_end = now;
+            let other_ended =
+                (self.last_to_end != thread).then(|| now.seconds_since(self.last_end));
+            record.note_run(elapsed, other_ended);
+            (self.last_end, self.last_to_end) = (now, thread);
             if self.sizes.adapts() {
                 let idle = is_keeping_up.then_some(workload.busy());
                 (workload.controller).note_run(elapsed, idle);

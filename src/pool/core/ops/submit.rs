@@ -4,10 +4,19 @@ use crate::error::{SubmitError, TaskError};
 use crate::pool::core::queue::{Flag, Phase};
 use crate::pool::core::timers::Alarm;
 use crate::pool::core::{Applicant, Core, DEFAULT, Ticket};
-use crate::priority::Priority;
 use crate::sync::{Deadline, Instant};
 use crate::task::context::Role;
 use crate::task::{EntryId, Options, Runnable, Task, TaskId, ThreadId, Weight, WorkloadId};
+
+/// A task that the intake has accepted.
+pub(crate) struct Accepted {
+    pub(crate) id: WorkloadId,
+    /// That of the worker that has submitted it, in a pool that steals work.
+    pub(crate) deque: Option<ThreadId>,
+    pub(crate) task: Task,
+    /// When it was accepted, if anybody will ask.
+    pub(crate) at: Option<Instant>,
+}
 
 impl Core {
     /// Checks what does not depend on there being a place.
@@ -68,12 +77,20 @@ impl Core {
         taken
     }
 
-    /// Queues a task that the intake has accepted.
     #[inline(always)]
-    pub(crate) fn accept(&mut self, id: WorkloadId, task: Task, at: Option<Instant>) {
+    pub(crate) fn accept(
+        &mut self,
+        Accepted {
+            id,
+            deque,
+            task,
+            at,
+        }: Accepted,
+    ) {
+        let deque = deque.filter(|_| self.has_deques(id));
         let (start_by, queue) = (task.options.start_by(), &mut self.workloads.edit(id).queue);
         let entry = queue.insert(Some(task.work), task.options, &mut self.cx);
-        queue.push(entry, None, &mut self.cx);
+        queue.push(entry, deque, &mut self.cx);
         at.inspect(|&at| queue.backdate(entry, at));
         if start_by.is_some() {
             self.set_alarm(id, entry, start_by);
@@ -91,7 +108,7 @@ impl Core {
         if self.workloads[id].queue[entry].phase() != Phase::Held {
             self.stop_waiting(task);
         }
-        let deque = deque.filter(|_| self.may_stay_local(task));
+        let deque = deque.filter(|_| self.has_deques(id));
         let queue = &mut self.workloads.edit(id).queue;
         queue.push(entry, deque, &mut self.cx);
         let (task, workers) = (queue.id_of(entry), self.threads.workers());
@@ -105,15 +122,9 @@ impl Core {
         (task, lacks_thread.then(|| self.add_thread(Role::Worker)))
     }
 
-    /// A deque knows nothing of priorities, tenants, keys, weights or shares.
-    fn may_stay_local(&self, task: TaskId) -> bool {
-        let (queue, entry) = (&self.workloads[task.workload].queue, task.entry);
-        let is_plain = queue.level(entry) == Priority::Normal
-            && queue.tenant(entry).id().is_none()
-            && queue.key(entry).is_none()
-            && queue.weight(entry) == Weight::ONE
-            && queue[entry].cell().is_none_or(|it| !it.is_future());
-        is_plain && task.workload == DEFAULT && !self.workloads.is_divided()
+    /// A deque knows nothing of workloads, shares or reservations.
+    fn has_deques(&self, id: WorkloadId) -> bool {
+        id == DEFAULT && !self.workloads.is_divided()
     }
 
     /// Whether a task that has just been queued depends on a worker that may yet fail to start.

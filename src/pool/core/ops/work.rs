@@ -21,6 +21,9 @@ const STEAL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a spare thread waits for another errand.
 const SPARE_KEEP_ALIVE: Duration = Duration::from_millis(20);
 
+/// How long a worker leaves brief tasks to another.
+const NAP: Duration = Duration::from_micros(200);
+
 pub(crate) enum Step {
     Run(Started),
     /// Watch the intake and the waker for a moment, and ask again.
@@ -103,6 +106,10 @@ impl Core {
             self.remove_thread(thread);
             return Step::Retire;
         }
+        let total = self.workloads.total();
+        if self.threads[thread].is_crowding() && total.busy > 0 && total.runnable > 0 {
+            return self.stand_back(thread);
+        }
         let choice = match self.rules.steals_work {
             false => self.choose(Priority::Low),
             true => self.choose_with_deques(thread),
@@ -161,18 +168,32 @@ impl Core {
         if steals {
             record.last_steal = Some(now);
         }
-        let deques = self.workloads[DEFAULT].queue.deques();
-        let local = |entry: Option<EntryId>| Some(((DEFAULT, entry?), None));
-        let (own, loot) = (
-            local(deques.newest_of(thread)),
-            local(deques.loot_for(thread)),
-        );
+        let local = |core: &Self, is_own| {
+            let deques = core.workloads[DEFAULT].queue.deques();
+            let entry = match is_own {
+                true => deques.newest_of(thread),
+                false => deques.loot_for(thread),
+            };
+            Some(((DEFAULT, entry?), None))
+        };
+        let (own, loot) = (local(self, true), |core: &Self| local(core, false));
         (self.choose(Priority::High))
-            .or(loot.filter(|_| steals))
+            .or_else(|| steals.then(|| loot(self))?)
             .or(own.filter(|_| !is_shared_turn))
             .or_else(|| self.choose(Priority::Normal))
             .or(own)
-            .or(loot)
+            .or_else(|| loot(self))
+    }
+
+    /// Lets the other workers have a backlog of brief tasks. One worker naps as the searcher, so that
+    /// nobody wakes the rest, and then sees whether the tasks are still that brief.
+    #[cold]
+    fn stand_back(&mut self, thread: ThreadId) -> Step {
+        if self.threads.nap(thread) {
+            return Step::Park(Some(self.now() + NAP));
+        }
+        self.threads.sleep(thread, self.cx.now());
+        self.sleep_on(thread)
     }
 
     /// Decides for a sleeper that has nothing to do.

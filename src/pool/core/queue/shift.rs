@@ -10,6 +10,7 @@ use super::{Flag, Phase, Queue};
 use crate::config::WorkloadConfig;
 use crate::pool::core::cx::Cx;
 use crate::pool::core::fair::Charge;
+use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{EntryId, TaskId, ThreadId, Weight};
 
@@ -34,16 +35,25 @@ impl Queue {
         self.enter(it, to, cx);
     }
 
-    /// Queues a task, in a worker's `deque` or else for all.
+    /// Queues a task, in a worker's `deque` if it may stay there, or else for all.
     #[inline(always)]
     pub(crate) fn push(&mut self, id: EntryId, deque: Option<ThreadId>, cx: &mut Cx) {
-        match deque {
+        match deque.filter(|_| self.may_stay_local(id)) {
             None => self.shift_from(id, Phase::Held, Phase::Queued, cx),
             Some(thread) => {
                 self.entries[id].set_thread(thread);
                 self.shift(id, Phase::Local, cx);
             }
         }
+    }
+
+    /// A deque knows nothing of priorities, tenants, keys or weights.
+    fn may_stay_local(&self, id: EntryId) -> bool {
+        self.level(id) == Priority::Normal
+            && self.tenant(id).id().is_none()
+            && self.key(id).is_none()
+            && self.weight(id) == Weight::ONE
+            && self.entries[id].cell().is_none_or(|it| !it.is_future())
     }
 
     /// Has a task run on `thread`, in one of the two phases for that.

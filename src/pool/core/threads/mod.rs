@@ -255,6 +255,17 @@ impl Threads {
         true
     }
 
+    /// Makes a worker the searcher, which is to look again after a nap. It fails if there is one.
+    #[must_use]
+    pub(super) fn nap(&mut self, id: ThreadId) -> bool {
+        self.all[id].handovers = 0;
+        if self.searchers > 0 {
+            return false;
+        }
+        (self.searchers, self.all[id].status) = (1, Status::Searching);
+        true
+    }
+
     pub(super) fn sleep(&mut self, id: ThreadId, now: Instant) {
         let thread = &mut self.all[id];
         thread.status = Status::Sleeping;

@@ -13,6 +13,11 @@ use crate::sync::{Deadline, Instant};
 use crate::task::context::Role;
 use crate::task::{Details, Id, Runner, Source, TaskId, TenantId, Work};
 
+/// A run of fewer seconds takes less than it does to move the pool's state to another core and back.
+const BRIEF: f64 = 2e-6;
+/// After so many handovers a worker stands back.
+const HANDOVERS: u8 = 3;
+
 /// What a thread tells its pool as it begins.
 #[derive(Default)]
 pub(crate) struct Identity {
@@ -51,6 +56,8 @@ pub(crate) struct Thread {
     pub(super) errand: Option<Errand>,
     /// What it last waited for with a spare thread's help, and that thread's run.
     pub(crate) helper: Option<(Id, TaskId)>,
+    /// How often it has ended a run just after another worker, since its last run that was not brief.
+    pub(super) handovers: u8,
     /// How many tasks it has taken, and when it last made a point of stealing one.
     pub(crate) taken: u64,
     pub(crate) last_steal: Deadline,
@@ -140,6 +147,22 @@ impl Thread {
     #[inline]
     pub(crate) fn wait(&self) -> Option<&Wait> {
         self.blocked.as_ref().map(|(wait, _)| &**wait)
+    }
+
+    /// Its run has ended after `seconds`. If another worker ended the one before, that was `other_ended` ago.
+    #[inline]
+    pub(crate) fn note_run(&mut self, seconds: f64, other_ended: Option<f64>) {
+        let is_handover = other_ended.is_some_and(|it| it < BRIEF);
+        self.handovers = match seconds < BRIEF {
+            true => self.handovers.saturating_add(is_handover.into()),
+            false => 0,
+        };
+    }
+
+    /// Whether it takes turns with other workers at tasks that one alone would finish sooner.
+    #[inline]
+    pub(crate) fn is_crowding(&self) -> bool {
+        self.handovers >= HANDOVERS
     }
 
     /// The depth of the frame of a run that is on this thread.
