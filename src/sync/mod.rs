@@ -2,7 +2,7 @@
 
 mod event;
 mod instant;
-#[cfg_attr(workyard_loom, path = "model/mod.rs")]
+#[cfg_attr(workyard_loom, path = "../../tests/loom/primitives/mod.rs")]
 mod primitives;
 mod wait;
 

@@ -1,4 +1,4 @@
-//! The real primitives. `model` offers the same names on loom.
+//! The real primitives. `tests/loom/primitives` offers the same names on loom.
 
 use std::cell::Cell;
 use std::hint;

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A lost wake-up shows as a deadlock, so a model waits for its tasks *before* it shuts the pool down,
-//! which would wake everybody. The stand-ins for locks, atomics and time are in `src/sync/model`.
+//! which would wake everybody. The stand-ins for locks, atomics and time are in `../primitives`.
 
 mod driver;
 mod fairness;

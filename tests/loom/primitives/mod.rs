@@ -1,4 +1,4 @@
-//! The names of `primitives.rs`, on loom, for the models in `tests/loom`.
+//! The names of `src/sync/primitives.rs`, on loom. The crate includes this in place of that for the models.
 //!
 //! Each promises no more than the real one documents, so that code which needs more fails there.
 //! All of a model's threads share one real thread and switch only at loom's operations. So the `std`
