@@ -5,9 +5,11 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::config::{Config, Growth, validate_name};
+use crate::driver::Driver;
 use crate::error::ConfigError;
 use crate::executor::ThreadPoolExecutor;
 use crate::policy::RejectionPolicy;
+use crate::pool::open::open;
 use crate::pool::{ProbeFactory, Setup, Watchdog};
 use crate::settings::Settings;
 use crate::sync::{Mutex, thread};
@@ -57,8 +59,6 @@ pub struct Builder {
     /// The two sizes are kept apart, because the default of each depends on the other.
     core_threads: Option<usize>,
     max_threads: Option<usize>,
-    config: Config,
-    /// Those of the workloads. The fields above take the place of its `pool`.
     settings: Settings,
     setup: Setup,
 }
@@ -68,7 +68,6 @@ impl Default for Builder {
         Self {
             core_threads: None,
             max_threads: None,
-            config: Config::with_sizes(Some(1), None),
             settings: Config::with_sizes(Some(1), None).into(),
             setup: Setup {
                 name: "workyard".to_owned(),
@@ -93,13 +92,11 @@ impl Builder {
     /// assert_eq!(pool.config(), config);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn config(self, config: Config) -> Self {
-        Self {
-            core_threads: Some(config.core_threads),
-            max_threads: Some(config.max_threads),
-            config,
-            ..self
-        }
+    pub fn config(mut self, config: Config) -> Self {
+        self.core_threads = Some(config.core_threads);
+        self.max_threads = Some(config.max_threads);
+        self.settings.pool = config;
+        self
     }
 
     /// Replaces every setting that a [`Config`] has, and gives the pool its workloads, as
@@ -163,7 +160,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn keep_alive(mut self, time: Duration) -> Self {
-        self.config.keep_alive = time;
+        self.settings.pool.keep_alive = time;
         self
     }
 
@@ -178,7 +175,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn core_timeout(mut self, on: bool) -> Self {
-        self.config.core_timeout = on;
+        self.settings.pool.core_timeout = on;
         self
     }
 
@@ -194,7 +191,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn queue_capacity(mut self, capacity: usize) -> Self {
-        self.config.queue_capacity = capacity;
+        self.settings.pool.queue_capacity = capacity;
         self
     }
 
@@ -213,7 +210,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn max_wait(mut self, time: Duration) -> Self {
-        self.config.max_wait = time;
+        self.settings.pool.max_wait = time;
         self
     }
 
@@ -237,7 +234,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn growth(mut self, growth: Growth) -> Self {
-        self.config.growth = growth;
+        self.settings.pool.growth = growth;
         self
     }
 
@@ -252,7 +249,7 @@ impl Builder {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn rejection_policy(mut self, policy: RejectionPolicy) -> Self {
-        self.config.rejection_policy = policy;
+        self.settings.pool.rejection_policy = policy;
         self
     }
 
@@ -605,7 +602,7 @@ impl Builder {
     }
 
     /// Gives a [driven](Self::build_driven) pool a clock that moves only in
-    /// [`Driver::advance`](crate::Driver::advance) and in a task's [`current::sleep`](crate::current::sleep).
+    /// [`Driver::advance`] and in a task's [`current::sleep`](crate::current::sleep).
     ///
     /// Such a pool starts no thread. A thread that blocks with a timeout still waits in real time.
     /// [`build`](Self::build) refuses it.
@@ -651,29 +648,43 @@ impl Builder {
             let problem = "is set, and only a driver can move it: call build_driven";
             return Err(ConfigError::new("manual_clock", problem));
         }
-        let (setup, settings) = self.finish()?;
-        ThreadPoolExecutor::open(setup, &settings)
+        self.open()
     }
 
-    pub(crate) fn finish(self) -> Result<(Setup, Settings), ConfigError> {
-        let Config {
-            core_threads,
-            max_threads,
-            ..
-        } = Config::with_sizes(self.core_threads, self.max_threads);
-        let pool = Config {
-            core_threads,
-            max_threads,
-            ..self.config
-        };
+    /// Makes a pool whose tasks run only on the calling thread, when it calls the [`Driver`].
+    ///
+    /// That thread counts as the pool's one thread, so `core_threads` and `max_threads` are always
+    /// 1, and it cannot wait for the pool: `join` there runs the task, and `close` only shuts down.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use workyard::*;
+    /// # use std::thread;
+    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
+    /// let task = pool.submit(|| thread::current().id())?;
+    /// assert!(!task.is_finished());
+    /// driver.run_pending();
+    /// assert_eq!(task.join()?, thread::current().id());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn build_driven(mut self) -> Result<(ThreadPoolExecutor, Driver), ConfigError> {
+        (self.setup.driven, self.setup.work_stealing) = (true, false);
+        let executor = self.open()?;
+        let driver = Driver::new(executor.inner().pool());
+        Ok((executor, driver))
+    }
+
+    fn open(mut self) -> Result<ThreadPoolExecutor, ConfigError> {
         validate_name(&self.setup.name)?;
-        Ok((
-            self.setup,
-            Settings {
-                pool,
-                ..self.settings
-            },
-        ))
+        let sizes = Config::with_sizes(self.core_threads, self.max_threads);
+        let pool = &mut self.settings.pool;
+        (pool.core_threads, pool.max_threads) = (sizes.core_threads, sizes.max_threads);
+        Ok(ThreadPoolExecutor::new(&open(self.setup, &self.settings)?))
     }
 }
 
@@ -683,8 +694,8 @@ impl fmt::Debug for Builder {
             .field("name", &self.setup.name)
             .field("core_threads", &self.core_threads)
             .field("max_threads", &self.max_threads)
-            .field("queue_capacity", &self.config.queue_capacity)
-            .field("rejection_policy", &self.config.rejection_policy)
+            .field("queue_capacity", &self.settings.pool.queue_capacity)
+            .field("rejection_policy", &self.settings.pool.rejection_policy)
             .finish_non_exhaustive()
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 #[doc(no_inline)]
 pub use crate::error::Cancelled;
-use crate::pool::WorkloadRef;
+use crate::pool::Owner;
 use crate::sync::earlier;
 #[doc(no_inline)]
 pub use crate::task::CancelGuard;
@@ -140,5 +140,5 @@ pub fn on_cancel(f: impl FnOnce() + Send + 'static) -> CancelGuard {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn workload() -> Option<Workload> {
-    Workload::around(WorkloadRef::current()?)
+    Owner::current().map(Workload::new)
 }

@@ -5,53 +5,12 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::builder::Builder;
-use crate::error::ConfigError;
-use crate::executor::ThreadPoolExecutor;
-use crate::pool::DriverLoop;
+use crate::pool::{DriverLoop, Pool};
 
-impl Builder {
-    /// Makes a pool whose tasks run only on the calling thread, when it calls the [`Driver`].
-    ///
-    /// That thread counts as the pool's one thread, so `core_threads` and `max_threads` are always
-    /// 1, and it cannot wait for the pool: `join` there runs the task, and `close` only shuts down.
-    ///
-    /// # Errors
-    ///
-    /// As for [`build`](Self::build).
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// # use workyard::*;
-    /// # use std::thread;
-    /// let (pool, driver) = ThreadPoolExecutor::builder().build_driven()?;
-    /// let task = pool.submit(|| thread::current().id())?;
-    /// assert!(!task.is_finished());
-    /// driver.run_pending();
-    /// assert_eq!(task.join()?, thread::current().id());
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn build_driven(self) -> Result<(ThreadPoolExecutor, Driver), ConfigError> {
-        let (mut setup, settings) = self.finish()?;
-        setup.driven = true;
-        setup.work_stealing = false;
-        let executor = ThreadPoolExecutor::open(setup, &settings)?;
-        let pool = Arc::clone(executor.inner().pool());
-        Ok((
-            executor,
-            Driver {
-                inner: DriverLoop::new(pool),
-                _not_send: PhantomData,
-            },
-        ))
-    }
-}
-
-/// Runs the tasks of a [driven](Builder::build_driven) pool: in a UI's loop, or in a test.
+/// Runs the tasks of a [driven](crate::Builder::build_driven) pool: in a UI's loop, or in a test.
 ///
 /// It does not keep the pool open. Dropping it is
-/// [`shutdown_now`](ThreadPoolExecutor::shutdown_now), and cancels what is queued.
+/// [`shutdown_now`](crate::ThreadPoolExecutor::shutdown_now), and cancels what is queued.
 ///
 /// # Examples
 ///
@@ -82,6 +41,13 @@ pub struct Driver {
 }
 
 impl Driver {
+    pub(crate) fn new(pool: &Arc<Pool>) -> Self {
+        Self {
+            inner: DriverLoop::new(Arc::clone(pool)),
+            _not_send: PhantomData,
+        }
+    }
+
     /// Runs the tasks that are queued now, and returns how many ran. Tasks that they submit wait
     /// for the next call. Inside one of those tasks it does nothing.
     ///
@@ -101,7 +67,7 @@ impl Driver {
         self.inner.run_pending()
     }
 
-    /// Moves a [manual clock](Builder::manual_clock) on by `time`, and runs everything as it comes due, in
+    /// Moves a [manual clock](crate::Builder::manual_clock) on by `time`, and runs everything as it comes due, in
     /// order, with whatever those tasks submit. Returns how many runs it made.
     ///
     /// # Panics

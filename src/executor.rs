@@ -9,13 +9,14 @@ use std::{fmt, io};
 
 use crate::config::Config;
 use crate::error::ConfigError;
-use crate::pool::{Pool, Setup, open, reconfigure, running, shutdown};
+use crate::pool::shutdown::{self, Watch};
+use crate::pool::{Pool, Registry, open, reconfigure, running};
 use crate::settings::Settings;
 use crate::stats::Stats;
-use crate::sync::{Listener, deadline_after};
+use crate::sync::deadline_after;
 use crate::task::{Job, RunningTask};
 use crate::unwind::event;
-use crate::workload::{Owner, Workload, WorkloadBuilder};
+use crate::workload::{Workload, WorkloadBuilder};
 
 /// A pool of threads that runs closures.
 ///
@@ -38,11 +39,8 @@ use crate::workload::{Owner, Workload, WorkloadBuilder};
 pub struct ThreadPoolExecutor(Workload);
 
 impl ThreadPoolExecutor {
-    pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Self, ConfigError> {
-        let owner = Arc::new(Owner(open::open(setup, settings)?));
-        let weak = Arc::downgrade(&owner);
-        owner.0.default_workload().pool().owner.get_or_init(|| weak);
-        Ok(Self(owner.default_workload()))
+    pub(crate) fn new(registry: &Arc<Registry>) -> Self {
+        Self(Workload::new(registry.default_workload()))
     }
 
     fn pool(&self) -> &Arc<Pool> {
@@ -138,7 +136,7 @@ impl ThreadPoolExecutor {
     /// ```
     pub fn apply(&self, settings: &Settings) -> Result<(), ConfigError> {
         settings.validate()?;
-        self.0.owner().0.apply(settings)?;
+        self.registry().apply(settings)?;
         event!(INFO, pool = self.name(), config = ?settings, "reconfigured");
         Ok(())
     }
@@ -230,7 +228,11 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn workload(&self, name: impl Into<String>) -> WorkloadBuilder {
-        WorkloadBuilder::new(Arc::clone(self.0.owner()), name.into())
+        WorkloadBuilder {
+            registry: Arc::clone(self.registry()),
+            name: name.into(),
+            config: self.config().for_workload(),
+        }
     }
 
     /// The workload of this name among [`workloads`](Self::workloads).
@@ -246,7 +248,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn find_workload(&self, name: &str) -> Option<Workload> {
-        self.0.owner().find_workload(name)
+        self.registry().find(name).map(Workload::new)
     }
 
     /// The named workloads that still have a clone or came from [`Settings`], in order of name.
@@ -263,7 +265,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn workloads(&self) -> Vec<Workload> {
-        self.0.owner().named_workloads()
+        Vec::from_iter(self.registry().all().into_iter().map(Workload::new))
     }
 
     /// A reference that does not keep the pool open, for its hooks, handlers and periodic tasks.
@@ -279,7 +281,7 @@ impl ThreadPoolExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn downgrade(&self) -> WeakExecutor {
-        WeakExecutor(Arc::downgrade(self.0.owner()))
+        WeakExecutor(Arc::downgrade(self.registry()))
     }
 
     /// Blocks until no task is queued or running. The pool stays open, and scheduled tasks that
@@ -349,10 +351,7 @@ impl ThreadPoolExecutor {
     /// # Ok(()) }
     /// ```
     pub fn idle(&self) -> Idle {
-        Idle {
-            pool: Arc::clone(self.pool()),
-            watch: None,
-        }
+        Idle(Watch::new(self.pool()))
     }
 
     /// Refuses new tasks, cancels scheduled ones that are not due, and lets the rest finish. It
@@ -440,10 +439,7 @@ impl ThreadPoolExecutor {
     /// # Ok(()) }
     /// ```
     pub fn terminated(&self) -> Terminated {
-        Terminated {
-            pool: Arc::clone(self.pool()),
-            listener: Listener::default(),
-        }
+        Terminated(Watch::new(self.pool()))
     }
 
     /// Shuts down, and then waits as [`await_termination`](Self::await_termination) does, with no
@@ -533,7 +529,7 @@ impl fmt::Debug for ThreadPoolExecutor {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct WeakExecutor(Weak<Owner>);
+pub struct WeakExecutor(Weak<Registry>);
 
 impl WeakExecutor {
     /// The pool, unless every clone of it and of its workloads has been dropped.
@@ -551,7 +547,7 @@ impl WeakExecutor {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn upgrade(&self) -> Option<ThreadPoolExecutor> {
-        Some(ThreadPoolExecutor(self.0.upgrade()?.default_workload()))
+        Some(ThreadPoolExecutor::new(&self.0.upgrade()?))
     }
 }
 
@@ -571,29 +567,14 @@ impl WeakExecutor {
 /// # Ok(()) }
 /// ```
 #[must_use = "futures do nothing unless polled"]
-pub struct Idle {
-    pool: Arc<Pool>,
-    watch: Option<shutdown::IdleWatch>,
-}
+#[derive(Debug)]
+pub struct Idle(Watch);
 
 impl Future for Idle {
     type Output = ();
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { pool, watch } = self.get_mut();
-        let watch = watch.get_or_insert_with(|| shutdown::IdleWatch::new(pool));
-        match watch.poll(cx.waker()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
-        }
-    }
-}
-
-impl fmt::Debug for Idle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Idle")
-            .field("pool", &self.pool.name())
-            .finish_non_exhaustive()
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_idle(cx.waker())
     }
 }
 
@@ -614,30 +595,13 @@ impl fmt::Debug for Idle {
 /// # Ok(()) }
 /// ```
 #[must_use = "futures do nothing unless polled"]
-pub struct Terminated {
-    pool: Arc<Pool>,
-    listener: Listener,
-}
+#[derive(Debug)]
+pub struct Terminated(Watch);
 
 impl Future for Terminated {
     type Output = ();
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { pool, listener } = self.get_mut();
-        shutdown::poll_terminated(pool, listener, cx.waker())
-    }
-}
-
-impl Drop for Terminated {
-    fn drop(&mut self) {
-        shutdown::stop_listening(&self.pool, &mut self.listener);
-    }
-}
-
-impl fmt::Debug for Terminated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terminated")
-            .field("pool", &self.pool.name())
-            .finish_non_exhaustive()
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_terminated(cx.waker())
     }
 }

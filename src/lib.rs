@@ -88,6 +88,7 @@ mod settings;
 mod pool;
 
 mod builder;
+mod driver;
 mod executor;
 mod permit;
 mod task_builder;
@@ -96,7 +97,6 @@ mod workload;
 mod batch;
 pub mod current;
 mod drain;
-mod driver;
 mod schedule;
 mod tenant;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::config::{WorkloadConfig, validate_workload};
 use crate::error::{ConfigError, SubmitError};
 use crate::policy::RejectionPolicy;
-use crate::pool::{Registry, WorkloadRef, reconfigure, shutdown, submit};
+use crate::pool::{Owner, Registry, WorkloadRef, reconfigure, shutdown, submit};
 use crate::priority::Priority;
 use crate::stats::Stats;
 use crate::task::{Options, Task, TaskHandle, once_cell};
@@ -34,47 +34,7 @@ use crate::task::{Options, Task, TaskHandle, once_cell};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Workload(Arc<Shared>);
-
-struct Shared {
-    inner: Arc<WorkloadRef>,
-    owner: Arc<Owner>,
-}
-
-/// What every clone of a pool and of its workloads shares. Dropping it shuts the pool down.
-pub(crate) struct Owner(pub(crate) Registry);
-
-impl Owner {
-    pub(crate) fn default_workload(self: &Arc<Self>) -> Workload {
-        self.wrap(Arc::clone(self.0.default_workload()))
-    }
-
-    pub(crate) fn find_workload(self: &Arc<Self>, name: &str) -> Option<Workload> {
-        Some(self.wrap(self.0.find(name)?))
-    }
-
-    pub(crate) fn named_workloads(self: &Arc<Self>) -> Vec<Workload> {
-        Vec::from_iter(self.0.all().into_iter().map(|it| self.wrap(it)))
-    }
-
-    /// Takes over a hold from the registry, which the last clone releases.
-    fn wrap(self: &Arc<Self>, inner: Arc<WorkloadRef>) -> Workload {
-        let owner = Arc::clone(self);
-        Workload(Arc::new(Shared { inner, owner }))
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        shutdown::shutdown(self.0.default_workload().pool());
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.owner.0.release(&self.inner);
-    }
-}
+pub struct Workload(Arc<Owner>);
 
 impl Workload {
     /// Submits a task, and returns the handle to its result.
@@ -106,11 +66,9 @@ impl Workload {
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
         let inner = self.inner();
-        let (task, handle) = TaskHandle::pair(
-            once_cell(f, ()),
-            inner.complete(Options::default(), None),
-            inner.clone(),
-        );
+        let cell = once_cell(f, ());
+        let options = inner.complete(Options::default(), None);
+        let (task, handle) = TaskHandle::pair(cell, options, inner.clone());
         submit::submit(inner, task, None)?;
         Ok(handle)
     }
@@ -166,10 +124,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn name(&self) -> &str {
-        self.inner()
-            .info()
-            .workload()
-            .unwrap_or(self.inner().pool().name())
+        self.inner().name()
     }
 
     /// The figures of this workload's tasks, and of the pool's threads.
@@ -228,7 +183,7 @@ impl Workload {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn reconfigure(&self, edit: impl FnOnce(&mut WorkloadConfig)) -> Result<(), ConfigError> {
-        reconfigure::edit_workload(self.inner(), edit)
+        reconfigure::reconfigure(self.inner(), |_, config| edit(config))
     }
 
     /// Whether its pool refuses new tasks.
@@ -250,22 +205,15 @@ impl Workload {
 
     #[inline]
     pub(crate) fn inner(&self) -> &Arc<WorkloadRef> {
-        &self.0.inner
+        &self.0.workload
     }
 
-    /// The workload that `inner` refers to, unless its pool has no owner left.
-    pub(crate) fn around(inner: Arc<WorkloadRef>) -> Option<Self> {
-        let owner: Arc<Owner> = inner.pool().owner.get()?.upgrade()?.downcast().ok()?;
-        let named = (inner.info().workload()).and_then(|name| owner.find_workload(name));
-        Some(
-            named
-                .filter(|it| it.inner().id() == inner.id())
-                .unwrap_or_else(|| owner.wrap(inner)),
-        )
+    pub(crate) fn new(owner: Owner) -> Self {
+        Self(Arc::new(owner))
     }
 
-    pub(crate) fn owner(&self) -> &Arc<Owner> {
-        &self.0.owner
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
+        &self.0.registry
     }
 }
 
@@ -293,21 +241,12 @@ impl fmt::Debug for Workload {
 /// ```
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct WorkloadBuilder {
-    owner: Arc<Owner>,
-    name: String,
-    config: WorkloadConfig,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) name: String,
+    pub(crate) config: WorkloadConfig,
 }
 
 impl WorkloadBuilder {
-    pub(crate) fn new(owner: Arc<Owner>, name: String) -> Self {
-        let config = reconfigure::pool_config(owner.0.default_workload()).for_workload();
-        Self {
-            owner,
-            name,
-            config,
-        }
-    }
-
     /// Replaces every setting.
     ///
     /// # Examples
@@ -488,7 +427,9 @@ impl WorkloadBuilder {
     /// ```
     pub fn build(self) -> Result<Workload, ConfigError> {
         validate_workload(&self.name, &self.config)?;
-        Ok(self.owner.wrap(self.owner.0.add(&self.name, &self.config)?))
+        self.registry
+            .add(&self.name, &self.config)
+            .map(Workload::new)
     }
 }
 

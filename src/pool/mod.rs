@@ -51,7 +51,7 @@ pub(crate) use acquire::{Acquire, Reservation};
 pub(crate) use driver::DriverLoop;
 pub(crate) use enqueue::Denied;
 pub(crate) use reference::WorkloadRef;
-pub(crate) use registry::Registry;
+pub(crate) use registry::{Owner, Registry};
 pub(crate) use report::{publish, running};
 pub(crate) use telemetry::ProbeFactory;
 #[cfg(feature = "metrics")]
@@ -99,8 +99,8 @@ pub(crate) struct Watchdog {
 /// What a pool's workloads share.
 pub(crate) struct Pool {
     me: Weak<Self>,
-    /// What the public types share. It lies above this module, which only keeps it for them.
-    pub(crate) owner: OnceLock<Weak<dyn Any + Send + Sync>>,
+    /// For tasks that ask for their workload.
+    registry: OnceLock<Weak<Registry>>,
     /// It rises with each pool of the process. A search takes their locks in this order.
     rank: u64,
     setup: Setup,

@@ -9,14 +9,13 @@ use super::core::{Core, Rules, Sizes};
 use super::lock::State;
 use super::perform::perform;
 use super::registry::Registry;
-use super::telemetry::Telemetry;
-use super::{Pool, Setup, WorkloadRef, timer, worker};
+use super::{Pool, Setup, timer, worker};
 use crate::error::ConfigError;
 use crate::settings::Settings;
 use crate::sync::Mutex;
 use crate::task::context::Role;
 
-pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, ConfigError> {
+pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Arc<Registry>, ConfigError> {
     settings.validate()?;
     let config = &settings.pool;
     static POOLS: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +28,7 @@ pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, Config
     let pool = Arc::new_cyclic(|me| Pool {
         me: me.clone(),
         rank: POOLS.fetch_add(1, Relaxed),
-        owner: Default::default(),
+        registry: Default::default(),
         manual_clock: setup.manual_clock.then(Default::default),
         setup,
         state: Mutex::new(State::new(Core::new(rules, Sizes::of(config)))).into(),
@@ -43,22 +42,9 @@ pub(crate) fn open(setup: Setup, settings: &Settings) -> Result<Registry, Config
         perform,
         start_timer: timer::start,
     });
-    let (telemetry, mut core) = (telemetry(&pool, None), pool.lock());
-    let id = core.add_workload(telemetry, config.for_workload());
-    let registry = Registry::new(WorkloadRef::new(&pool, &mut core, id));
-    drop(core);
+    let registry = Registry::new(&pool);
     registry.apply(settings)?;
     Ok(registry)
-}
-
-pub(super) fn telemetry(pool: &Pool, workload: Option<&str>) -> Arc<Telemetry> {
-    Telemetry::new(
-        workload,
-        pool.setup
-            .probes
-            .as_ref()
-            .map(|make| make(pool.name(), workload)),
-    )
 }
 
 pub(crate) fn prestart(pool: &Pool) -> io::Result<usize> {

@@ -1,5 +1,7 @@
 //! Users' edits of the settings while the pool runs.
 
+use std::sync::Arc;
+
 use super::WorkloadRef;
 use super::change::Change;
 use super::core::{DEFAULT, Sizes};
@@ -46,34 +48,19 @@ impl Drop for Turn<'_> {
     }
 }
 
-fn settings(workload: &WorkloadRef) -> (Sizes, WorkloadConfig) {
-    let core = workload.pool().lock();
-    (core.sizes(), core.config(workload.id()).clone())
-}
-
 pub(crate) fn pool_config(default: &WorkloadRef) -> Config {
     let core = default.pool().lock();
     core.sizes().with(core.config(DEFAULT))
 }
 
 pub(crate) fn edit_pool(
-    default: &WorkloadRef,
+    default: &Arc<WorkloadRef>,
     edit: impl FnOnce(&mut Config),
 ) -> Result<(), ConfigError> {
     reconfigure(default, |sizes, workload| {
-        let mut config = sizes.with(&workload);
+        let mut config = sizes.with(workload);
         edit(&mut config);
-        (Sizes::of(&config), config.apply_to(workload))
-    })
-}
-
-pub(crate) fn edit_workload(
-    workload: &WorkloadRef,
-    edit: impl FnOnce(&mut WorkloadConfig),
-) -> Result<(), ConfigError> {
-    reconfigure(workload, |sizes, mut config| {
-        edit(&mut config);
-        (sizes, config)
+        (*sizes, *workload) = (Sizes::of(&config), config.apply_to(workload.clone()));
     })
 }
 
@@ -86,27 +73,25 @@ pub(crate) fn set_rejection_policy(reference: &WorkloadRef, policy: RejectionPol
 }
 
 /// Applies all of an edit or none. Only the default workload's edits change the sizes.
-fn reconfigure(
-    reference: &WorkloadRef,
-    edit: impl FnOnce(Sizes, WorkloadConfig) -> (Sizes, WorkloadConfig),
+pub(crate) fn reconfigure(
+    reference: &Arc<WorkloadRef>,
+    edit: impl FnOnce(&mut Sizes, &mut WorkloadConfig),
 ) -> Result<(), ConfigError> {
-    let (pool, id, name) = (
-        reference.pool(),
-        reference.id(),
-        reference.info().workload(),
-    );
+    let (pool, id) = (reference.pool(), reference.id());
     let mut change = Change::new(pool);
     let turn = pool.edits.wait_for_turn(Some(id))?;
-    let (sizes, before) = settings(reference);
-    let (sizes, config) = edit(sizes, before.clone());
-    (config.validate()).map_err(|error| error.in_workload(name.unwrap_or(pool.name())))?;
+    let before = reference.config();
+    let mut sizes = pool.lock().sizes();
+    let mut config = before.clone();
+    edit(&mut sizes, &mut config);
+    (config.validate()).map_err(|error| error.in_workload(reference.name()))?;
     if id == DEFAULT {
         sizes.with(&config).validate()?;
         config.validate_as_default()?;
         change.resize(sizes);
     }
     change.set(reference, config.clone());
-    change.commit_with(|core, new| {
+    change.commit(|core, new| {
         if new.rejection_policy == before.rejection_policy {
             new.rejection_policy = core.config(id).rejection_policy.clone();
         }
@@ -115,9 +100,9 @@ fn reconfigure(
     drop((turn, change));
 
     let pool = pool.name();
-    match name {
+    match reference.info().workload() {
         None => event!(INFO, pool, config = ?sizes.with(&config), "reconfigured"),
-        _ => event!(INFO, pool, workload = name, ?config, "reconfigured"),
+        workload => event!(INFO, pool, workload, ?config, "reconfigured"),
     }
     unwind::discard((before, config));
     Ok(())

@@ -22,6 +22,24 @@ pub(crate) struct WorkloadRef {
 }
 
 impl WorkloadRef {
+    /// Gives the pool one more workload, for a change to configure. It calls the metrics recorder, so
+    /// no lock may be held.
+    pub(super) fn add(pool: &Pool, name: Option<&str>) -> Arc<Self> {
+        let probe = pool
+            .setup
+            .probes
+            .as_ref()
+            .map(|make| make(pool.name(), name));
+        // Until then it adds nothing to any gauge.
+        let config = WorkloadConfig {
+            queue_capacity: 0,
+            ..WorkloadConfig::default()
+        };
+        let mut core = pool.lock_revoking(None);
+        let id = core.add_workload(Telemetry::new(name, probe), config);
+        Self::new(pool, &mut core, id)
+    }
+
     /// It must not be dropped under the lock.
     pub(super) fn new(pool: &Pool, core: &mut Locked<'_>, id: WorkloadId) -> Arc<Self> {
         Arc::new(Self {
@@ -48,8 +66,9 @@ impl WorkloadRef {
         }
     }
 
-    pub(super) fn telemetry(&self) -> &Arc<Telemetry> {
-        &self.telemetry
+    /// The default workload goes by its pool's name.
+    pub(crate) fn name(&self) -> &str {
+        self.info().workload().unwrap_or(self.pool.name())
     }
 
     /// What describes its tasks that have no name.
@@ -81,16 +100,11 @@ impl WorkloadRef {
     }
 
     pub(crate) fn capture(&self) -> Vec<Captured> {
-        self.pool
-            .setup
-            .contexts
-            .iter()
-            .map(|capture| capture())
-            .collect()
+        Vec::from_iter(self.pool.setup.contexts.iter().map(|capture| capture()))
     }
 
     /// That of the innermost run on this thread.
-    pub(crate) fn current() -> Option<Arc<Self>> {
+    pub(super) fn current() -> Option<Arc<Self>> {
         let (id, task) = context::current_task()?;
         let home = context::homes()
             .into_iter()

@@ -1,6 +1,7 @@
 //! Shutting a pool down, and waiting for it to be idle or gone.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
@@ -31,12 +32,8 @@ pub(crate) fn shutdown_now(pool: &Pool) -> Vec<Job> {
     };
     close(pool, stop, |(jobs, cancelling)| {
         drop(cancelling);
-        event!(
-            INFO,
-            pool = pool.name(),
-            unstarted = jobs.len(),
-            "shutdown now"
-        );
+        let (pool, unstarted) = (pool.name(), jobs.len());
+        event!(INFO, pool, unstarted, "shutdown now");
         jobs
     })
 }
@@ -72,76 +69,77 @@ pub(crate) fn is_terminated(pool: &Pool) -> bool {
     pool.lock().lifecycle().stage() == Stage::Terminated
 }
 
-/// A wait for the next moment at which a pool has no task.
-pub(crate) struct IdleWatch {
+/// A wait for a pool to be idle, or to terminate.
+pub(crate) struct Watch {
     pool: Arc<Pool>,
-    since: u64,
     listener: Listener,
+    /// When it first asked whether the pool is idle.
+    since: Option<u64>,
 }
 
-impl IdleWatch {
+impl Watch {
     pub(crate) fn new(pool: &Arc<Pool>) -> Self {
         Self {
             pool: Arc::clone(pool),
-            since: pool.lock().lifecycle().watch(),
             listener: Listener::default(),
+            since: None,
         }
     }
 
-    pub(crate) fn poll(&mut self, waker: &Waker) -> bool {
-        self.pool.changed.listen(&mut self.listener, waker);
-        let has_come = self.pool.lock().lifecycle().has_been_idle(self.since);
-        if has_come {
-            publish(&self.pool);
+    /// It is ready once the pool has had no task at any moment since the first call.
+    pub(crate) fn poll_idle(&mut self, waker: &Waker) -> Poll<()> {
+        let pool = &self.pool;
+        let since = *self
+            .since
+            .get_or_insert_with(|| pool.lock().lifecycle().watch());
+        pool.changed.listen(&mut self.listener, waker);
+        if !pool.lock().lifecycle().has_been_idle(since) {
+            return Poll::Pending;
         }
-        has_come
+        publish(pool);
+        Poll::Ready(())
+    }
+
+    pub(crate) fn poll_terminated(&mut self, waker: &Waker) -> Poll<()> {
+        self.pool.changed.listen(&mut self.listener, waker);
+        match is_terminated(&self.pool) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        }
     }
 }
 
-impl Drop for IdleWatch {
+impl Drop for Watch {
     fn drop(&mut self) {
-        self.pool.lock().lifecycle().unwatch(self.since);
+        self.since
+            .inspect(|&it| self.pool.lock().lifecycle().unwatch(it));
         self.pool.changed.forget(&mut self.listener);
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.pool.name().fmt(f)
     }
 }
 
 /// Returns whether the pool became idle in time. One of its own threads only looks.
 pub(crate) fn wait_idle(default: &WorkloadRef, deadline: Deadline) -> bool {
-    let (mut watch, deadline) = (
-        IdleWatch::new(default.pool()),
-        default.on_own_thread().then(Instant::now).or(deadline),
-    );
-    wait(
-        default,
-        Awaited::Pool,
-        Runs::Never,
-        deadline,
-        &mut |waker| watch.poll(waker),
-    )
+    let deadline = default.on_own_thread().then(Instant::now).or(deadline);
+    let mut watch = Watch::new(default.pool());
+    let mut poll = |waker: &Waker| watch.poll_idle(waker).is_ready();
+    wait(default, Awaited::Pool, Runs::Never, deadline, &mut poll)
 }
 
 /// Waits for termination and for the threads to exit, unless that would be waiting for itself.
 pub(crate) fn await_exit(default: &WorkloadRef, deadline: Deadline) -> bool {
-    let (pool, id, mut listener) = (default.pool(), default.pool().id(), Listener::default());
+    let (pool, id) = (default.pool(), default.pool().id());
     let is_own = default.on_own_thread() || context::started_by(id).is_some();
     if is_own || context::is_holding(id) && !is_terminated(pool) {
         return false;
     }
-    let mut poll = |waker: &Waker| poll_terminated(pool, &mut listener, waker).is_ready();
-    let has_terminated = wait(default, Awaited::Pool, Runs::Never, deadline, &mut poll);
-    stop_listening(pool, &mut listener);
-    has_terminated && pool.exits.wait(deadline, pool.setup.spawner.is_some())
-}
-
-pub(crate) fn poll_terminated(pool: &Pool, listener: &mut Listener, waker: &Waker) -> Poll<()> {
-    pool.changed.listen(listener, waker);
-    if is_terminated(pool) {
-        Poll::Ready(())
-    } else {
-        Poll::Pending
-    }
-}
-
-pub(crate) fn stop_listening(pool: &Pool, listener: &mut Listener) {
-    pool.changed.forget(listener);
+    let mut watch = Watch::new(pool);
+    let mut poll = |waker: &Waker| watch.poll_terminated(waker).is_ready();
+    wait(default, Awaited::Pool, Runs::Never, deadline, &mut poll)
+        && pool.exits.wait(deadline, pool.setup.spawner.is_some())
 }
