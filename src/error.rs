@@ -216,6 +216,11 @@ impl ConfigError {
         Self { field, problem }
     }
 
+    /// For a `text` that spells no value of the field.
+    pub(crate) fn unreadable(field: &'static str, text: &str, mend: &str) -> Self {
+        Self::new(field, format!("is {text:?}: {mend}"))
+    }
+
     /// Says whose setting it is.
     pub(crate) fn in_workload(mut self, name: &str) -> Self {
         self.problem = format!("{} (in workload {name:?})", self.problem);

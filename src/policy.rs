@@ -138,15 +138,14 @@ impl FromStr for RejectionPolicy {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let fail =
-            |mend: String| ConfigError::new("rejection_policy", format!("is {text:?}: {mend}"));
+        let fail = |mend: &str| ConfigError::unreadable("rejection_policy", text, mend);
         let block = text.trim().split_at_checked("block".len());
         if let Some((_, time)) = block.filter(|(word, _)| spelling::spells(word, "block")) {
             return match time.trim_matches([' ', '(', ')', ':', '=', '_']) {
                 "" => Ok(Self::Block(Duration::MAX)),
                 time => spelling::parse_duration(time)
                     .map(Self::Block)
-                    .map_err(|error| fail(format!("{error}; write a time as in \"block 250ms\""))),
+                    .map_err(|error| fail(&format!("{error}; write a time as in \"block 250ms\""))),
             };
         }
         [
@@ -157,9 +156,7 @@ impl FromStr for RejectionPolicy {
         ]
         .into_iter()
         .find(|policy| spelling::spells(text, &policy.to_string()))
-        .ok_or_else(|| {
-            fail("use abort, caller-runs, discard, discard-oldest, or block and a time".into())
-        })
+        .ok_or_else(|| fail("use abort, caller-runs, discard, discard-oldest, or block and a time"))
     }
 }
 

@@ -25,30 +25,15 @@ pub(crate) fn choose<T: Display + Copy>(
     choices: &[T],
 ) -> Result<T, ConfigError> {
     let names: Vec<String> = choices.iter().map(T::to_string).collect();
-    match names.iter().position(|name| spells(text, name)) {
-        Some(index) => Ok(choices[index]),
-        None => Err(ConfigError::new(
-            field,
-            format!("is {text:?}: use one of {}", names.join(", ")),
-        )),
+    if let Some(index) = names.iter().position(|name| spells(text, name)) {
+        return Ok(choices[index]);
     }
+    let mend = format!("use one of {}", names.join(", "));
+    Err(ConfigError::unreadable(field, text, &mend))
 }
 
-/// Why a text is not a time.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum TimeError {
-    #[error("a number has no unit")]
-    NoUnit,
-    #[error("the time is too long")]
-    TooLong,
-    #[error("{0:?} is not a number and a unit")]
-    Malformed(String),
-    #[error(transparent)]
-    Other(DurationError),
-}
-
-/// Reads `"1m 30s"` and the like, or `"never"` for `Duration::MAX`.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, TimeError> {
+/// Reads `"1m 30s"` and the like, or `"never"` for `Duration::MAX`. An error says why the text is no time.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     if spells(text, "never") {
         return Ok(Duration::MAX);
     }
@@ -60,7 +45,7 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, TimeError> {
         let (term, after) = rest.split_at(next_number.map_or(rest.len(), |at| unit + at));
         total = total
             .checked_add(parse_term(term.trim_end())?)
-            .ok_or(TimeError::TooLong)?;
+            .ok_or("the time is too long")?;
         if after.is_empty() {
             return Ok(total);
         }
@@ -69,19 +54,19 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, TimeError> {
 }
 
 /// Reads one number with its unit.
-fn parse_term(term: &str) -> Result<Duration, TimeError> {
+fn parse_term(term: &str) -> Result<Duration, String> {
     let time = humantime::parse_duration(term).map_err(|error| match error {
         // These give an offset into the term, which would mislead in a longer text.
         DurationError::InvalidCharacter(_) | DurationError::NumberExpected(_) => {
-            TimeError::Malformed(term.to_owned())
+            format!("{term:?} is not a number and a unit")
         }
-        error => TimeError::Other(error),
+        error => error.to_string(),
     })?;
     // humantime skips spaces between digits. That is right for "1 000ms", but makes 130 s of "1 30s".
     let digits = |word: &str| word.bytes().take_while(u8::is_ascii_digit).count();
     let mut later_words = term.split_whitespace().skip(1);
     if later_words.any(|word| !matches!(digits(word), 0 | 3)) {
-        return Err(TimeError::NoUnit);
+        return Err("a number has no unit".to_owned());
     }
     Ok(time)
 }

@@ -5,7 +5,7 @@
 //! inside the visitors, which is where a format attaches its line and column.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use serde::Deserializer;
@@ -56,7 +56,8 @@ impl<'de> Visitor<'de> for Section<'_> {
 
     fn visit_map<M: MapAccess<'de>>(self, mut entries: M) -> Result<Table, M::Error> {
         let (mut table, mut seen, place) = (Table::default(), Vec::new(), self.place);
-        while let Some(key) = entries.next_key_seed(Key(self))? {
+        let (key, parse) = ("the name of a setting", |text: &str| self.kind.key(text));
+        while let Some(key) = entries.next_key_seed(Value { key, place, parse })? {
             if seen.contains(&key) {
                 let problem = format!("duplicate field `{key}`: keep one{place}");
                 return Err(Error::custom(problem));
@@ -112,44 +113,14 @@ impl<'de> Visitor<'de> for Sections<'_> {
     }
 }
 
-/// One of this section's keys.
-struct Key<'a>(Section<'a>);
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = &'static str;
-
-    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
-        source.deserialize_identifier(self)
-    }
-}
-
-impl Visitor<'_> for Key<'_> {
-    type Value = &'static str;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the name of a setting{}", self.0.place)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-        let Section { kind, place } = self.0;
-        let known = kind.keys.iter().copied().find(|&key| key == text);
-        known.ok_or_else(|| {
-            let (text, keys) = (text.escape_debug(), kind.keys.join("`, `"));
-            E::custom(format!(
-                "unknown field `{text}`, expected one of `{keys}`{place}"
-            ))
-        })
-    }
-}
-
-/// Any single value, handed to `parse` as text.
+/// Any single value or key, handed to `parse` as text.
 struct Value<'a, F> {
     key: &'static str,
     place: &'a str,
     parse: F,
 }
 
-impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for Value<'_, F> {
+impl<'de, T, P: Display, F: FnOnce(&str) -> Result<T, P>> DeserializeSeed<'de> for Value<'_, F> {
     type Value = T;
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<T, D::Error> {
@@ -157,7 +128,7 @@ impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> DeserializeSeed<'de> for
     }
 }
 
-impl<'de, T, F: FnOnce(&str) -> Result<T, ConfigError>> Visitor<'de> for Value<'_, F> {
+impl<'de, T, P: Display, F: FnOnce(&str) -> Result<T, P>> Visitor<'de> for Value<'_, F> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::values::{self, Bound};
+use super::values;
 use crate::config::{Config, Growth, TenantConfig, WorkloadConfig};
 use crate::error::ConfigError;
 use crate::policy::RejectionPolicy;
@@ -14,6 +14,14 @@ use crate::settings::Settings;
 pub(super) struct Kind {
     pub(super) name: &'static str,
     pub(super) keys: &'static [&'static str],
+}
+
+impl Kind {
+    pub(super) fn key(self, text: &str) -> Result<&'static str, String> {
+        let known = self.keys.iter().copied().find(|&key| key == text);
+        let (text, keys) = (text.escape_debug(), self.keys.join("`, `"));
+        known.ok_or_else(|| format!("unknown field `{text}`, expected one of `{keys}`"))
+    }
 }
 
 /// The pool's own keys, then those that it shares with a workload, then a workload's own.
@@ -64,11 +72,12 @@ pub(super) struct Table {
     queue_capacity: Option<usize>,
     rejection_policy: Option<RejectionPolicy>,
     max_wait: Option<Duration>,
-    max_concurrency: Option<Bound>,
+    /// `Some(None)` is unbounded.
+    max_concurrency: Option<Option<usize>>,
     priority: Priority,
     shares: Option<u32>,
     reserved_threads: usize,
-    per_tenant: Option<Bound>,
+    per_tenant: Option<usize>,
     pub(super) tenants: BTreeMap<String, Table>,
     pub(super) workloads: BTreeMap<String, Table>,
 }
@@ -76,19 +85,24 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn set(&mut self, key: &'static str, text: &str) -> Result<(), ConfigError> {
         match key {
+            // Only these can be null. For a capacity, "none" could also mean "no queue".
+            "max_concurrency" | "max_concurrency_per_tenant" | "shares"
+                if values::is_null(text) => {}
             "core_threads" => self.core_threads = Some(values::count(key, text)?),
             "max_threads" => self.max_threads = Some(values::count(key, text)?),
             "keep_alive" => self.keep_alive = Some(values::time(key, text)?),
             "core_timeout" => self.core_timeout = values::switch(key, text)?,
             "growth" => self.growth = text.parse()?,
-            "queue_capacity" => self.queue_capacity = Some(values::capacity(key, text)?),
+            "queue_capacity" => {
+                self.queue_capacity = values::bound(key, text)?.or(Some(usize::MAX))
+            }
             "rejection_policy" => self.rejection_policy = Some(text.parse()?),
             "max_wait" => self.max_wait = Some(values::time(key, text)?),
-            "max_concurrency" => self.max_concurrency = values::limit(key, text)?,
+            "max_concurrency" => self.max_concurrency = Some(values::bound(key, text)?),
             "priority" => self.priority = text.parse()?,
-            "shares" => self.shares = values::shares(key, text)?,
+            "shares" => self.shares = Some(values::shares(key, text)?),
             "reserved_threads" => self.reserved_threads = values::count(key, text)?,
-            "max_concurrency_per_tenant" => self.per_tenant = values::limit(key, text)?,
+            "max_concurrency_per_tenant" => self.per_tenant = values::bound(key, text)?,
             _ => unreachable!("{key} is in KEYS and has no arm"),
         }
         Ok(())
@@ -113,11 +127,11 @@ impl Table {
             queue_capacity: self.queue_capacity.unwrap_or(base.queue_capacity),
             rejection_policy: (self.rejection_policy.clone()).unwrap_or(base.rejection_policy),
             max_wait: self.max_wait.unwrap_or(base.max_wait),
-            max_concurrency: self.max_concurrency.and_then(|it| it.0),
+            max_concurrency: self.max_concurrency.flatten(),
             priority: self.priority,
             shares: self.shares,
             reserved_threads: self.reserved_threads,
-            max_concurrency_per_tenant: self.per_tenant.and_then(|it| it.0),
+            max_concurrency_per_tenant: self.per_tenant,
             tenants: (tenants.map(|(name, it)| (name.clone(), it.tenant()))).collect(),
         }
     }
@@ -126,7 +140,7 @@ impl Table {
     pub(super) fn tenant(&self) -> TenantConfig {
         TenantConfig {
             shares: self.shares,
-            max_concurrency: self.max_concurrency.map(Bound::or_max),
+            max_concurrency: self.max_concurrency.map(|it| it.unwrap_or(usize::MAX)),
         }
     }
 

@@ -10,36 +10,38 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use super::table::{Kind, POOL, SETTINGS, TENANT, WORKLOAD};
-use super::values::Bound;
-use crate::config::{Config, Growth, TenantConfig, WorkloadConfig};
+use super::values::UNBOUNDED;
+use crate::config::{Config, TenantConfig, WorkloadConfig};
 use crate::policy::RejectionPolicy;
 use crate::priority::Priority;
 use crate::settings::Settings;
-use crate::spelling;
+use crate::spelling::format_duration;
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Value<'a> {
-    Number(Bound),
+    Number(usize),
     Switch(bool),
-    Time(String),
-    Growth(Growth),
-    Priority(Priority),
+    Text(String),
     Policy(&'a RejectionPolicy),
     Tenants(&'a BTreeMap<String, TenantConfig>),
     Workloads(BTreeMap<&'a str, Entries<'a>>),
 }
 
+fn text(value: impl ToString) -> Value<'static> {
+    Value::Text(value.to_string())
+}
+
+/// TOML's integers are signed, so the largest numbers are written as text.
 fn number(count: usize) -> Value<'static> {
-    Value::Number(Bound(Some(count)))
+    i64::try_from(count).map_or_else(|_| text(count), |_| Value::Number(count))
 }
 
 fn bound(count: usize) -> Value<'static> {
-    Value::Number(Bound::unless_max(count))
-}
-
-fn time(time: Duration) -> Value<'static> {
-    Value::Time(spelling::format_duration(time))
+    match count {
+        usize::MAX => text(UNBOUNDED),
+        _ => number(count),
+    }
 }
 
 /// The keys of one table, in order.
@@ -55,26 +57,28 @@ impl<'a> Entries<'a> {
         Self(kind, Vec::new())
             .with("core_threads", number(it.core_threads))
             .with("max_threads", number(it.max_threads))
-            .with("keep_alive", time(it.keep_alive))
+            .with("keep_alive", text(format_duration(it.keep_alive)))
             .with("core_timeout", Value::Switch(it.core_timeout))
             .with("queue_capacity", bound(it.queue_capacity))
-            .with("growth", Value::Growth(it.growth))
+            .with("growth", text(it.growth))
             .with("rejection_policy", Value::Policy(&it.rejection_policy))
             .with_max_wait(it.max_wait, Duration::MAX)
     }
 
     fn of_workload(it: &'a WorkloadConfig, inherited_max_wait: Duration) -> Self {
+        let limit = it.max_concurrency.map_or(text(UNBOUNDED), number);
         Self(WORKLOAD, Vec::new())
-            .with("max_concurrency", Value::Number(Bound(it.max_concurrency)))
+            .with("max_concurrency", limit)
             .with("queue_capacity", bound(it.queue_capacity))
-            .with("priority", Value::Priority(it.priority))
+            .with("priority", text(it.priority))
             .with("rejection_policy", Value::Policy(&it.rejection_policy))
             .with_max_wait(it.max_wait, inherited_max_wait)
             .with_fairness(it)
     }
 
     fn with_max_wait(self, own: Duration, inherited: Duration) -> Self {
-        self.with("max_wait", (own != inherited).then(|| time(own)))
+        let time = (own != inherited).then(|| format_duration(own));
+        self.with("max_wait", time.map(Value::Text))
     }
 
     fn with_fairness(self, it: &'a WorkloadConfig) -> Self {
@@ -105,7 +109,7 @@ impl Serialize for Settings {
         let workloads = (self.workloads.iter()).map(|(name, it)| (name.as_str(), section(it)));
         let workloads = (workloads.len() > 0).then(|| Value::Workloads(workloads.collect()));
         Entries::of_pool(SETTINGS, &self.pool)
-            .with("priority", priority.map(Value::Priority))
+            .with("priority", priority.map(text))
             .with_fairness(&default)
             .with("workloads", workloads)
             .serialize(sink)
