@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use crate::executor::ThreadPoolExecutor;
-use crate::task::{AlarmId, Job, Scheduler};
+use crate::task::{Job, Scheduler};
 
 impl ThreadPoolExecutor {
     /// Shuts down, and gives the accepted tasks `time` to finish. It then calls
@@ -63,17 +63,10 @@ impl ThreadPoolExecutor {
             if deadline.is_some_and(|at| at <= pool.now()) {
                 return Poll::Ready(self.shutdown_now());
             }
-            alarm = deadline.map(|at| Alarm(pool, pool.wake_at(at, cx.waker().clone())));
+            let id = deadline.map(|at| pool.wake_at(at, cx.waker().clone()));
+            alarm = id.map(|id| scopeguard::guard(id, |id| pool.withdraw_alarm(id)));
             Poll::Pending
         })
         .await
-    }
-}
-
-struct Alarm<'a>(&'a dyn Scheduler, AlarmId);
-
-impl Drop for Alarm<'_> {
-    fn drop(&mut self) {
-        self.0.withdraw_alarm(self.1);
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use scopeguard::ScopeGuard;
+
 use super::erase::with_scope;
 use super::error::{AllFailed, BatchError};
 use super::group::Group;
@@ -247,11 +249,10 @@ impl TaskBuilder<'_> {
             for f in closures {
                 batch.wraps(&f);
                 // It fails the batch unless the closure runs and succeeds.
-                let index = handles.len();
-                let alarm = OnDrop(Some(move || fail(index)));
+                let alarm = scopeguard::guard(handles.len(), fail);
                 let is_doomed = batch.is_cancelled();
                 handles.push(boxed_if_large!(f => scope.submit(move || {
-                    f().inspect(|_| alarm.defuse())
+                    f().inspect(|_| _ = ScopeGuard::into_inner(alarm))
                 })));
                 if is_doomed || first_failed.lock().is_some() {
                     break;
@@ -398,21 +399,5 @@ fn log_if_panic<T, E>(result: Result<T, BatchError<E>>) {
     match result {
         Err(BatchError::Task(TaskError::Panicked(panic))) => panic.log_task(),
         other => unwind::discard(other),
-    }
-}
-
-struct OnDrop<F: FnOnce()>(Option<F>);
-
-impl<F: FnOnce()> OnDrop<F> {
-    fn defuse(mut self) {
-        self.0 = None;
-    }
-}
-
-impl<F: FnOnce()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        if let Some(f) = self.0.take() {
-            f();
-        }
     }
 }

@@ -20,10 +20,9 @@ pub(super) struct Edits {
     ended: Event,
 }
 
-pub(super) struct Turn<'a>(&'a Edits, Option<WorkloadId>);
-
 impl Edits {
-    pub(super) fn wait_for_turn(&self, id: Option<WorkloadId>) -> Result<Turn<'_>, ConfigError> {
+    /// The turn ends when the result is dropped.
+    pub(super) fn wait_for_turn(&self, id: Option<WorkloadId>) -> Result<impl Sized, ConfigError> {
         let me = thread::current().id();
         let clashes = |other: Option<_>| id.zip(other).is_none_or(|(a, b)| a == b);
         if (self.active.lock().iter()).any(|it| clashes(it.0) && it.1 == me) {
@@ -37,14 +36,10 @@ impl Edits {
             active.extend(is_free.then_some((id, me)));
             is_free
         });
-        Ok(Turn(self, id))
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        self.0.active.lock().retain(|it| it.0 != self.1);
-        self.0.ended.notify_all();
+        Ok(scopeguard::guard(id, |id| {
+            self.active.lock().retain(|it| it.0 != id);
+            self.ended.notify_all();
+        }))
     }
 }
 

@@ -4,6 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use scopeguard::ScopeGuard;
+
 use super::Pool;
 use super::core::Ticket;
 use super::exits::ExitGuard;
@@ -11,28 +13,6 @@ use crate::sync::{AtomicBool, thread};
 use crate::task::Trace;
 use crate::task::context::{self, Role};
 use crate::unwind::{self, event};
-
-/// A thread that has been counted and has not begun. Dropping it takes the count back.
-struct Starting {
-    pool: Option<Arc<Pool>>,
-    ticket: Ticket,
-    is_dropped: Arc<AtomicBool>,
-}
-
-impl Starting {
-    fn begin(mut self) -> Arc<Pool> {
-        self.pool.take().expect("only this takes it")
-    }
-}
-
-impl Drop for Starting {
-    fn drop(&mut self) {
-        if let Some(pool) = self.pool.take() {
-            self.is_dropped.store(true, SeqCst);
-            pool.lock_revoking(None).abandon(self.ticket);
-        }
-    }
-}
 
 /// Starts a worker or a spare through the user's spawner, and has it call `live` with its name.
 pub(super) fn spawn(
@@ -49,16 +29,20 @@ pub(super) fn spawn(
         builder = builder.stack_size(bytes);
     }
     let is_dropped = Arc::new(AtomicBool::new(false));
-    let starting = Starting {
-        pool: Some(pool.shared()),
-        ticket,
-        is_dropped: Arc::clone(&is_dropped),
-    };
+    let dropped = Arc::clone(&is_dropped);
+    // The thread has been counted. If its body is dropped before it begins, that is taken back.
+    let starting = scopeguard::guard(pool.shared(), move |pool| {
+        dropped.store(true, SeqCst);
+        pool.lock_revoking(None).abandon(ticket);
+    });
     let ((guard, key), trace) = (pool.exits.issue(), Trace::outside_spans());
     let body = Box::new(move || {
-        inhabit(starting.begin(), guard, ticket.role, |pool| {
-            live(pool, ticket, &name, trace.as_ref())
-        });
+        inhabit(
+            ScopeGuard::into_inner(starting),
+            guard,
+            ticket.role,
+            |pool| live(pool, ticket, &name, trace.as_ref()),
+        );
     });
     let spawned = context::holding(pool.id(), || {
         let handle = match &pool.setup.spawner {
