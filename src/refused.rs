@@ -2,16 +2,12 @@
 
 use std::error::Error;
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::error::{Overload, Refusal, SubmitError, TaskError};
 use crate::pool::Denied;
-use crate::task::{
-    Body, Cell, Holds, Host, LargeOnce, Once, Options, Task, TaskHandle, Watcher, is_large,
-};
 
 /// A closure that [`Workload::try_submit`](crate::Workload::try_submit) did not accept, and why.
 ///
@@ -33,6 +29,11 @@ pub struct Refused<F> {
 }
 
 impl<F> Refused<F> {
+    pub(crate) fn new(f: Box<F>, Denied { error, refusal }: Denied) -> Self {
+        let f = Mutex::new(f);
+        Self { f, error, refusal }
+    }
+
     /// The closure, which has not run.
     ///
     /// # Examples
@@ -128,45 +129,5 @@ impl<F> fmt::Display for Refused<F> {
 impl<F> Error for Refused<F> {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.error.source()
-    }
-}
-
-/// Makes a task of `f` and gives it to `send`, which must consult no policy.
-pub(crate) fn offer<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(
-    f: F,
-    options: Options,
-    host: Arc<dyn Host>,
-    send: impl FnOnce(Task) -> Result<(), Denied>,
-) -> Result<TaskHandle<T>, Refused<F>> {
-    if const { is_large::<F>() || is_large::<T>() } {
-        offer_body(LargeOnce(Box::new(f)), options, host, send, |body| body.0)
-    } else {
-        offer_body(Once(f), options, host, send, |body| Box::new(body.0))
-    }
-}
-
-fn offer_body<B: Body<Output: Holds<T>> + 'static, F, T>(
-    body: B,
-    options: Options,
-    host: Arc<dyn Host>,
-    send: impl FnOnce(Task) -> Result<(), Denied>,
-    closure_of: impl FnOnce(B) -> Box<F>,
-) -> Result<TaskHandle<T>, Refused<F>> {
-    let cell = Cell::new(body, Submitter);
-    let (task, handle) = TaskHandle::pair(cell.clone(), options, host);
-    // A refusal takes the task out of the pool and leaves its body, so nobody else can have that.
-    send(task)
-        .map(|()| handle)
-        .map_err(|Denied { error, refusal }| {
-            let f = Mutex::new(closure_of(cell.take_body()));
-            Refused { f, error, refusal }
-        })
-}
-
-struct Submitter;
-
-impl Watcher for Submitter {
-    fn takes_refused(&self) -> bool {
-        true
     }
 }

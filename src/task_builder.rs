@@ -15,10 +15,10 @@ use crate::permit::Permit;
 use crate::policy::RejectionPolicy;
 use crate::pool::{Denied, Reservation, WorkloadRef, submit};
 use crate::priority::Priority;
-use crate::refused::{self, Refused};
+use crate::refused::Refused;
 use crate::task::{
-    Boxed, Cell, Joinable, Options, OrderKey, Polled, Source, Task, TaskHandle, TaskInfo, Weight,
-    Within, is_large, once_cell,
+    Body, Boxed, Cell, Holds, Joinable, LargeOnce, Once, Options, OrderKey, Polled, Source, Task,
+    TaskHandle, TaskInfo, Watcher, Weight, Within, is_large, once_cell,
 };
 use crate::workload::Workload;
 
@@ -254,13 +254,6 @@ enum Target<'a> {
 }
 
 impl Target<'_> {
-    fn try_send(self, task: Task) -> Result<(), Denied> {
-        match self {
-            Self::Workload(workload) => submit::try_submit(&workload, task),
-            Self::Place(place) => place.submit(task),
-        }
-    }
-
     fn workload(&self) -> &Arc<WorkloadRef> {
         match self {
             Self::Workload(workload) => workload,
@@ -569,24 +562,40 @@ impl TaskBuilder<'_> {
     /// assert_eq!(pool.submit(refused.into_inner())?.join()?, 42);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
-    pub fn try_submit<F, T>(mut self, f: F) -> Result<TaskHandle<T>, Refused<F>>
+    pub fn try_submit<F, T>(self, f: F) -> Result<TaskHandle<T>, Refused<F>>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (options, host) = (self.take_options(), self.target.workload().clone());
-        refused::offer(f, options, host, |task| self.target.try_send(task))
+        if const { is_large::<F>() || is_large::<T>() } {
+            self.offer(LargeOnce(Box::new(f)), |body| body.0)
+        } else {
+            self.offer(Once(f), |body| Box::new(body.0))
+        }
     }
 
-    /// The same for a cell, whose closure nobody takes back.
-    #[cfg(feature = "tower")]
+    fn offer<B: Body<Output: Holds<T>> + 'static, F, T>(
+        self,
+        body: B,
+        closure_of: impl FnOnce(B) -> Box<F>,
+    ) -> Result<TaskHandle<T>, Refused<F>> {
+        let cell = Cell::new(body, Submitter);
+        let submitted = self.try_submit_cell(cell.clone());
+        // A refusal takes the task out of the pool and leaves its body, so nobody else can have that.
+        submitted.map_err(|denied| Refused::new(closure_of(cell.take_body()), denied))
+    }
+
+    /// Submits a task without consulting a policy.
     pub(crate) fn try_submit_cell<T>(
         mut self,
         cell: Arc<dyn Joinable<T>>,
     ) -> Result<TaskHandle<T>, Denied> {
-        let (task, handle) =
-            TaskHandle::pair(cell, self.take_options(), self.target.workload().clone());
-        self.target.try_send(task).map(|()| handle)
+        let (task, handle) = self.pair(cell);
+        match self.target {
+            Target::Workload(workload) => submit::try_submit(&workload, task)?,
+            Target::Place(place) => place.submit(task)?,
+        }
+        Ok(handle)
     }
 
     /// As [`Workload::execute`].
@@ -605,14 +614,9 @@ impl TaskBuilder<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn execute(mut self, f: impl FnOnce() + Send + 'static) -> Result<(), SubmitError> {
-        let task = Task::bare(
-            f,
-            Options {
-                is_subtask: false,
-                ..self.take_options()
-            },
-        );
-        self.send(task)
+        let mut options = self.take_options();
+        options.is_subtask = false;
+        self.send(Task::bare(f, options))
     }
 
     /// As [`Workload::submit_async`].
@@ -638,11 +642,7 @@ impl TaskBuilder<'_> {
         mut self,
         f: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) = TaskHandle::pair(
-            once_cell(f, ()),
-            self.take_options(),
-            self.target.workload().clone(),
-        );
+        let (task, handle) = self.pair(once_cell(f, ()));
         match self.target {
             Target::Workload(workload) => {
                 submit::submit_async(&workload, task, self.choices.policy).await?
@@ -651,9 +651,7 @@ impl TaskBuilder<'_> {
         }
         Ok(handle)
     }
-}
 
-impl TaskBuilder<'_> {
     /// As [`Workload::spawn`], with these options.
     ///
     /// # Errors
@@ -689,11 +687,23 @@ impl TaskBuilder<'_> {
         }
     }
 
-    /// Submits the task that `make` builds around the options.
     fn submit_cell<T>(mut self, cell: Arc<dyn Joinable<T>>) -> Result<TaskHandle<T>, SubmitError> {
-        let (task, handle) =
-            TaskHandle::pair(cell, self.take_options(), self.target.workload().clone());
+        let (task, handle) = self.pair(cell);
         self.send(task).map(|()| handle)
+    }
+
+    #[inline]
+    fn pair<T>(&mut self, cell: Arc<dyn Joinable<T>>) -> (Task, TaskHandle<T>) {
+        TaskHandle::pair(cell, self.take_options(), self.target.workload().clone())
+    }
+}
+
+/// One who takes the closure back if the task is refused.
+struct Submitter;
+
+impl Watcher for Submitter {
+    fn takes_refused(&self) -> bool {
+        true
     }
 }
 
@@ -701,19 +711,13 @@ impl<'a, In> TaskBuilder<'a, In> {
     /// The options of a task that is submitted now.
     #[inline]
     fn take_options(&mut self) -> Options {
-        let (workload, mut options) =
-            (self.target.workload(), mem::take(&mut self.choices.options));
-        if self.choices.within != Within::default() {
+        let (workload, mut within) = (self.target.workload(), self.choices.within);
+        let mut options = mem::take(&mut self.choices.options);
+        if within != Within::default() {
             let (details, now) = (options.edit(), workload.pool().now());
             let shared = details.finish_by.map(|at| at - now);
-            let finish = self.choices.within.finish.into_iter().chain(shared).min();
-            details.count_from(
-                now,
-                Within {
-                    finish,
-                    ..self.choices.within
-                },
-            );
+            within.finish = within.finish.into_iter().chain(shared).min();
+            details.count_from(now, within);
         }
         workload.complete(options, self.choices.span.take())
     }
@@ -735,23 +739,11 @@ impl<'a, In> TaskBuilder<'a, In> {
         self.choices.options.info_mut(self.target.workload().info())
     }
 
-    /// As `into_choices`, for tasks that make up one job, and so share a deadline.
-    pub(crate) fn into_batch(self) -> (Cow<'a, Arc<WorkloadRef>>, Choices) {
-        let (workload, mut choices) = self.into_choices();
-        if let Some(time) = choices.within.finish {
-            choices.options.edit().finish_by = workload.pool().deadline_after(time);
-        }
-        (workload, choices)
-    }
-
     /// Makes it a builder for one task of a batch.
     pub(crate) fn within<B>(self, batch: B) -> TaskBuilder<'a, B> {
-        let Self {
-            target, choices, ..
-        } = self;
         TaskBuilder {
-            target,
-            choices,
+            target: self.target,
+            choices: self.choices,
             batch,
         }
     }
@@ -799,11 +791,8 @@ impl Choices {
 
 impl<In> fmt::Debug for TaskBuilder<'_, In> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let info = self
-            .choices
-            .options
-            .info()
-            .unwrap_or(self.target.workload().info());
+        let workload = self.target.workload().info();
+        let info = self.choices.options.info().unwrap_or(workload);
         f.debug_struct("TaskBuilder")
             .field("info", info)
             .finish_non_exhaustive()

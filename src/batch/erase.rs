@@ -25,6 +25,7 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, mem};
 
 use super::tracker::{Batch, Kind};
@@ -121,9 +122,9 @@ pub(super) fn with_scope<'env, R>(
     options: TaskBuilder<'_>,
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
 ) -> R {
-    let (workload, choices) = options.into_batch();
+    let (batch, choices) = Batch::new(options, Kind::Scope, Duration::MAX);
     let scope = Scope {
-        batch: Batch::new(&workload, Kind::Scope),
+        batch,
         choices,
         _scope: PhantomData,
         _env: PhantomData,
@@ -131,7 +132,7 @@ pub(super) fn with_scope<'env, R>(
     let result = unwind::catch(|| body(&scope));
     let batch = &scope.batch;
     // Waiting contains the panics of users' code, so only a bug could unwind here.
-    if unwind::catch(|| batch.wait_until(Runs::Inline, || batch.is_done().then_some(()))).is_err() {
+    if unwind::catch(|| batch.wait(Runs::Inline, None, || batch.is_done().then_some(()))).is_err() {
         std::process::abort();
     }
     match (result, batch.close()) {

@@ -48,8 +48,7 @@ impl TaskBuilder<'_> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn group<T: Send + 'static>(self) -> Group<T> {
-        let (workload, choices) = self.into_choices();
-        Group::new(Batch::new(&workload, Kind::Independent), choices)
+        Group::new(self, Kind::Independent, Duration::MAX)
     }
 }
 
@@ -97,14 +96,10 @@ impl<T: Send + 'static> TaskBuilder<'_, &mut Group<T>> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GroupTaskId(usize);
-
-impl GroupTaskId {
+pub struct GroupTaskId(
     /// How many submits to its group came before.
-    pub(super) fn index(self) -> usize {
-        self.0
-    }
-}
+    pub(super) usize,
+);
 
 /// A task that has left its group.
 type Next<T> = Option<(GroupTaskId, TaskHandle<T>)>;
@@ -139,7 +134,8 @@ pub struct Group<T> {
 }
 
 impl<T: Send + 'static> Group<T> {
-    pub(super) fn new(batch: Arc<Batch>, choices: Choices) -> Self {
+    pub(super) fn new(tasks: TaskBuilder<'_>, kind: Kind, time: Duration) -> Self {
+        let (batch, choices) = Batch::new(tasks, kind, time);
         Self {
             batch,
             choices,
@@ -412,11 +408,7 @@ impl<T> Group<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel_all(&self) {
-        // Newest first, so that a running task that stops finds none of them left to start.
-        self.handles
-            .values()
-            .rev()
-            .for_each(|handle| _ = handle.cancel());
+        self.stop_all(TaskError::Cancelled);
     }
 
     /// How many results have not been joined yet.
@@ -472,7 +464,7 @@ impl<T> Group<T> {
                 .move_inside(self.handles.values().map(TaskHandle::runnable));
         }
         let next = || poll_next(&self.batch, &mut self.handles);
-        self.batch.wait_timed(runs, deadline, next)?
+        self.batch.wait(runs, deadline, next)?
     }
 
     async fn await_next(&mut self) -> Next<T> {
@@ -494,10 +486,12 @@ impl<T> Group<T> {
         next
     }
 
-    /// As `cancel_all`, but the tasks that have not started count as expired.
-    pub(super) fn expire_all(&self) {
-        let newest_first = self.handles.values().rev();
-        newest_first.for_each(|handle| _ = handle.request_stop(TaskError::TimedOut));
+    /// Ends the tasks that have not started with `error`, and asks the rest to stop.
+    pub(super) fn stop_all(&self, error: TaskError) {
+        // Newest first, so that a running task that stops finds none of them left to start.
+        for handle in self.handles.values().rev() {
+            handle.request_stop(error.clone());
+        }
     }
 }
 

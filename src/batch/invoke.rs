@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use scopeguard::ScopeGuard;
 
-use super::erase::with_scope;
+use super::erase::{ScopedHandle, with_scope};
 use super::error::{AllFailed, BatchError};
 use super::group::Group;
-use super::tracker::{Batch, Kind};
-use crate::error::TaskError;
+use super::tracker::Kind;
+use crate::error::{SubmitError, TaskError};
 use crate::sync::Mutex;
 use crate::task::{Runs, boxed_if_large};
 use crate::task_builder::TaskBuilder;
@@ -168,10 +168,7 @@ impl TaskBuilder<'_> {
     ) -> Vec<Result<T, TaskError>> {
         with_scope(self, |scope| {
             let handles: Vec<_> = closures.into_iter().map(|f| scope.submit(f)).collect();
-            handles
-                .into_iter()
-                .map(|handle| handle.map_err(TaskError::Refused)?.join())
-                .collect()
+            handles.into_iter().map(join).collect()
         })
     }
 
@@ -192,9 +189,8 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
         timeout: Duration,
     ) -> Vec<Result<T, TaskError>> {
-        let (workload, choices) = self.into_batch();
-        let batch = Batch::timed(&workload, Kind::Nested, timeout);
-        let mut group = Group::new(Arc::clone(&batch), choices);
+        let mut group = Group::new(self, Kind::Nested, timeout);
+        let batch = Arc::clone(group.batch());
         // Each item starts out as timed out, and is submitted unless the time is up.
         let mut errors = Vec::new();
         for f in closures {
@@ -204,18 +200,11 @@ impl TaskBuilder<'_> {
             };
             errors.push(refused.map_or(TaskError::TimedOut, TaskError::Refused));
         }
-        let mut finished = Vec::from_iter(errors.iter().map(|_| None));
+        let mut results = Vec::from_iter(errors.into_iter().map(Err));
         while let Some((id, handle)) = group.wait_next(batch.runs_any(), batch.deadline()) {
-            finished[id.index()] = Some(handle);
+            results[id.0] = handle.join_running(Runs::Never);
         }
-        group.expire_all();
-        let mut results = Vec::with_capacity(errors.len());
-        for (handle, error) in finished.into_iter().zip(errors) {
-            results.push(match handle {
-                Some(handle) => handle.join_running(Runs::Never),
-                None => Err(error),
-            });
-        }
+        group.stop_all(TaskError::TimedOut);
         results
     }
 
@@ -258,29 +247,20 @@ impl TaskBuilder<'_> {
                     break;
                 }
             }
-            batch.wait_until(Runs::Inline, || {
+            batch.wait(Runs::Inline, None, || {
                 (batch.is_done() || first_failed.lock().is_some()).then_some(())
             });
-            handles
-                .iter()
-                .flatten()
-                .rev()
-                .for_each(|handle| _ = handle.cancel());
-            handles
-                .into_iter()
-                .map(|handle| {
-                    flatten(
-                        handle
-                            .map_err(TaskError::Refused)
-                            .and_then(|handle| handle.join()),
-                    )
-                })
-                .collect::<Vec<_>>()
+            for handle in handles.iter().flatten().rev() {
+                handle.cancel();
+            }
+            Vec::from_iter(handles.into_iter().map(|handle| flatten(join(handle))))
         });
 
         if let Some(index) = first_failed.into_inner() {
             results.swap(0, index);
-            results.drain(1..).for_each(log_if_panic);
+            for unheard in results.drain(1..) {
+                unheard.map_or_else(log_if_panic, unwind::discard);
+            }
         }
         values_of(results)
     }
@@ -329,9 +309,8 @@ impl TaskBuilder<'_> {
         closures: impl IntoIterator<Item = impl FnOnce() -> Result<T, E> + Send + 'static>,
         timeout: Duration,
     ) -> Result<T, AllFailed<E>> {
-        let (workload, choices) = self.into_batch();
-        let batch = Batch::timed(&workload, Kind::Race, timeout);
-        let mut group = Group::new(Arc::clone(&batch), choices);
+        let mut group = Group::new(self, Kind::Race, timeout);
+        let batch = Arc::clone(group.batch());
         let mut failures = Vec::new();
         for f in closures {
             if batch.is_overdue() {
@@ -358,10 +337,7 @@ impl TaskBuilder<'_> {
         while let Some((_, handle)) = group.wait_next(batch.runs_any(), batch.deadline()) {
             match handle.join_running(Runs::Never) {
                 Ok((Ok(value), true)) => {
-                    failures
-                        .into_iter()
-                        .map(Err::<(), _>)
-                        .for_each(log_if_panic);
+                    failures.into_iter().for_each(log_if_panic);
                     return Ok(value);
                 }
                 Ok((Ok(late), false)) => unwind::discard(late),
@@ -370,8 +346,8 @@ impl TaskBuilder<'_> {
             }
         }
         failures.extend((0..group.len()).map(|_| BatchError::Task(TaskError::TimedOut)));
-        group.expire_all();
-        Err(AllFailed::new(failures))
+        group.stop_all(TaskError::TimedOut);
+        Err(AllFailed(failures))
     }
 }
 
@@ -388,16 +364,20 @@ fn values_of<T, E>(results: Vec<Result<T, E>>) -> Result<Vec<T>, E> {
     Ok(values)
 }
 
+fn join<T>(submitted: Result<ScopedHandle<'_, T>, SubmitError>) -> Result<T, TaskError> {
+    submitted?.join()
+}
+
 fn flatten<T, E>(result: Result<Result<T, E>, TaskError>) -> Result<T, BatchError<E>> {
     result
         .map_err(BatchError::Task)?
         .map_err(BatchError::Failed)
 }
 
-/// Drops a result that the caller will not get.
-fn log_if_panic<T, E>(result: Result<T, BatchError<E>>) {
-    match result {
-        Err(BatchError::Task(TaskError::Panicked(panic))) => panic.log_task(),
+/// Drops a failure that the caller will not get.
+fn log_if_panic<E>(failure: BatchError<E>) {
+    match failure {
+        BatchError::Task(TaskError::Panicked(panic)) => panic.log_task(),
         other => unwind::discard(other),
     }
 }

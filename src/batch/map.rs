@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::group::Group;
 use super::tracker::{Batch, Kind};
 use crate::error::{SubmitError, TaskError};
-use crate::pool::WorkloadRef;
 use crate::task::{Runs, TaskHandle, boxed_if_large};
 use crate::task_builder::{Choices, TaskBuilder};
 use crate::workload::Workload;
@@ -86,11 +86,9 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, choices) = self.into_batch();
-        let batch = Batch::new(&workload, Kind::Nested);
-        batch.wraps(&f);
+        let (batch, choices) = Batch::new(self, Kind::Nested, Duration::MAX);
         Map {
-            feed: Feed::new(&workload, items.into_iter(), f),
+            feed: Feed::new(&batch, items.into_iter(), f),
             batch,
             choices,
             handles: VecDeque::new(),
@@ -114,13 +112,9 @@ impl TaskBuilder<'_> {
         F: Fn(I::Item) -> T + Send + Sync + 'static,
         T: Send + 'static,
     {
-        let (workload, choices) = self.into_batch();
-        let batch = Batch::new(&workload, Kind::Nested);
-        batch.wraps(&f);
-        MapUnordered {
-            feed: Feed::new(&workload, items.into_iter(), f),
-            group: Group::new(batch, choices),
-        }
+        let group = Group::new(self, Kind::Nested, Duration::MAX);
+        let feed = Feed::new(group.batch(), items.into_iter(), f);
+        MapUnordered { feed, group }
     }
 }
 
@@ -138,8 +132,9 @@ where
     I: Iterator<Item: Send + 'static>,
     F: Fn(I::Item) -> T + Send + Sync + 'static,
 {
-    fn new(workload: &WorkloadRef, items: I, f: F) -> Self {
-        let (places, width) = workload.room();
+    fn new(batch: &Batch, items: I, f: F) -> Self {
+        batch.wraps(&f);
+        let (places, width) = batch.workload().room();
         Self {
             items: Some(items),
             f: Arc::new(f),
@@ -153,12 +148,10 @@ where
         &mut self,
         in_flight: usize,
     ) -> Option<impl FnOnce() -> T + Send + 'static + use<I, F, T>> {
-        let item = self
-            .items
-            .as_mut()
-            .filter(|_| in_flight < self.window)?
-            .next();
-        let Some(item) = item else {
+        if in_flight >= self.window {
+            return None;
+        }
+        let Some(item) = self.items.as_mut()?.next() else {
             self.items = None;
             return None;
         };
@@ -172,9 +165,7 @@ where
 
     /// What to yield once nothing is in flight.
     fn end(&mut self) -> Option<Result<T, TaskError>> {
-        self.refused
-            .take()
-            .map(|error| Err(TaskError::Refused(error)))
+        Some(Err(TaskError::Refused(self.refused.take()?)))
     }
 }
 
@@ -231,10 +222,9 @@ impl<I, F, T> FusedIterator for Map<I, F, T> where Self: Iterator {}
 
 impl<I, F, T> Drop for Map<I, F, T> {
     fn drop(&mut self) {
-        self.handles
-            .drain(..)
-            .rev()
-            .for_each(|handle| drop(handle.cancel_on_drop()));
+        for handle in self.handles.drain(..).rev() {
+            drop(handle.cancel_on_drop());
+        }
         self.batch.close();
     }
 }

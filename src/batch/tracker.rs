@@ -18,6 +18,7 @@ use crate::task::{
     Awaited, Host, Id, Joinable, Members, Options, Runnable, Runs, Source, Task, TaskHandle,
     TaskId, Token, Watcher, context, once_cell,
 };
+use crate::task_builder::{Choices, TaskBuilder};
 use crate::unwind::Panic;
 
 /// How many tasks a batch may have beyond its workload's places before its owner stops to run them.
@@ -113,11 +114,13 @@ impl Watcher for Member {
 }
 
 impl Batch {
-    pub(super) fn new(workload: &Arc<WorkloadRef>, kind: Kind) -> Arc<Self> {
-        Self::timed(workload, kind, Duration::MAX)
-    }
-
-    pub(super) fn timed(workload: &Arc<WorkloadRef>, kind: Kind, time: Duration) -> Arc<Self> {
+    /// Returns the batch of a builder's tasks, and their options. `Duration::MAX` is no time limit.
+    pub(super) fn new(tasks: TaskBuilder<'_>, kind: Kind, time: Duration) -> (Arc<Self>, Choices) {
+        let (workload, mut choices) = tasks.into_choices();
+        // Tasks that make up one job share a deadline.
+        if let Some(time) = choices.within.finish.filter(|_| kind != Kind::Independent) {
+            choices.options.edit().finish_by = workload.pool().deadline_after(time);
+        }
         let deadline = (time < Duration::MAX)
             .then(|| workload.pool().deadline_after(time))
             .flatten();
@@ -131,8 +134,8 @@ impl Batch {
         let token = Token::new(parent.as_ref().and_then(|it| it.stop_by()), due_by);
         parent.inspect(|it| it.adopt(&token));
         let inside = context::is_in_a_pool();
-        Arc::new(Self {
-            workload: Arc::clone(workload),
+        let batch = Arc::new(Self {
+            workload: workload.into_owned(),
             token,
             owner: inside.then(context::current_task),
             allowance: AtomicUsize::new(OVERDRAFT),
@@ -147,7 +150,8 @@ impl Batch {
             deadline,
             panic: Mutex::default(),
             changed: CachePadded::default(),
-        })
+        });
+        (batch, choices)
     }
 
     pub(super) fn workload(&self) -> &Arc<WorkloadRef> {
@@ -249,7 +253,7 @@ impl Batch {
         }
         let (places, _) = self.workload.room();
         (self.allowance).store(places.saturating_add(OVERDRAFT), Relaxed);
-        self.wait_timed(self.runs_any(), self.deadline(), || {
+        self.wait(self.runs_any(), self.deadline(), || {
             (is_within() || self.is_cancelled()).then_some(())
         });
     }
@@ -268,18 +272,9 @@ impl Batch {
         self.changed.notify_all();
     }
 
-    /// Blocks until `answer` has one. `runs` says where the waiter may start the batch's tasks.
-    pub(super) fn wait_until<R>(
-        self: &Arc<Self>,
-        runs: Runs,
-        answer: impl FnMut() -> Option<R>,
-    ) -> R {
-        let answer = self.wait_timed(runs, None, answer);
-        answer.expect("it has no deadline")
-    }
-
-    /// As `wait_until`, with `None` once the deadline has passed.
-    pub(super) fn wait_timed<R>(
+    /// Blocks until `answer` has one, or else returns `None` at the deadline. `runs` says where the
+    /// waiter may start the batch's tasks.
+    pub(super) fn wait<R>(
         self: &Arc<Self>,
         runs: Runs,
         deadline: Deadline,
