@@ -1,8 +1,8 @@
 //! Telling probes, subscribers and the watchdog's hook what the core has seen.
 
 use super::Pool;
-use super::core::{Event, Sighting};
-use crate::task::{RunningTask, Trace};
+use super::core::Event;
+use crate::task::{RunningTask, Sighting, Trace};
 use crate::unwind::{self, event};
 
 /// Emits an event that names a pool and one of its tasks. No lock may be held.
@@ -35,31 +35,18 @@ pub(crate) fn running(pool: &Pool) -> Vec<RunningTask> {
     sightings.into_iter().map(|it| describe(pool, it)).collect()
 }
 
-fn describe(pool: &Pool, it: Sighting) -> RunningTask {
-    RunningTask {
-        pool: pool.me.clone(),
-        run: it.run,
-        info: it.info,
-        source: it.source,
-        thread_name: it.thread_name,
-        elapsed: it.elapsed,
-    }
+fn describe(pool: &Pool, seen: Sighting) -> RunningTask {
+    let pool = pool.me.clone();
+    RunningTask { pool, seen }
 }
 
 pub(super) fn report_stuck(pool: &Pool, sighting: Sighting) {
     let (run, watchdog) = (describe(pool, sighting), pool.setup.watchdog.as_ref());
     let watchdog = watchdog.expect("only it asks for such reports");
-    let (origin, thread, elapsed) = (run.origin(), run.thread_name(), run.elapsed());
+    let (info, origin) = (run.info(), run.origin());
+    let (thread, elapsed) = (run.thread_name(), run.elapsed());
     Trace::dispatching(watchdog.trace.as_ref(), || {
-        task_event!(
-            WARN,
-            pool,
-            run.info(),
-            origin,
-            thread,
-            ?elapsed,
-            "task is stuck"
-        );
+        task_event!(WARN, pool, info, origin, thread, ?elapsed, "task is stuck");
     });
     unwind::contain("on_stuck", || (watchdog.hook)(&run));
 }
@@ -82,12 +69,8 @@ pub(super) fn log(pool: &Pool, event: Event) {
             );
         }
         Event::StuckTaskEnded(info, elapsed) => {
-            let trace = pool
-                .setup
-                .watchdog
-                .as_ref()
-                .and_then(|it| it.trace.as_ref());
-            Trace::dispatching(trace, || {
+            let watchdog = pool.setup.watchdog.as_ref();
+            Trace::dispatching(watchdog.and_then(|it| it.trace.as_ref()), || {
                 task_event!(WARN, pool, info, ?elapsed, "stuck task has ended")
             });
         }

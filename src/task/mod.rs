@@ -46,6 +46,7 @@ pub(crate) use large::{
 };
 pub(crate) use options::{Cadence, Details, Options, Schedule, Weight, Within};
 pub use running::RunningTask;
+pub(crate) use running::Sighting;
 pub(crate) use source::Source;
 pub(crate) use trace::{Trace, is_on as tracing_is_on};
 

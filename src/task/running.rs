@@ -37,6 +37,12 @@ use super::{Scheduler, Source, TaskId, TaskInfo};
 #[derive(Clone)]
 pub struct RunningTask {
     pub(crate) pool: Weak<dyn Scheduler>,
+    pub(crate) seen: Sighting,
+}
+
+/// A run as it was at one moment.
+#[derive(Clone)]
+pub(crate) struct Sighting {
     pub(crate) run: TaskId,
     pub(crate) info: TaskInfo,
     pub(crate) source: Source,
@@ -58,7 +64,7 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn info(&self) -> &TaskInfo {
-        &self.info
+        &self.seen.info
     }
 
     /// The function that wrote its closure or future, such as `app::thumbs::resize`.
@@ -79,7 +85,7 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn origin(&self) -> &str {
-        self.source.function()
+        self.seen.source.function()
     }
 
     /// The name of the thread that runs it.
@@ -95,7 +101,7 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn thread_name(&self) -> Option<&str> {
-        self.thread_name.as_deref()
+        self.seen.thread_name.as_deref()
     }
 
     /// How long it had been running when the pool looked.
@@ -115,7 +121,7 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn elapsed(&self) -> Duration {
-        self.elapsed
+        self.seen.elapsed
     }
 
     /// Asks this run to stop, as [`current::is_cancelled`](crate::current::is_cancelled) will tell it.
@@ -138,14 +144,16 @@ impl RunningTask {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn cancel(&self) {
-        self.pool.upgrade().inspect(|pool| pool.stop_run(self.run));
+        self.pool
+            .upgrade()
+            .inspect(|pool| pool.stop_run(self.seen.run));
     }
 }
 
 /// Two are equal if they show the same run, at whatever moments.
 impl PartialEq for RunningTask {
     fn eq(&self, other: &Self) -> bool {
-        self.run == other.run && self.pool.ptr_eq(&other.pool)
+        self.seen.run == other.seen.run && self.pool.ptr_eq(&other.pool)
     }
 }
 
@@ -154,11 +162,11 @@ impl Eq for RunningTask {}
 impl fmt::Debug for RunningTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RunningTask")
-            .field("name", &self.info.name())
-            .field("workload", &self.info.workload())
+            .field("name", &self.seen.info.name())
+            .field("workload", &self.seen.info.workload())
             .field("origin", &self.origin())
             .field("thread_name", &self.thread_name())
-            .field("elapsed", &self.elapsed)
+            .field("elapsed", &self.seen.elapsed)
             .finish()
     }
 }

@@ -47,7 +47,8 @@ impl Workload {
             handler: Arc::new(handler),
             start_within: None,
             options: None,
-            place: Place::Unasked,
+            waiting: None,
+            permit: None,
         }
     }
 }
@@ -84,18 +85,13 @@ pub struct TaskService<F> {
     handler: Arc<F>,
     start_within: Option<Duration>,
     options: Option<Arc<AssertUnwindSafe<Box<Chooser>>>>,
-    place: Place,
+    /// Its position in line, from `poll_ready` until it has a permit.
+    waiting: Option<Reserve>,
+    permit: Option<Permit>,
 }
 
 /// Chooses a request's options. The request's type is erased, since the service's does not name it.
 type Chooser = dyn Fn(&dyn Any, TaskBuilder<'static>) -> TaskBuilder<'static> + Send + Sync;
-
-#[derive(Debug)]
-enum Place {
-    Unasked,
-    Awaited(Reserve),
-    Held(Permit),
-}
 
 impl<F> TaskService<F> {
     /// Fails a request with [`TaskError::Expired`] if it has not started this long after `call`.
@@ -155,16 +151,6 @@ impl<F> TaskService<F> {
         self
     }
 
-    /// A caller that skipped `poll_ready` gets a place if one is free, and otherwise `Full`.
-    fn take_permit(&mut self) -> Result<Permit, SubmitError> {
-        match std::mem::replace(&mut self.place, Place::Unasked) {
-            Place::Held(permit) => return Ok(permit),
-            // Leaving the line first gives back a place that was being kept for this service.
-            unready => drop(unready),
-        }
-        self.workload.try_reserve()
-    }
-
     fn submit<Request, Response>(
         &self,
         mut task: TaskBuilder<'static>,
@@ -202,24 +188,21 @@ where
     type Future = ResponseFuture<Response>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), TaskError>> {
-        loop {
-            match &mut self.place {
-                Place::Unasked => {
-                    self.place =
-                        Place::Awaited(Reserve(Acquire::new(self.workload.inner(), Some(PATIENCE))))
-                }
-                Place::Awaited(reserve) => {
-                    let permit = ready!(Pin::new(reserve).poll(cx));
-                    self.place = Place::Unasked;
-                    self.place = Place::Held(permit.map_err(TaskError::Refused)?);
-                }
-                Place::Held(_) => return Poll::Ready(Ok(())),
-            }
+        if self.permit.is_none() {
+            let line_up = || Reserve(Acquire::new(self.workload.inner(), Some(PATIENCE)));
+            let permit = ready!(Pin::new(self.waiting.get_or_insert_with(line_up)).poll(cx));
+            self.waiting = None;
+            self.permit = Some(permit?);
         }
+        Poll::Ready(Ok(()))
     }
 
+    /// A caller that skipped `poll_ready` gets a place if one is free, and otherwise `Full`.
     fn call(&mut self, request: Request) -> Self::Future {
-        ResponseFuture::new(self.take_permit().and_then(|mut permit| {
+        // Leaving the line first gives back a place that was being kept for this service.
+        self.waiting = None;
+        let permit = (self.permit.take()).map_or_else(|| self.workload.try_reserve(), Ok);
+        ResponseFuture::new(permit.and_then(|mut permit| {
             permit.0.check_tenant();
             Ok(self.submit(permit.task(), request)?)
         }))
@@ -233,7 +216,8 @@ impl<F> Clone for TaskService<F> {
             handler: Arc::clone(&self.handler),
             start_within: self.start_within,
             options: self.options.clone(),
-            place: Place::Unasked,
+            waiting: None,
+            permit: None,
         }
     }
 }
@@ -243,7 +227,7 @@ impl<F> fmt::Debug for TaskService<F> {
         f.debug_struct("TaskService")
             .field("workload", &self.workload)
             .field("start_within", &self.start_within)
-            .field("place", &self.place)
+            .field("permit", &self.permit)
             .finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::error::TaskError;
 use crate::pool::sensors::Vitals;
 use crate::task::context::Role;
-use crate::task::{Source, Task, TaskId, TaskInfo, ThreadId, Token, WorkloadId};
+use crate::task::{Sighting, Source, Task, TaskId, TaskInfo, ThreadId, Token, WorkloadId};
 
 pub(crate) enum Action {
     Wake(Waker),
@@ -63,15 +63,6 @@ pub(crate) struct Look {
     pub(crate) vitals: Option<Arc<Vitals>>,
     /// For the system's answer.
     pub(crate) is_runnable: Option<bool>,
-}
-
-/// A run as it was at one moment.
-pub(crate) struct Sighting {
-    pub(crate) run: TaskId,
-    pub(crate) info: TaskInfo,
-    pub(crate) source: Source,
-    pub(crate) thread_name: Option<Arc<str>>,
-    pub(crate) elapsed: Duration,
 }
 
 pub(crate) enum Event {

@@ -28,7 +28,7 @@ mod workloads;
 use std::task::Waker;
 use std::time::Duration;
 
-pub(crate) use action::{Action, Event, Look, Sighting, Suspect, Ticket};
+pub(crate) use action::{Action, Event, Look, Suspect, Ticket};
 pub(crate) use admission::{Allowance, Applicant};
 pub(crate) use lifecycle::{Lifecycle, Stage};
 pub(crate) use ops::{Accepted, Ended, Step, Terms, Turn};

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::error::Overload;
+use crate::pool::core::Core;
 use crate::pool::core::queue::Phase;
-use crate::pool::core::{Core, Sighting};
 use crate::pool::telemetry::{Report, Telemetry};
 use crate::stats::{Stats, TenantStats};
-use crate::task::{TaskId, TaskInfo, TenantId, WorkloadId};
+use crate::task::{Sighting, TaskId, TaskInfo, TenantId, WorkloadId};
 
 impl Core {
     /// The figures of one workload, or of all together.
