@@ -108,40 +108,30 @@ impl Config {
     /// ```
     pub fn validate(&self) -> Result<(), ConfigError> {
         let (core, max) = (self.core_threads, self.max_threads);
-        let fail = |field, problem: String| Err(ConfigError::new(field, problem));
-        if core > THREAD_LIMIT {
-            return fail(
-                "core_threads",
-                format!("is {core}: it and max_threads must be at most {THREAD_LIMIT}"),
-            );
-        }
-        if !(1..=THREAD_LIMIT).contains(&max) {
-            return fail(
-                "max_threads",
-                format!("is {max}: set it between 1 and {THREAD_LIMIT}"),
-            );
-        }
-        if core > max {
-            return fail(
-                "core_threads",
-                format!("is {core}, above max_threads ({max}): lower it or raise max_threads"),
-            );
-        }
-        if self.core_timeout && self.keep_alive.is_zero() {
-            return fail("keep_alive", "is zero while core_timeout is on, so no thread would be reused: raise it or turn core_timeout off".into());
-        }
         let never_full = self.queue_capacity == usize::MAX
             && self.max_wait == Duration::MAX
             && self.growth == Growth::QueueFirst;
-        if never_full && max > core.max(1) {
-            return fail(
-                "max_threads",
-                format!(
-                    "is {max}, which is never reached because an unbounded queue never fills: bound queue_capacity, set growth to ThreadsFirst, or make core_threads equal max_threads"
-                ),
+        Err(if core > THREAD_LIMIT {
+            let problem = format!("is {core}: it and max_threads must be at most {THREAD_LIMIT}");
+            ConfigError::new("core_threads", problem)
+        } else if !(1..=THREAD_LIMIT).contains(&max) {
+            let problem = format!("is {max}: set it between 1 and {THREAD_LIMIT}");
+            ConfigError::new("max_threads", problem)
+        } else if core > max {
+            let problem =
+                format!("is {core}, above max_threads ({max}): lower it or raise max_threads");
+            ConfigError::new("core_threads", problem)
+        } else if self.core_timeout && self.keep_alive.is_zero() {
+            let problem = "is zero while core_timeout is on, so no thread would be reused: raise it or turn core_timeout off";
+            ConfigError::new("keep_alive", problem)
+        } else if never_full && max > core.max(1) {
+            let problem = format!(
+                "is {max}, which is never reached because an unbounded queue never fills: bound queue_capacity, set growth to ThreadsFirst, or make core_threads equal max_threads"
             );
-        }
-        Ok(())
+            ConfigError::new("max_threads", problem)
+        } else {
+            return Ok(());
+        })
     }
 
     /// What a workload of this pool starts with.
@@ -204,11 +194,8 @@ impl FromStr for Growth {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Self, ConfigError> {
-        spelling::choose(
-            "growth",
-            text,
-            &[Self::QueueFirst, Self::ThreadsFirst, Self::Adaptive],
-        )
+        let choices = [Self::QueueFirst, Self::ThreadsFirst, Self::Adaptive];
+        spelling::choose("growth", text, &choices)
     }
 }
 
@@ -396,10 +383,8 @@ pub(crate) fn validate_reservations(
 /// Checks the name of a pool or a workload.
 pub(crate) fn validate_name(name: &str) -> Result<(), ConfigError> {
     if name.contains('\0') {
-        return Err(ConfigError::new(
-            "name",
-            format!("{name:?} contains a NUL character: remove it"),
-        ));
+        let problem = format!("{name:?} contains a NUL character: remove it");
+        return Err(ConfigError::new("name", problem));
     }
     Ok(())
 }

@@ -13,8 +13,8 @@ use crate::error::{SubmitError, TaskError};
 use crate::pool::submit;
 use crate::sync::deadline_after;
 use crate::task::{
-    Body, Boxed, Cadence, Cancel, Canceller, Cell, Holds, Joinable, Next, Ran, Runnable, Runs,
-    Schedule, Source, Step, TaskHandle, Trace, is_large, once_cell,
+    Body, Boxed, Cadence, Cancel, Canceller, Cell, Joinable, Next, Ran, Runnable, Runs, Schedule,
+    Source, Step, TaskHandle, Trace, is_large, once_cell,
 };
 use crate::task_builder::TaskBuilder;
 use crate::unwind;
@@ -206,7 +206,8 @@ impl TaskBuilder<'_> {
         period: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        self.schedule_periodic(first, Repeats::AtRate(period), f)
+        let series = self.schedule_series(first, Repeats::AtRate(period), f, periodic);
+        series.map(PeriodicHandle)
     }
 
     /// As [`Workload::schedule_with_fixed_delay`]. A run that misses
@@ -234,7 +235,8 @@ impl TaskBuilder<'_> {
         delay: Duration,
         f: impl FnMut() + Send + 'static,
     ) -> Result<PeriodicHandle, SubmitError> {
-        self.schedule_periodic(first, Repeats::WithDelay(delay), f)
+        let series = self.schedule_series(first, Repeats::WithDelay(delay), f, periodic);
+        series.map(PeriodicHandle)
     }
 
     /// As [`Workload::schedule_until`]. A run that misses [`start_within`](Self::start_within) ends
@@ -259,34 +261,29 @@ impl TaskBuilder<'_> {
         first: Duration,
         f: impl FnMut() -> ControlFlow<T, Duration> + Send + 'static,
     ) -> Result<TaskHandle<T>, SubmitError> {
-        self.schedule_retries(first, f)
+        self.schedule_series(first, Repeats::AsItSays, f, |f| {
+            let (panic, next) = (None, Next::Run(Some(f()?)));
+            ControlFlow::Continue(Ran { panic, next })
+        })
     }
 
-    fn schedule_retries<F, T>(self, first: Duration, f: F) -> Result<TaskHandle<T>, SubmitError>
-    where
-        F: FnMut() -> ControlFlow<T, Duration> + Send + 'static,
-        T: Send + 'static,
-    {
-        let cell = if const { is_large::<F>() || is_large::<T>() } {
-            let mut f = Box::new(f);
-            series::<F, _>(Until(move || f().map_break(|value| Boxed(Box::new(value)))))
-        } else {
-            series::<F, _>(Until(f))
-        };
-        self.schedule_cell(cell, first, Repeats::AsItSays)
-    }
-
-    fn schedule_periodic<F: FnMut() + Send + 'static>(
+    /// `run` makes one run of `f`.
+    fn schedule_series<F: Send + 'static, T: Send + 'static>(
         self,
         first: Duration,
         repeats: Repeats,
-        f: F,
-    ) -> Result<PeriodicHandle, SubmitError> {
-        let cell = match const { is_large::<F>() } {
-            true => series::<F, _>(Periodic(Box::new(f))),
-            false => series::<F, _>(Periodic(f)),
+        mut f: F,
+        run: impl Fn(&mut F) -> ControlFlow<T, Ran> + Send + 'static,
+    ) -> Result<TaskHandle<T>, SubmitError> {
+        let source = Source::of::<F>();
+        let cell: Arc<dyn Joinable<T>> = if const { is_large::<F>() || is_large::<T>() } {
+            let mut f = Box::new(f);
+            let boxing = move || run(&mut f).map_break(|value| Boxed(Box::new(value)));
+            Cell::new(Series(boxing), source)
+        } else {
+            Cell::new(Series(move || run(&mut f)), source)
         };
-        self.schedule_cell(cell, first, repeats).map(PeriodicHandle)
+        self.schedule_cell(cell, first, repeats)
     }
 
     fn schedule_cell<T>(
@@ -326,11 +323,6 @@ enum Repeats {
     AtRate(Duration),
     WithDelay(Duration),
     AsItSays,
-}
-
-/// The cell of a series that wraps an `F`.
-fn series<F, T>(body: impl Body<Output: Holds<T>> + 'static) -> Arc<dyn Joinable<T>> {
-    Cell::new(body, Source::of::<F>())
 }
 
 /// Ends a periodic task, or waits for its end: [`join`](Self::join) it or `.await` it. Dropping it
@@ -475,28 +467,21 @@ impl Future for PeriodicHandle {
     }
 }
 
-struct Periodic<F>(F);
-
-impl<F: FnMut() + Send> Body for Periodic<F> {
-    type Output = Infallible;
-
-    fn step(mut self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
-        let (panic, next) = (unwind::catch(&mut self.0).err(), Next::Run(None));
-        Step::Again(self, Ran { panic, next })
-    }
+/// One run of a periodic task, which goes on even after a panic.
+fn periodic(f: &mut impl FnMut()) -> ControlFlow<Infallible, Ran> {
+    let (panic, next) = (unwind::catch(f).err(), Next::Run(None));
+    ControlFlow::Continue(Ran { panic, next })
 }
 
-struct Until<F>(F);
+/// A closure that runs until it breaks or panics.
+struct Series<F>(F);
 
-impl<F: FnMut() -> ControlFlow<T, Duration> + Send, T: Send> Body for Until<F> {
+impl<F: FnMut() -> ControlFlow<T, Ran> + Send, T: Send> Body for Series<F> {
     type Output = T;
 
     fn step(mut self, _: Option<&Arc<dyn Runnable>>) -> Step<Self> {
         let result = match unwind::catch(&mut self.0) {
-            Ok(ControlFlow::Continue(delay)) => {
-                let (panic, next) = (None, Next::Run(Some(delay)));
-                return Step::Again(self, Ran { panic, next });
-            }
+            Ok(ControlFlow::Continue(ran)) => return Step::Again(self, ran),
             Ok(ControlFlow::Break(value)) => Ok(value),
             Err(panic) => Err(panic),
         };

@@ -151,6 +151,14 @@ struct Slots<B: Body> {
     waker: Option<Waker>,
 }
 
+impl<B: Body> Slots<B> {
+    #[inline]
+    fn take(&mut self) -> (Stage<B>, Option<Waker>) {
+        let stage = mem::replace(&mut self.stage, Stage::Empty);
+        (stage, self.waker.take())
+    }
+}
+
 enum Stage<B: Body> {
     Waiting(B),
     Ended(Result<B::Output, TaskError>),
@@ -178,12 +186,7 @@ impl<B: Body, W: Watcher> Cell<B, W> {
 
     /// Drops the waker and any result, for a handle that is gone.
     fn dispose(&self) {
-        let mut slots = self.slots.lock();
-        let (stage, waker) = (
-            mem::replace(&mut slots.stage, Stage::Empty),
-            slots.waker.take(),
-        );
-        drop(slots);
+        let (stage, waker) = self.slots.lock().take();
         unwind::discard(waker);
         let panic = match stage {
             Stage::Ended(Err(TaskError::Panicked(panic))) => panic,
@@ -275,13 +278,8 @@ impl<B: Body<Output: Holds<T>>, W: Watcher, T> Joinable<T> for Cell<B, W> {
     }
 
     fn take(&self) -> Result<T, TaskError> {
-        let mut slots = self.slots.lock();
         // A waker that came too late to be woken must not be left for the pool to drop.
-        let (stage, _waker) = (
-            mem::replace(&mut slots.stage, Stage::Empty),
-            slots.waker.take(),
-        );
-        drop(slots);
+        let (stage, _waker) = self.slots.lock().take();
         match stage {
             Stage::Ended(result) => Holds::unpack(result),
             _ => unreachable!("a handle takes its result once, and only when it is there"),

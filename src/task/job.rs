@@ -84,12 +84,8 @@ impl Job {
         self.task = self
             .task
             .take()
-            .and_then(|task| self.host.enqueue_job(task).err());
-        if self.task.is_some() {
-            Err(self)
-        } else {
-            Ok(())
-        }
+            .and_then(|it| self.host.enqueue_job(it).err());
+        self.task.map_or(Ok(()), |_| Err(self))
     }
 }
 

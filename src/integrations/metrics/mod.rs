@@ -118,7 +118,13 @@ struct Meters {
     global: Option<GlobalRecorder>,
     gauges: Vec<SharedGauge>,
     counters: Vec<Follower<Counter, u64>>,
-    timings: Timings,
+    /// The two histograms. Every task records to them, so they are looked up only once after a report.
+    timing_keys: [Key; 2],
+    /// Threads read different shards. No writer ever waits, so a recorder may call into the pool.
+    timings: ShardedLock<[Histogram; 2]>,
+    /// Those handles may have expired. A report sets it, since one precedes every quiet spell.
+    /// Clearing it is a `Release`, which partners the `Acquire` in `ran`.
+    stale: AtomicBool,
 }
 
 /// A gauge, with its total if the recorder is the global one.
@@ -146,55 +152,8 @@ impl<M, T> Follower<M, T> {
     }
 }
 
-/// The two histograms. Every task records to them, so they are looked up only once after a report.
-struct Timings {
-    keys: [Key; 2],
-    /// Threads read different shards. No writer ever waits, so a recorder may call into the pool.
-    handles: ShardedLock<[Histogram; 2]>,
-    /// The handles may have expired. A report sets it, since one precedes every quiet spell.
-    /// Clearing it is a `Release`, which partners the `Acquire` in `record`.
-    stale: AtomicBool,
-}
-
-impl Timings {
-    fn new(recorder: &dyn Recorder, keys: [Key; 2], may_expire: bool) -> Self {
-        Self {
-            handles: ShardedLock::new(Self::register(recorder, &keys)),
-            keys,
-            stale: AtomicBool::new(may_expire),
-        }
-    }
-
-    fn register(recorder: &dyn Recorder, keys: &[Key; 2]) -> [Histogram; 2] {
-        keys.each_ref()
-            .map(|key| recorder.register_histogram(key, &METADATA))
-    }
-
-    #[inline]
-    fn record(&self, global: Option<GlobalRecorder>, waited: Duration, took: Duration) {
-        let record = |[wait, run]: &[Histogram; 2]| {
-            wait.record(waited);
-            run.record(took);
-        };
-        let stale = global.filter(|_| self.stale.load(Acquire));
-        if let Some(fresh) = stale.and_then(|global| self.renew(global)) {
-            record(&fresh);
-        } else if let Ok(handles) = self.handles.read() {
-            record(&handles);
-        }
-    }
-
-    /// Returns new handles, and keeps them for later tasks unless the old ones are in use.
-    #[cold]
-    fn renew(&self, global: GlobalRecorder) -> Option<[Histogram; 2]> {
-        let fresh = global.with(|recorder| Self::register(recorder, &self.keys))?;
-        if let Ok(mut handles) = self.handles.try_write() {
-            let _dropped_after_unlock = mem::replace(&mut *handles, fresh.clone());
-            drop(handles);
-            self.stale.store(false, Release);
-        }
-        Some(fresh)
-    }
+fn register_timings(recorder: &dyn Recorder, keys: &[Key; 2]) -> [Histogram; 2] {
+    (keys.each_ref()).map(|key| recorder.register_histogram(key, &METADATA))
 }
 
 impl Meters {
@@ -226,7 +185,7 @@ impl Meters {
                 let key = key(name, &labels);
                 Follower::new(recorder.register_counter(&key, &METADATA), key, field)
             });
-            let histograms = HISTOGRAMS.map(|(name, help)| {
+            let timing_keys = HISTOGRAMS.map(|(name, help)| {
                 recorder.describe_histogram(name.into(), Some(Unit::Seconds), help.into());
                 key(name, &labels)
             });
@@ -234,7 +193,9 @@ impl Meters {
                 global,
                 gauges: gauges.collect(),
                 counters: counters.collect(),
-                timings: Timings::new(recorder, histograms, global.is_some()),
+                timings: ShardedLock::new(register_timings(recorder, &timing_keys)),
+                timing_keys,
+                stale: AtomicBool::new(true),
             }
         })
     }
@@ -243,13 +204,25 @@ impl Meters {
     fn renew<M>(&self, register: impl FnOnce(&dyn Recorder) -> M) -> Option<M> {
         self.global?.with(register)
     }
+
+    /// Returns new handles, and keeps them for later tasks unless the old ones are in use.
+    #[cold]
+    fn renew_timings(&self) -> Option<[Histogram; 2]> {
+        let fresh = self.renew(|recorder| register_timings(recorder, &self.timing_keys))?;
+        if let Ok(mut handles) = self.timings.try_write() {
+            let _dropped_after_unlock = mem::replace(&mut *handles, fresh.clone());
+            drop(handles);
+            self.stale.store(false, Release);
+        }
+        Some(fresh)
+    }
 }
 
 impl Probe for Meters {
     /// Writes unchanged figures too, so that the series of a stuck workload do not expire.
     fn changed(&self, report: &Report) {
         // `Relaxed` is enough: the pool orders a report before the task that ends a quiet spell.
-        self.timings.stale.store(true, Relaxed);
+        self.stale.store(true, Relaxed);
         for (gauge, total) in &self.gauges {
             let now = (gauge.field)(report) as u64;
             let change = now as i64 - gauge.reported.swap(now, Relaxed) as i64;
@@ -269,7 +242,16 @@ impl Probe for Meters {
     }
 
     fn ran(&self, waited: Duration, took: Duration) {
-        self.timings.record(self.global, waited, took);
+        let record = |[wait, run]: &[Histogram; 2]| {
+            wait.record(waited);
+            run.record(took);
+        };
+        let stale = self.global.filter(|_| self.stale.load(Acquire));
+        if let Some(fresh) = stale.and_then(|_| self.renew_timings()) {
+            record(&fresh);
+        } else if let Ok(handles) = self.timings.read() {
+            record(&handles);
+        }
     }
 }
 
