@@ -15,7 +15,7 @@ use crate::sync::Instant;
 
 /// The shares of an account that sets none.
 pub(super) const DEFAULT_SHARES: u32 = 100;
-/// The most debt that an account keeps, in seconds for each of its running tasks.
+/// The most debt that an account keeps, in seconds for each of the tasks that it has run at once.
 const MEMORY: f64 = 3.0;
 /// Each run is charged this many seconds more, so that even empty tasks take turns.
 const OVERHEAD: f64 = 1e-6;
@@ -29,6 +29,8 @@ pub(super) struct Account {
     /// The sum of the running tasks' weights, and of their estimates in seconds.
     running: f64,
     estimated: f64,
+    /// The most that `running` has been since it was last zero.
+    peak: f64,
     /// The service that one second makes.
     scale: f64,
     /// The priority whose virtual time it is measured against.
@@ -45,6 +47,7 @@ impl Default for Account {
             as_of: Instant::START,
             running: 0.0,
             estimated: 0.0,
+            peak: 0.0,
             scale: 1.0,
             level: Priority::Normal,
             is_waiting: false,
@@ -166,7 +169,9 @@ impl Fair {
             *time += (estimate + OVERHEAD) * it.scale / (self.waiting.len() + 1) as f64;
         }
         it.service += OVERHEAD * it.scale;
+        it.peak = f64::from(it.running > 0.0) * it.peak;
         it.count(charge, 1.0);
+        it.peak = it.peak.max(it.running);
     }
 
     /// A task that was started with this charge has left its thread.
@@ -186,7 +191,7 @@ impl Fair {
     fn accrue(&self, it: &mut Account, now: Instant) {
         if it.running > 0.0 && it.as_of < now {
             let rate = it.running * it.scale;
-            let most = self.virtual_time[it.level as usize] + MEMORY * rate;
+            let most = self.virtual_time[it.level as usize] + MEMORY * rate.max(it.peak * it.scale);
             it.service = most.min(it.service + now.seconds_since(it.as_of) * rate);
         }
         it.as_of = now;

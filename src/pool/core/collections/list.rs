@@ -91,6 +91,10 @@ impl List {
         }
     }
 
+    pub(crate) fn oldest_first(self, items: &Arena<impl Linked>) -> impl Iterator<Item = u32> {
+        iter::successors(self.first(), |&id| item(items[id].links().after))
+    }
+
     pub(crate) fn newest_first(self, items: &Arena<impl Linked>) -> impl Iterator<Item = u32> {
         iter::successors(self.last(), |&id| item(items[id].links().before))
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::pool::core::queue::Phase;
 use crate::pool::core::sizing::{Cpu, Demand};
 use crate::pool::core::timers::Chore;
+use crate::pool::core::workload::Workload;
 use crate::pool::core::{Action, Core, Event, Look};
 use crate::task::{Source, WorkloadId};
 
@@ -115,8 +116,17 @@ impl Core {
             let load = *self.workloads.load(id);
             let others =
                 self.workloads.total().busy - load.busy + self.workloads.unused_by_others(id);
+            let Workload {
+                queue, controller, ..
+            } = &self.workloads[id];
+            let is_stuck =
+                |it: &_| now.seconds_since(queue[*it].since()) > controller.stuck_after();
             let demand = Demand {
+                stuck: load
+                    .busy
+                    .min(queue.longest_running().take_while(is_stuck).count()),
                 threads: load.busy,
+                floor: (self.sizes.floor().saturating_sub(others)).max(1),
                 reach: self.sizes.max.saturating_sub(others),
                 is_waiting: load.runnable > 0,
             };

@@ -264,6 +264,10 @@ impl Queue {
         self.running.newest_first(&self.entries)
     }
 
+    pub(super) fn longest_running(&self) -> impl Iterator<Item = EntryId> {
+        self.running.oldest_first(&self.entries)
+    }
+
     /// The running tasks of the tenant with this index, or of all.
     pub(super) fn holders(&self, tenant: Option<u32>) -> impl Iterator<Item = EntryId> {
         (self.running()).filter(move |&it| tenant.is_none_or(|of| self.entries[it].tenant == of))

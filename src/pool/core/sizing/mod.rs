@@ -2,6 +2,7 @@
 
 mod ramp;
 mod trials;
+mod window;
 
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ pub(super) use ramp::{Controller, Cpu, Demand};
 
 use super::load::Load;
 use crate::config::{Config, Growth, WorkloadConfig};
+use window::Window;
 
 /// How long a thread idles after shutdown while tasks still run, since their batches may go on.
 const CLOSING_KEEP_ALIVE: Duration = Duration::from_millis(10);
@@ -28,13 +30,14 @@ pub(crate) struct Sizes {
 /// One interval in the life of one workload of an adaptive pool.
 #[derive(Clone, Copy)]
 struct Sample {
-    seconds: f64,
-    /// How many runs ended in it, and the sum of their lengths.
-    finished: u32,
-    run_seconds: f64,
-    /// How many workers had one of its tasks at its end.
+    window: Window,
+    /// No ceiling keeps the pool below so many threads.
+    floor: usize,
+    /// How many workers had one of its tasks at its end, and were not stuck.
     threads: usize,
-    /// Tasks were waiting or being refused, at its ceiling or at the pool's maximum.
+    /// Tasks were waiting or being refused.
+    is_short: bool,
+    /// That was at its ceiling or at the pool's maximum.
     is_capped: bool,
 }
 

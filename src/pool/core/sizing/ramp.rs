@@ -11,6 +11,7 @@ use std::mem;
 
 use super::Sample;
 use super::trials::Trials;
+use super::window::Window;
 use crate::sync::Instant;
 
 /// How many runnable threads fill a core.
@@ -24,6 +25,8 @@ const WEIGHT: f64 = 0.3;
 const FADING: f64 = 0.25;
 /// Admission counts on more threads until the cores have been full for this many seconds.
 const SURE: f64 = 0.02;
+/// A run is stuck once it has lasted this many times the mean of the last hundred or two.
+const STUCK: f64 = 10.0;
 /// An overload has ended after this many seconds in which no task has waited.
 const CALM: f64 = 0.1;
 
@@ -43,6 +46,10 @@ pub(crate) struct Demand {
     /// How many workers run its tasks, and the most that could beside the other workloads.
     pub(crate) threads: usize,
     pub(crate) reach: usize,
+    /// How many it has under any ceiling, since the pool keeps its core threads busy.
+    pub(crate) floor: usize,
+    /// How many of them have run for longer than [`Controller::stuck_after`].
+    pub(crate) stuck: usize,
     /// It has tasks that wait only for a thread.
     pub(crate) is_waiting: bool,
 }
@@ -62,10 +69,12 @@ pub(crate) struct Controller {
     silence: f64,
     trials: Trials,
     is_holding: bool,
+    /// The runs of late, and how many threads have been in one for far longer.
+    recent: Window,
+    stuck: usize,
     // What has happened since the last sample.
     sampled_at: Option<Instant>,
-    finished: u32,
-    run_seconds: f64,
+    window: Window,
     has_refused: bool,
 }
 
@@ -82,13 +91,21 @@ impl Controller {
 
     #[inline]
     pub(crate) fn ceiling(&self) -> Option<usize> {
-        self.trials.ceiling()
+        Some(self.trials.ceiling()? + self.stuck)
     }
 
     /// The most threads that the workload would get, if more are known not to help it.
     pub(crate) fn known_bound(&self) -> Option<usize> {
         let by_cpu = (self.is_full && self.full > SURE).then(|| self.allowance());
         by_cpu.or(self.ceiling())
+    }
+
+    /// A run that has lasted this many seconds is stuck, and its thread is no capacity.
+    pub(crate) fn stuck_after(&self) -> f64 {
+        match self.recent.finished {
+            0.0 => f64::INFINITY,
+            _ => (STUCK * self.recent.latency()).max(0.05),
+        }
     }
 
     /// The most threads that it gives to tasks which only compute.
@@ -110,7 +127,7 @@ impl Controller {
 
     pub(crate) fn watch(&mut self, now: Instant) {
         (self.sampled_at, self.calm, self.silence) = (Some(now), 0.0, 0.0);
-        (self.finished, self.run_seconds) = (0, 0.0);
+        self.window = Window::default();
     }
 
     /// For a pool that becomes adaptive while the workload has `threads`.
@@ -137,8 +154,7 @@ impl Controller {
     /// follows those down, so the next burst is looked at anew.
     #[inline]
     pub(crate) fn note_run(&mut self, seconds: f64, idle: Option<usize>) {
-        self.finished = self.finished.saturating_add(1);
-        self.run_seconds += seconds;
+        self.window.add_run(seconds);
         if let Some(running) = idle {
             self.extra = self.extra.min(2.0 * running as f64);
             self.is_holding = false;
@@ -155,24 +171,35 @@ impl Controller {
         let Demand {
             threads,
             reach,
+            stuck,
             is_waiting,
+            ..
         } = demand;
         // A short queue is often empty although the pool is too small, and refusals show that.
         let is_short = mem::take(&mut self.has_refused) || is_waiting;
+        let mut window = mem::take(&mut self.window);
+        window.seconds = now.seconds_since(self.sampled_at.replace(now)?);
+        window.thread_seconds = window.seconds * (threads - stuck) as f64;
         let sample = Sample {
-            seconds: now.seconds_since(self.sampled_at.replace(now)?),
-            finished: mem::take(&mut self.finished),
-            run_seconds: mem::take(&mut self.run_seconds),
-            threads,
+            window,
+            is_short,
+            floor: demand.floor,
+            threads: threads - stuck,
             is_capped: is_short && threads >= self.ceiling().unwrap_or(reach).min(reach),
         };
-        let lasted = |seconds: f64, goes_on: bool| f64::from(goes_on) * (seconds + sample.seconds);
+        self.stuck = stuck;
+        self.recent += window;
+        while self.recent.finished > 200.0 {
+            self.recent = self.recent.halved();
+        }
+        let lasted =
+            |seconds: f64, goes_on: bool| f64::from(goes_on) * (seconds + sample.window.seconds);
         self.calm = lasted(self.calm, !is_short);
-        self.silence = lasted(self.silence, sample.finished == 0);
+        self.silence = lasted(self.silence, sample.window.finished == 0.0);
         if let Some(cpu) = cpu.filter(|_| is_short) {
             self.follow_cpu(&sample, cpu);
         } else if !is_short {
-            self.full = (self.full - sample.seconds).max(0.0);
+            self.full = (self.full - sample.window.seconds).max(0.0);
         }
         if self.calm > CALM {
             (self.blocked, self.full) = (0.0, 0.0);
@@ -189,7 +216,7 @@ impl Controller {
 
     /// Sets the allowance from the threads' states.
     fn follow_cpu(&mut self, sample: &Sample, cpu: Cpu) {
-        let threads = sample.threads as f64;
+        let threads = (sample.threads + self.stuck) as f64;
         // Tasks may spin until a queued one has run, so a long silence earns threads, ever more slowly.
         let budget = PER_CORE * cpu.cores + self.silence.sqrt().floor();
         let weight = if self.full > 0.0 { WEIGHT } else { 1.0 };
@@ -199,12 +226,12 @@ impl Controller {
         // If the process is full, all count as runnable, so the threads dwindle until it has room.
         let runnable = cpu.runnable.map_or(threads, |_| self.runnable * threads);
         let blocked = threads - runnable;
-        self.blocked = blocked.max(self.blocked * (-sample.seconds / FADING).exp());
+        self.blocked = blocked.max(self.blocked * (-sample.window.seconds / FADING).exp());
         self.is_full = runnable >= cpu.cores.min(blocked);
         let change = if self.is_full {
-            sample.seconds
+            sample.window.seconds
         } else {
-            -sample.seconds
+            -sample.window.seconds
         };
         self.full = (self.full + change).clamp(0.0, CALM);
 
@@ -214,7 +241,10 @@ impl Controller {
         } else {
             2.0 * (blocked - runnable)
         };
-        let allowance = budget + self.blocked + SAFETY * self.blocked.sqrt() + leap;
+        let allowance = budget
+            + self.blocked
+            + SAFETY * (self.blocked - self.stuck as f64).max(0.0).sqrt()
+            + leap;
         self.extra = (allowance - 1.0).max(0.0);
     }
 }

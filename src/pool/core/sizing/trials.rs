@@ -3,97 +3,71 @@
 //! It lowers a *ceiling* in steps until throughput falls. Tasks do not queue for each other at that
 //! size, so throughput is in proportion to the threads there, which gives the size that is needed. Now
 //! and then it tries more and fewer. It forgets all that when the overload ends or the work changes.
+//!
+//! Throughput is measured in *laps*, in each of which as many runs end as there are threads. Runs of one
+//! length end in waves, so a count over any other span would depend on where it falls.
+//!
+//! Each trial is a sequential test between two outcomes: throughput is unchanged, or it has changed in
+//! proportion to the threads. It ends after the first lap that rules one of them out.
 
 use std::mem;
-use std::ops::Add;
 
 use super::Sample;
+use super::window::Window;
 
 /// The ceiling is this many times the size that is needed.
 const HEADROOM: f64 = 1.5;
 /// Fewer threads keep the throughput if they have this part of it, and more raise it by this factor.
-const KEPT: f64 = 0.75;
+const KEPT: f64 = 0.72;
 const RAISED: f64 = 1.25;
+/// Throughput that moves by this factor at one size, beyond chance, shows a change of work.
+const CHANGED: f64 = 1.4;
+/// A measurement to compare with takes so many runs, and a trial the time of twice as many at most.
+const RUNS: f64 = 150.0;
+/// A lap is at least this long.
+const LAP_SECONDS: f64 = 0.04;
+const LAP_RUNS: f64 = 25.0;
+/// The variance of a count of runs, over that count. It is 1 if they end at random, and more at a lock.
+const VARIANCE: f64 = 2.0;
 /// The overload has ended after this many seconds below the ceiling and the maximum.
 const CALM: f64 = 0.1;
 /// So few threads are not worth a search.
 const FEW: usize = 12;
 /// The fewest seconds between trials of more threads, and of fewer.
 const REST_FROM_MORE: f64 = 1.0;
-const REST_FROM_FEWER: f64 = 5.0;
+const REST_FROM_FEWER: f64 = 3.0;
 /// A trial of fewer threads costs throughput, so the rest after it is this many times as long.
 const THRIFT: f64 = 80.0;
-
-/// Throughput over a run of samples.
-#[derive(Clone, Copy, Default)]
-struct Window {
-    seconds: f64,
-    finished: f64,
-    run_seconds: f64,
-    thread_seconds: f64,
-}
-
-impl Add for Window {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            seconds: self.seconds + other.seconds,
-            finished: self.finished + other.finished,
-            run_seconds: self.run_seconds + other.run_seconds,
-            thread_seconds: self.thread_seconds + other.thread_seconds,
-        }
-    }
-}
-
-impl Window {
-    /// The same figures, with half the weight.
-    fn halved(self) -> Self {
-        Self {
-            seconds: self.seconds / 2.0,
-            finished: self.finished / 2.0,
-            run_seconds: self.run_seconds / 2.0,
-            thread_seconds: self.thread_seconds / 2.0,
-        }
-    }
-
-    fn rate(&self) -> f64 {
-        self.finished.max(0.5) / self.seconds
-    }
-
-    /// The mean length of the runs that ended.
-    fn latency(&self) -> f64 {
-        self.run_seconds / self.finished.max(1.0)
-    }
-}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
     #[default]
     Resting,
-    Fewer,
-    /// It holds the ceiling to go back to.
-    More(usize),
+    /// Each holds the size that it has come from.
+    Fewer(f64),
+    More(f64),
 }
 
 #[derive(Default)]
 pub(super) struct Trials {
     ceiling: Option<usize>,
     stage: Stage,
-    /// What is being measured, and what that is compared with.
+    lap: Window,
+    /// So many runs are to end before the next lap, since they began under another ceiling.
+    skip: f64,
+    /// The laps that are being judged, and what they are compared with.
     window: Window,
     best: Option<Window>,
-    /// Seconds until throughput reflects the ceiling, and until the next trial each way.
-    settling: f64,
+    /// Seconds until the next trial each way.
     until_fewer: f64,
     until_more: f64,
+    /// It has ended when this reaches 1.
     calm: f64,
-    /// How many runs have ended in this overload.
-    warmth: usize,
+    is_overloaded: bool,
     /// How many threads there were with no ceiling.
     unlimited: f64,
-    /// How long a run took at the end of the last search, where runs did not queue for each other.
-    unqueued: Option<f64>,
+    /// How long a run took when a search last found that all the threads were needed.
+    futile_at: Option<f64>,
 }
 
 impl Trials {
@@ -104,115 +78,175 @@ impl Trials {
 
     /// No run has ended for `silence` seconds. Returns whether the workload rests under a ceiling.
     pub(super) fn observe(&mut self, sample: &Sample, silence: f64) -> bool {
-        self.calm = f64::from(!sample.is_capped) * (self.calm + sample.seconds);
-        let is_over = self.calm > CALM || self.warmth == 0 && !sample.is_capped;
-        if is_over || self.ceiling.is_none() && sample.threads <= FEW {
+        let (window, threads) = (sample.window, sample.threads as f64);
+        let has_few = self.ceiling.is_none() && sample.threads <= FEW;
+        if self.is_over(sample) || self.has_stalled(threads, silence) || has_few {
             self.forget();
             return false;
         }
-        self.until_fewer -= sample.seconds;
-        self.until_more -= sample.seconds;
-        self.settling -= sample.seconds;
-        // Short runs end first, so throughput means little until each thread has ended one.
-        self.warmth = self.warmth.saturating_add(sample.finished as usize);
-        if self.settling < 0.0 && self.warmth > sample.threads {
-            self.window = self.window
-                + Window {
-                    seconds: sample.seconds,
-                    finished: sample.finished.into(),
-                    run_seconds: sample.run_seconds,
-                    thread_seconds: sample.threads as f64 * sample.seconds,
-                };
-            self.judge(sample.threads as f64, silence);
+        if !self.is_overloaded {
+            // Short runs end first, so throughput means little until each thread has ended one. And a
+            // trial may cost a hundred runs, so with few threads to save it waits for ten times that.
+            (self.is_overloaded, self.skip) =
+                (sample.is_capped, threads.max(1000.0 - 8.0 * threads));
+        }
+        self.until_fewer -= window.seconds;
+        self.until_more -= window.seconds;
+        if self.skip > 0.0 {
+            self.skip -= window.finished;
+        } else {
+            self.lap += window;
+        }
+        if self.lap.seconds > LAP_SECONDS && self.lap.finished >= self.lap.threads().max(LAP_RUNS) {
+            self.window += mem::take(&mut self.lap);
+            match self.best {
+                Some(best) => self.judge(best, sample.floor as f64),
+                None => self.measure(),
+            }
         }
         self.stage == Stage::Resting && self.ceiling.is_some()
     }
 
+    /// Whether the overload has ended. It takes a while for one to fill the threads that a trial frees.
+    fn is_over(&mut self, sample: &Sample) -> bool {
+        let is_filling = matches!(self.stage, Stage::More(from) if sample.threads as f64 > from);
+        let patience = match sample.is_short {
+            true => 20.0 * CALM,
+            false => (self.best).map_or(CALM, |it| it.turnover().clamp(CALM, 10.0 * CALM)),
+        };
+        self.calm += sample.window.seconds / patience;
+        if sample.is_capped || is_filling {
+            self.calm = 0.0;
+        }
+        self.calm > 1.0
+    }
+
+    /// Whether runs have become so much slower under a ceiling that the lap need not be waited for.
+    fn has_stalled(&self, threads: f64, silence: f64) -> bool {
+        self.best
+            .filter(|_| self.ceiling.is_some())
+            .is_some_and(|best| {
+                let expected = self.lap.seconds * best.rate();
+                silence > best.latency() + 40.0 / best.rate()
+                    || expected > 8.0 * (self.lap.finished + threads.max(LAP_RUNS))
+            })
+    }
+
     fn forget(&mut self) {
         *self = Self {
-            unqueued: self.unqueued,
+            futile_at: self.futile_at,
             ..Self::default()
         };
     }
 
-    fn judge(&mut self, threads: f64, silence: f64) {
+    /// Takes the throughput with no ceiling.
+    fn measure(&mut self) {
         let window = self.window;
-        let Some(best) = self.best else {
-            if window.seconds >= window.latency().max(0.2) && window.finished >= 150.0 {
-                (self.best, self.unlimited) = (Some(mem::take(&mut self.window)), threads);
-                self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.latency());
-                if !self.is_unqueued(threads) {
-                    self.enter(Stage::Fewer, threads / 2.0, threads);
+        if window.seconds < 0.2 || window.finished < RUNS {
+            return;
+        }
+        self.window = Window::default();
+        // These two agree once the runs of earlier work have ended, and hung ones count as stuck.
+        if !(0.8..1.3).contains(&(window.latency() / window.turnover())) {
+            return;
+        }
+        (self.best, self.unlimited) = (Some(window), window.threads());
+        self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.turnover());
+        if !self.is_futile(window) {
+            self.enter(
+                Stage::Fewer(window.threads()),
+                window.threads() / 2.0,
+                window,
+            );
+        }
+    }
+
+    /// No ceiling keeps the workload below `floor` threads.
+    fn judge(&mut self, best: Window, floor: f64) {
+        let (window, threads) = (self.window, self.window.threads());
+        let (ratio, expected) = (window.rate() / best.rate(), best.rate() * window.seconds);
+        // Chance moves the ratio by no more than this factor, which is three standard errors.
+        let chance = (3.0 * (VARIANCE / expected + VARIANCE / best.finished).sqrt()).exp();
+        let (is_long, shift) = (expected > 2.0 * RUNS, ratio.max(1.0 / ratio));
+        // One long call stalls a lock for a whole lap, so it takes more to show a fall than a rise.
+        let has_fallen = ratio < 0.25 || expected > RUNS / 2.0 && ratio < 1.0 / chance;
+        // Late tasks and the pool's core may have kept the threads above the ceiling.
+        let ceiling = self.ceiling.map_or(threads, |it| it as f64);
+        let size = ceiling.max(threads);
+        match self.stage {
+            Stage::Fewer(_) if ratio > RAISED * chance => self.forget(),
+            Stage::Fewer(_) if ratio < KEPT && (is_long || has_fallen) => {
+                self.rest_at(threads / ratio, best, window);
+            }
+            Stage::Fewer(from) if ratio >= KEPT && (is_long || ratio > chance * threads / from) => {
+                let is_level = ratio > 0.9;
+                self.best = Some(if is_level { best + window } else { best });
+                match (size > 1.2 * floor, is_level) {
+                    (true, true) => self.enter(Stage::Fewer(size), size / 3.5, window),
+                    (true, false) => self.enter(Stage::Fewer(size), size / 2.0, window),
+                    (false, true) => self.rest_at((size / HEADROOM).max(1.0), best, window),
+                    (false, false) => self.rest_at(size / ratio, best, window),
                 }
             }
-            return;
-        };
-        let (ratio, expected) = (window.rate() / best.rate(), best.rate() * window.seconds);
-        // Three standard errors of the ratio's logarithm, if runs end at random.
-        let noise = 3.0 * (1.0 / expected + 1.0 / best.finished).sqrt();
-        let is_whole = window.seconds >= window.latency().max(0.05)
-            && (window.finished >= 25.0 || expected > 200.0);
-        let is_stuck = silence > best.latency() + 40.0 / best.rate();
-        let is_long = expected * window.seconds.max(1.0) > 200.0;
-        let is_clear = |threshold: f64| (ratio / threshold).ln().abs() > noise;
-        let is_decided = |threshold| is_stuck || is_whole && (is_long || is_clear(threshold));
-        let size = self.ceiling.map_or(threads, |it| it as f64);
-        match self.stage {
-            // The work has changed.
-            Stage::Fewer if is_whole && ratio.ln() > 0.2 + noise => self.forget(),
-            Stage::Fewer if !is_decided(KEPT) => {}
-            Stage::Fewer if ratio >= KEPT && size > 1.0 => {
-                let factor = if ratio > 0.9 { 3.5 } else { 2.0 };
-                self.enter(Stage::Fewer, size / factor, threads);
+            Stage::More(_) if ratio > chance.max(1.5) => self.forget(),
+            Stage::More(from) if is_long || ratio < RAISED.min(threads / from / chance) => {
+                self.until_more = REST_FROM_MORE.max(2.0 * window.seconds);
+                // A load that nearly fitted has used only some of the new threads, and gains less.
+                if threads < 1.1 * from || ratio < RAISED.min((threads / from).powf(0.4)) {
+                    return self.enter(Stage::Resting, from, window);
+                }
+                (self.best, self.until_fewer, self.until_more) = (Some(window), -1.0, 0.0);
+                self.enter(Stage::Resting, ceiling, window);
             }
-            Stage::Fewer => {
-                // Late tasks and the pool's core may have kept the threads above the ceiling.
-                let threads = window.thread_seconds / window.seconds;
-                let needed = if ratio < KEPT { threads / ratio } else { size };
-                let latency = best.latency().max(self.unlimited / best.rate());
-                self.unqueued = Some(latency * (needed / self.unlimited).min(1.0));
-                self.until_fewer = REST_FROM_FEWER.max(THRIFT * window.seconds);
-                self.until_more = REST_FROM_MORE;
-                self.enter(Stage::Resting, (HEADROOM * needed).ceil(), threads);
-                self.ceiling.take_if(|it| *it as f64 >= self.unlimited);
+            Stage::Fewer(_) | Stage::More(_) => {}
+            Stage::Resting if shift > CHANGED * chance => self.forget(),
+            Stage::Resting if window.finished.max(expected) < RUNS => {}
+            Stage::Resting if self.ceiling.is_some() && shift > chance => {
+                self.best = Some(best.halved().halved() + window);
+                self.enter(Stage::More(ceiling), 2.0 * size, window);
             }
-            Stage::More(_) if !is_decided(RAISED) => {}
-            Stage::More(_) if ratio >= RAISED && 2.0 * threads >= self.unlimited => self.forget(),
-            Stage::More(_) if ratio >= RAISED => {
-                (self.best, self.until_fewer) = (Some(window), 0.0);
-                self.enter(Stage::More(size as usize), 2.0 * size.max(threads), threads);
-            }
-            Stage::More(from) => {
-                self.until_more = REST_FROM_MORE.max(4.0 * window.seconds);
-                self.enter(Stage::Resting, from as f64, threads);
-            }
-            // The work has changed.
-            Stage::Resting if is_stuck || is_whole && ratio.ln().abs() > 0.4 + noise => {
-                self.forget()
-            }
-            Stage::Resting if !is_whole || expected < 150.0 => {}
             Stage::Resting => {
-                (self.best, self.window) = (Some(best.halved() + window), Window::default());
-                if self.until_fewer <= 0.0 || self.ceiling.is_none() && !self.is_unqueued(threads) {
-                    self.enter(Stage::Fewer, threads / 2.5, threads);
-                } else if self.until_more <= 0.0 && self.ceiling.is_some() {
-                    self.enter(Stage::More(size as usize), 2.0 * size.max(threads), threads);
+                let best = best.halved() + window;
+                (self.best, self.window) = (Some(best), Window::default());
+                if self.ceiling.is_none() && !self.is_futile(best) {
+                    self.forget();
+                } else if self.ceiling.is_some() && self.until_more <= self.until_fewer.min(0.0) {
+                    self.enter(Stage::More(ceiling), 2.0 * size, window);
+                } else if self.until_fewer <= 0.0 {
+                    self.until_fewer = REST_FROM_FEWER;
+                    if threads > HEADROOM * floor {
+                        self.enter(Stage::Fewer(threads), threads / 2.0, window);
+                    }
                 }
             }
         }
     }
 
-    /// Whether runs take about as long as they did where the last search ended.
-    fn is_unqueued(&self, threads: f64) -> bool {
-        let latency = self.best.map(|it| it.latency().max(threads / it.rate()));
-        (latency.zip(self.unqueued)).is_some_and(|(now, then)| (0.5..2.0).contains(&(now / then)))
+    /// Ends a search, whose `last` trial has found that so many threads are `needed`.
+    fn rest_at(&mut self, needed: f64, best: Window, last: Window) {
+        self.until_more = REST_FROM_MORE;
+        self.enter(
+            Stage::Resting,
+            (HEADROOM * needed).ceil().min(self.unlimited),
+            last,
+        );
+        self.ceiling.take_if(|it| *it as f64 + 1.0 > self.unlimited);
+        // Half of a ceiling is only a little below the size that is needed, so that trial costs less.
+        let thrift = THRIFT / if self.ceiling.is_some() { 4.0 } else { 1.0 };
+        self.until_fewer = REST_FROM_FEWER.max(thrift * last.seconds);
+        // Where lengths vary, the first of these is too short and the second too long.
+        let turnover = (self.unlimited / best.rate() * last.turnover()).sqrt();
+        self.futile_at = self.ceiling.is_none().then_some(turnover);
     }
 
-    /// Moves the ceiling. Throughput reflects it once the runs on the present `threads` have ended.
-    fn enter(&mut self, stage: Stage, ceiling: f64, threads: f64) {
-        (self.stage, self.ceiling) = (stage, Some((ceiling as usize).max(1)));
-        self.settling =
-            (self.best.map_or(0.0, |it| threads / it.rate())).max(self.window.latency());
-        self.window = Window::default();
+    /// Whether runs take about as long as they did when a search last saved nothing.
+    fn is_futile(&self, window: Window) -> bool {
+        (self.futile_at).is_some_and(|then| (0.5..2.0).contains(&(window.turnover() / then)))
+    }
+
+    /// Moves the ceiling, after the `last` window.
+    fn enter(&mut self, stage: Stage, ceiling: f64, last: Window) {
+        (self.stage, self.ceiling) = (stage, Some((ceiling.round() as usize).max(1)));
+        (self.skip, self.window) = (ceiling.max(last.threads()), Window::default());
     }
 }
