@@ -15,15 +15,32 @@ use crate::error::TaskError;
 /// assert!(matches!(result, Err(BatchError::Failed("no such user"))));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum BatchError<E> {
     /// Its closure returned this error.
-    #[error("{0}")]
     Failed(E),
     /// It panicked or never ran.
-    #[error(transparent)]
     Task(TaskError),
+}
+
+// A derived one would drop the formatter's flags, and with them `anyhow`'s chain of causes.
+impl<E: fmt::Display> fmt::Display for BatchError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Failed(error) => error.fmt(f),
+            Self::Task(error) => error.fmt(f),
+        }
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display> std::error::Error for BatchError<E> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Failed(_) => None,
+            Self::Task(error) => error.source(),
+        }
+    }
 }
 
 /// No closure of [`Workload::invoke_any`](crate::Workload::invoke_any) succeeded.

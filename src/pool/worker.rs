@@ -38,7 +38,8 @@ fn live(pool: &Pool, ticket: Ticket, name: &str, trace: Option<&Trace>) {
     context::join_pool(pool.shared(), ticket.thread, ticket.role);
     pool.lock().identify(ticket, identity);
     started(pool, name, trace);
-    work(pool, ticket.thread, ticket.role, &parker, &vitals);
+    // A spawner may have called this inside a task of another pool.
+    context::nested(|| work(pool, ticket.thread, ticket.role, &parker, &vitals));
     stopped(pool, name, trace);
 }
 

@@ -370,6 +370,28 @@ fn a_failed_spawn_reports_the_error_of_the_spawner() {
 }
 
 #[test]
+fn a_spawner_may_run_the_body_inside_a_task_of_another_pool() {
+    let _watchdog = watchdog();
+    let outer = fixed(1, 0);
+    let host = outer.clone();
+    let builder = sized(1, 1).spawner(move |thread, body| {
+        let task = host.task().name("host").submit(body).unwrap();
+        thread.spawn(|| task.join().unwrap())
+    });
+    let pool = builder.build().unwrap();
+    let inner = pool.workload("inner").build().unwrap();
+    let task = inner.submit(|| {
+        workyard::current::workload()
+            .unwrap()
+            .name()
+            .map(str::to_owned)
+    });
+    assert_eq!(outcome(task.unwrap()).unwrap().as_deref(), Some("inner"));
+    finish(&pool);
+    assert_eq!(finish(&outer).completed, 1);
+}
+
+#[test]
 fn a_failed_spawn_is_reported_by_every_way_to_submit() {
     let _watchdog = watchdog();
     let pool = failing(sized(1, 1).rejection_policy(RejectionPolicy::Block(HOUR)));

@@ -192,8 +192,9 @@ impl Core {
         if self.threads.nap(thread) {
             return Step::Park(Some(self.now() + NAP));
         }
+        // It has not run out of work, so it is not to retire yet, however short its keep-alive.
         self.threads.sleep(thread, self.cx.now());
-        self.sleep_on(thread)
+        Step::Park(Some(self.now() + 50 * NAP))
     }
 
     /// Decides for a sleeper that has nothing to do.

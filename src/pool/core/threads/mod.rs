@@ -237,6 +237,7 @@ impl Threads {
             thread.idle_since = None;
             return thread.spins;
         }
+        thread.handovers = 0;
         if let Some(since) = thread.idle_since {
             thread.spins = now - since < SHORT_SPELL;
         }
@@ -258,7 +259,6 @@ impl Threads {
     /// Makes a worker the searcher, which is to look again after a nap. It fails if there is one.
     #[must_use]
     pub(super) fn nap(&mut self, id: ThreadId) -> bool {
-        self.all[id].handovers = 0;
         if self.searchers > 0 {
             return false;
         }
