@@ -100,6 +100,9 @@ pub struct Lane {
     pub queue: Vec<Task>,
     pub running: Vec<Task>,
     pub suspended: Vec<Task>,
+    /// Cancelled futures that have been polled. Each has freed its place, and keeps its key's turn
+    /// until its destructors have run.
+    pub dropping: Vec<Task>,
     pub scheduled: Vec<Task>,
     /// Places that belong to no task yet.
     pub permits: usize,
@@ -118,6 +121,7 @@ impl Lane {
             queue: Vec::new(),
             running: Vec::new(),
             suspended: Vec::new(),
+            dropping: Vec::new(),
             no_wait: false,
             scheduled: Vec::new(),
             permits: 0,
@@ -162,14 +166,11 @@ impl Lane {
 
     /// Whether a task may not run in its caller.
     pub fn is_limited(&self, task: &Task) -> bool {
-        self.has_exclusives
-            || task.future
-            || self.tuning.limit.is_some()
-            || task.tags.key.is_some()
-            || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
+        task.future || self.is_holder(task)
     }
 
-    /// Whether a running task holds a key, or a part of a limit that others may be waiting for.
+    /// Whether a running task holds a key, or a part of a limit that others may be waiting for. Where
+    /// there are exclusive tasks, any task keeps those out, as a reader keeps out a writer.
     pub fn is_holder(&self, task: &Task) -> bool {
         self.tuning.limit.is_some()
             || self.has_exclusives
@@ -185,7 +186,10 @@ impl Lane {
             .iter()
             .chain(&self.suspended)
             .filter(|other| other.paused);
-        let mut ahead = older.chain(&self.running).chain(paused);
+        let mut ahead = older
+            .chain(&self.running)
+            .chain(paused)
+            .chain(&self.dropping);
         task.paused || !ahead.any(|other| other.shares_a_key_with(task))
     }
 
@@ -204,7 +208,10 @@ impl Lane {
             .map(Task::newcomer))
         .chain(granted.iter().copied())
         .any(|other| level(&other) >= level(&newcomer));
-        let accepted = queued().chain(&self.running).chain(&self.suspended);
+        let accepted = queued()
+            .chain(&self.running)
+            .chain(&self.suspended)
+            .chain(&self.dropping);
         let for_the_key = key.is_some() && accepted.filter(|it| it.tags.key == key).count() >= 2;
         let for_the_tenant =
             self.is_at_its_limit(tenant) && self.queued_by(tenant).any(|it| self.has_turn(it));

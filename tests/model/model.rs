@@ -405,7 +405,8 @@ impl Model {
                     |waiter: &Waiter| self.admission(index, waiter.newcomer()) == Answer::Ok;
                 let first = self.lanes[index].line.iter().position(has_place);
                 match first.and_then(|at| self.lanes[index].line.remove(at)) {
-                    None => break,
+                    None if self.lanes[index].dropping.is_empty() => break,
+                    None => self.lanes[index].dropping.clear(),
                     Some(Waiter::Due(task)) => self.enqueue(Task {
                         arriving: true,
                         ..task
@@ -470,6 +471,7 @@ impl Model {
         let lane = &mut self.lanes[task.lane];
         lane.running.retain(|other| other.id != task.id);
         if task.signalled || self.stopped {
+            lane.dropping.push(task);
             self.end(task, Outcome::Cancelled);
         } else {
             lane.suspended.push(Task {
@@ -530,6 +532,7 @@ impl Model {
         if lane.queue.iter().chain(&lane.suspended).any(is_own) {
             lane.suspended.retain(|other| other.id != task.id);
             lane.withdraw(task.id);
+            lane.dropping.push(task);
             self.end(task, Outcome::Cancelled);
             return false;
         }
