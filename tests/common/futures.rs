@@ -1,5 +1,6 @@
 //! Driving futures by hand.
 
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -74,4 +75,17 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
             thread::park_timeout(PATIENCE);
         }
     }
+}
+
+/// Is pending once, and wakes itself.
+pub async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

@@ -6,7 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use workyard::{
     TaskHandle, Workload,
 };
 
-use crate::common::{HOUR, on_drop};
+use crate::common::{HOUR, on_drop, yield_now};
 use crate::pools::{self, Pools};
 use crate::program::{Batch, Options, Program, Step, TaskId, Weight};
 
@@ -81,18 +80,6 @@ impl<H> Handles<H> {
     fn take(&self, task: TaskId) -> Option<H> {
         self.0.lock().unwrap().remove(&task)
     }
-}
-
-async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }
 
 /// The innermost scope, shared by its body and its tasks.

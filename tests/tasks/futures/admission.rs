@@ -5,7 +5,7 @@ use std::thread;
 
 use workyard::{RejectionPolicy, SubmitError, TaskError, ThreadPoolExecutor};
 
-use super::remote::{Remote, await_suspended, yield_now};
+use super::remote::{Remote, await_suspended};
 use crate::common::*;
 
 /// A pool whose one place a suspended future holds.

@@ -4,7 +4,7 @@ use futures_util::future::{Either, select, select_all};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use workyard::{TaskBuilder, TaskError, TaskHandle, ThreadPoolExecutor, Workload};
 
-use super::remote::{Remote, await_suspended, yield_now};
+use super::remote::{Remote, await_suspended};
 use crate::common::*;
 
 /// Has a task of `workload` join a future of `home`.

@@ -2,7 +2,7 @@
 
 use workyard::{Priority, RejectionPolicy, TaskError, ThreadPoolExecutor};
 
-use super::remote::{Remote, await_suspended, yield_now};
+use super::remote::{Remote, await_suspended};
 use crate::common::*;
 
 /// Pools of one thread, which would hang if a join only waited.

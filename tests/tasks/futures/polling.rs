@@ -9,7 +9,7 @@ use tracing_subscriber::registry;
 use tracing_subscriber::registry::{LookupSpan, Registry};
 use workyard::{Growth, current};
 
-use super::remote::{Remote, await_suspended, yield_now};
+use super::remote::{Remote, await_suspended};
 use crate::common::*;
 
 #[test]

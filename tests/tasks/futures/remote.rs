@@ -87,16 +87,3 @@ impl Remote {
 pub fn await_suspended(pool: &ThreadPoolExecutor, count: usize) {
     await_stats(pool, |stats| stats.suspended == count);
 }
-
-/// Wakes itself and pauses, once.
-pub async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use workyard::{Priority, SubmitError, TaskError};
 
-use super::remote::{Remote, await_suspended, yield_now};
+use super::remote::{Remote, await_suspended};
 use crate::common::*;
 
 #[test]

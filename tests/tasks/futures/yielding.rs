@@ -5,7 +5,6 @@ use std::task::Poll;
 
 use workyard::{Priority, TaskError, TaskHandle, ThreadPoolExecutor, Workload};
 
-use super::remote::yield_now;
 use crate::common::*;
 
 /// How many futures yield on one thread: one is alone, and four take turns.
