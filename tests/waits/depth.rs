@@ -248,3 +248,59 @@ fn a_caller_runs_depth_that_fits_the_stack_is_not_refused() {
         }
     });
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stack_that_cannot_be_extended_fails_only_the_nested_task_and_costs_no_place() {
+    use std::hint::black_box;
+
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    use workyard::TaskError;
+
+    /// A fresh stack is twice as large, and so does not fit in as much again.
+    const LARGE_STACK: usize = 32 << 20;
+
+    /// Calls `body` with most of a large stack in use.
+    fn deep_down<T>(top: usize, body: impl FnOnce() -> T) -> T {
+        let filler = black_box([0_u8; 1 << 16]);
+        let result = match top.saturating_sub(filler.as_ptr().addr()) < LARGE_STACK / 4 * 3 {
+            true => deep_down(top, body),
+            false => body(),
+        };
+        black_box(&filler);
+        result
+    }
+
+    fn address_space() -> u64 {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let mut words = status.split_whitespace().skip_while(|&it| it != "VmSize:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() * 1024
+    }
+
+    in_child_process(|| {
+        let pool = sized(1, 2).stack_size(LARGE_STACK).build().unwrap();
+        let (lane, ran) = (limited(&pool, 1), Counter::new());
+        let places = || Vec::from_iter(std::iter::from_fn(|| lane.try_reserve().ok())).len();
+        let join_deep_down = || {
+            let (lane, child) = (lane.clone(), ran.task());
+            inside(&pool, move |_| {
+                let top = std::ptr::from_ref(&lane).addr();
+                deep_down(top, || lane.submit(child).unwrap().join())
+            })
+        };
+        let (places_before, usual) = (places(), getrlimit(Resource::As));
+        // The worker maps its own stack and its heap before the limit is set.
+        inside(&pool, |_| ());
+
+        let current = Some(address_space() + LARGE_STACK as u64);
+        setrlimit(Resource::As, Rlimit { current, ..usual }).unwrap();
+        let refused = join_deep_down();
+        setrlimit(Resource::As, usual).unwrap();
+
+        assert_is!(refused, Err(TaskError::Refused(SubmitError::Spawn(_))));
+        assert_eq!((ran.get(), places()), (0, places_before));
+        assert_is!(join_deep_down(), Ok(()));
+        assert_eq!(ran.get(), 1);
+        finish(&pool);
+    });
+}
