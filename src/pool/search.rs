@@ -9,12 +9,8 @@ pub(super) fn search(home: &Pool, suspect: Suspect) {
     let mut pools = vec![home.shared()];
     loop {
         let mut locks = Vec::from_iter(pools.iter().map(|it| it.lock()));
-        let mut cores = Vec::from_iter(
-            pools
-                .iter()
-                .zip(&mut locks)
-                .map(|(pool, it)| (pool.id(), &mut **it)),
-        );
+        let ids = pools.iter().map(|it| it.id());
+        let mut cores = Vec::from_iter(ids.zip(locks.iter_mut().map(|it| &mut **it)));
         let position = pools.partition_point(|it| it.rank < home.rank);
         let finding = find_deadlock(&mut cores, position, suspect);
         if let Finding::Deadlock(pool, cure) = finding {

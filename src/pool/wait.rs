@@ -26,9 +26,8 @@ pub(super) fn help(
     if awaited.narrow(runs) != Runs::Inline {
         return false;
     }
-    let started = pool
-        .lock()
-        .help(workload.id(), thread, &awaited, is_patient);
+    let is_in_task = context::current_task().is_some();
+    let started = (pool.lock()).help(workload.id(), thread, &awaited, is_patient, is_in_task);
     started.map(|it| run_nested(pool, thread, it)).is_some()
 }
 
@@ -56,14 +55,15 @@ pub(super) fn wait(
         // The thread looks again by itself once, so until then it may count on a worker's return.
         let is_patient = look_again.is_some_and(|at| at > Instant::now());
         if !help(workload, &|| awaited.clone(), runs, is_patient) {
-            let (address, awaited) = (workload.address(), awaited.clone());
             let wait = Wait {
-                address,
-                awaited,
+                address: workload.address(),
+                awaited: awaited.clone(),
                 runs,
                 limit,
-                parker,
                 is_patient,
+                is_in_task: context::current_task().is_some(),
+                homes: context::homes(),
+                parker,
             };
             look_again = look_again.filter(|_| is_patient);
             park(workload, &Arc::new(wait), earlier(deadline, look_again));
@@ -74,22 +74,13 @@ pub(super) fn wait(
 /// Parks once, and has every pool that depends on this thread know why. Any of them may wake it for an
 /// errand.
 fn park(workload: &WorkloadRef, wait: &Arc<Wait>, deadline: Deadline) {
-    let homes = Vec::from_iter(
-        context::homes()
-            .into_iter()
-            .map(|it| (downcast(it.pool), it.thread)),
-    );
+    let homes = wait.homes.iter().cloned();
+    let homes = Vec::from_iter(homes.map(|it| (downcast(it.pool), it.thread)));
     let target = workload.pool();
-    for (pool, thread) in homes.iter().filter(|it| it.0.id() != target.id()) {
+    let key = target.lock().want(wait, wait.thread_in(target.id()));
+    for (pool, thread) in &homes {
         pool.lock().block(*thread, wait);
     }
-    let (mut core, own) = (
-        target.lock(),
-        context::thread_in(target.id()).map(|it| it.0),
-    );
-    own.inspect(|&thread| core.block(thread, wait));
-    let key = core.want(wait, own);
-    drop(core);
     if !wait.parker.is_woken() {
         search(&homes[0].0, Suspect::Thread(homes[0].1));
     }
@@ -98,19 +89,11 @@ fn park(workload: &WorkloadRef, wait: &Arc<Wait>, deadline: Deadline) {
 
     let mut errands = Vec::new();
     for (pool, thread) in &homes {
-        let mut core = pool.lock();
-        errands.extend(
-            core.unblock(*thread, pool.id() == target.id())
-                .map(|it| (pool, *thread, it)),
-        );
-        if pool.id() == target.id() {
-            core.unwant(workload.id(), key);
-        }
+        let errand = pool.lock().unblock(*thread, pool.id() == target.id());
+        errands.extend(errand.map(|it| (pool, *thread, it)));
     }
-    if own.is_none() {
-        target.lock().unwant(workload.id(), key);
+    target.lock().unwant(workload.id(), key);
+    for (pool, thread, errand) in errands {
+        run_nested(pool, thread, errand);
     }
-    errands
-        .into_iter()
-        .for_each(|(pool, thread, it)| run_nested(pool, thread, it));
 }

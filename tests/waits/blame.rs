@@ -1,6 +1,9 @@
 //! `Deadlocked` is never the pool's own doing: it depends neither on a queue nor on strangers.
 
-use workyard::{RejectionPolicy, TaskBuilder, ThreadPoolExecutor, Workload};
+use std::io;
+use std::sync::mpsc;
+
+use workyard::{RejectionPolicy, TaskBuilder, TaskHandle, ThreadPoolExecutor, Workload};
 
 use crate::common::*;
 use crate::holders::Mutual;
@@ -122,4 +125,101 @@ fn a_task_ahead_in_a_key_is_not_failed_for_the_weight_of_whoever_joins_the_one_b
     });
     let (ahead, behind) = outcome(joiner.unwrap()).unwrap();
     assert_is!((outcome(ahead), behind), (Ok(1), Ok(2)));
+}
+
+/// Queues a task that runs `stranger`, and an exclusive one behind it. Then waits for a third.
+fn wait_behind_a_writer<T: Send + 'static>(
+    store: &Workload,
+    way: Way,
+    stranger: impl FnOnce() -> T + Send + 'static,
+) -> TaskHandle<T> {
+    let stranger = store.submit(stranger).unwrap();
+    store.task().exclusive().execute(|| ()).unwrap();
+    way.run(store.task(), || ()).unwrap();
+    stranger
+}
+
+/// A timed batch runs nothing on its own thread, so it cannot do without a spare.
+fn each_way_that_needs_no_spare(mut test: impl FnMut(Way)) {
+    Way::each(|way| {
+        if !matches!(way, Way::TimedBatch) {
+            test(way);
+        }
+    });
+}
+
+/// `home` has the holder, and `away` the tasks that it waits behind.
+fn a_stranger_gets_what_a_waiter_held(
+    (home, away): (&ThreadPoolExecutor, &ThreadPoolExecutor),
+    kind: Mutual,
+    way: Way,
+) {
+    let section = kind.section(home, "journal");
+    let (store, same) = (away.workload("store").build().unwrap(), section.clone());
+    let stranger = move || Way::Join.run(same.task(), || 7);
+    let holder = move || wait_behind_a_writer(&store, way, stranger);
+    let stranger = section.task().submit(holder).unwrap().join().unwrap();
+    assert_is!(stranger.join(), Ok(Ok(7)));
+}
+
+#[test]
+fn a_driver_runs_no_stranger_on_top_of_a_holder_that_can_do_without_it() {
+    Mutual::each(|kind| {
+        each_way_that_needs_no_spare(|way| {
+            ends(move || {
+                let driven = || sized(1, 8).build_driven().unwrap();
+                let ((home, _driver), (other, _same_thread)) = (driven(), driven());
+                a_stranger_gets_what_a_waiter_held((&home, &other), kind, way);
+                let (alone, _also_this_thread) = driven();
+                a_stranger_gets_what_a_waiter_held((&alone, &alone), kind, way);
+            });
+        });
+    });
+}
+
+#[test]
+fn a_worker_with_no_spare_runs_no_stranger_on_top_of_a_holder_that_can_do_without_it() {
+    Mutual::each(|kind| {
+        each_way_that_needs_no_spare(|way| {
+            let started = Counter::new();
+            let only_one = sized(1, 8).spawner(move |thread, body| match started.bump() {
+                0 => thread.spawn(body),
+                _ => Err(io::Error::other("no more threads")),
+            });
+            let pool = only_one.build().unwrap();
+            ends(move || a_stranger_gets_what_a_waiter_held((&pool, &pool), kind, way));
+        });
+    });
+}
+
+#[test]
+fn a_stranger_ahead_of_an_exclusive_task_may_join_a_waiter_on_the_driver() {
+    each_way_that_needs_no_spare(|way| {
+        ends(move || {
+            let (pool, driver) = sized(1, 8).build_driven().unwrap();
+            let store = pool.workload("store").build().unwrap();
+            let (send, own_handle) = mpsc::channel::<TaskHandle<()>>();
+            let (report, stranger) = mpsc::channel();
+            let waiter = pool.submit(move || {
+                let joins_it = move || own_handle.recv().unwrap().join();
+                _ = report.send(wait_behind_a_writer(&store, way, joins_it));
+            });
+            send.send(waiter.unwrap()).unwrap();
+            driver.run_pending();
+            assert_is!(stranger.recv().unwrap().join(), Ok(Ok(())));
+        });
+    });
+}
+
+#[test]
+fn a_reader_hands_its_rejected_work_to_the_queue_since_that_may_write() {
+    for policy in MAY_RUN_IN_CALLER {
+        let pool = sized(2, 0).rejection_policy(policy).build().unwrap();
+        let store = pool.workload("store").queue_capacity(8).build().unwrap();
+        Way::Join.run(store.task().exclusive(), || ()).unwrap();
+        let (_full, same, back) = (take_every_place(&pool), pool.clone(), store.clone());
+        let hand_off = move || same.submit(move || Way::Join.run(back.task().exclusive(), || 7));
+        let handed_off = outcome(store.submit(hand_off).unwrap()).unwrap();
+        assert_is!(outcome(handed_off.unwrap()), Ok(Ok(7)));
+    }
 }

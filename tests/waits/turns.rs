@@ -202,3 +202,14 @@ fn a_light_task_overtakes_an_exclusive_one_that_waits_for_it_through_another_poo
     join_all([outer.unwrap(), write.unwrap()]);
     assert_eq!(log.entries(), ["inner read", "write"]);
 }
+
+#[test]
+fn a_driver_that_is_in_no_task_keeps_a_joined_one_behind_an_exclusive_one() {
+    ends(|| {
+        let ((pool, _driver), log) = (sized(1, 8).build_driven().unwrap(), Log::new());
+        pool.execute(log.task("read")).unwrap();
+        pool.task().exclusive().execute(log.task("write")).unwrap();
+        Way::Join.run(pool.task(), log.task("read again")).unwrap();
+        assert_eq!(log.entries(), ["read", "write", "read again"]);
+    });
+}

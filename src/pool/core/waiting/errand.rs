@@ -5,8 +5,8 @@
 
 use std::io;
 
+use super::Wait;
 use super::obstacle::{Obstacle, is_strict, obstacle};
-use super::wants::Want;
 use crate::error::{SubmitError, TaskError};
 use crate::pool::core::ops::Seat;
 use crate::pool::core::queue::{Flag, Loan};
@@ -21,25 +21,31 @@ const MOST_SPARES: usize = 256;
 pub(crate) struct Errand {
     pub(crate) task: TaskId,
     pub(super) loan: Loan,
-    pub(super) force: Force,
+    /// It may start beyond a limit, and not only out of the queue's order.
+    pub(super) may_pass_limit: bool,
     /// A blocked thread that cannot go on without the task, and is to run it.
-    pub(super) host: Option<Host>,
+    pub(super) host: Option<ThreadId>,
+    /// It is nested only if its host waits for it through nothing but joins.
+    pub(super) seat: Seat,
     /// The thread that it is for, and what that waits for.
     pub(super) waiter: Option<(ThreadId, Id)>,
     /// That thread must not run it, and is to be told if no spare can.
     pub(super) may_be_refused: bool,
 }
 
-/// A thread, and whether it waits for the task through nothing but joins.
-pub(super) type Host = (ThreadId, bool);
-
-/// What an errand may disregard.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Force {
-    /// The order of the queue.
-    Order,
-    /// That, and any limit that may be passed.
-    Limit,
+impl Errand {
+    /// For whichever thread can be had.
+    pub(super) fn new(task: TaskId, loan: Loan) -> Self {
+        Self {
+            task,
+            loan,
+            may_pass_limit: false,
+            host: None,
+            seat: Seat::Errand(Runner::Waiter),
+            waiter: None,
+            may_be_refused: false,
+        }
+    }
 }
 
 impl Core {
@@ -54,81 +60,53 @@ impl Core {
 
     /// Whether a thread is blocked, and need not be free to leave at a deadline.
     pub(super) fn may_run_errand(&self, id: ThreadId) -> bool {
-        let thread = self
-            .threads
-            .get(id)
-            .filter(|it| it.role() != Role::Guest && !it.has_errand());
-        let wait = thread.and_then(|it| it.wait());
-        wait.is_some_and(|it| {
+        let thread = &self.threads[id];
+        let can_stay = |it: &Wait| {
             it.limit.is_none() || matches!(it.awaited, Awaited::Place(_)) && !it.is_ending()
-        })
-    }
-
-    pub(super) fn dispatch(&mut self, errand: Errand) {
-        // A waiter's own request tries the spawner even if that has just failed.
-        let may_spawn = if errand.waiter.is_some() {
-            self.may_add_spare()
-        } else {
-            self.has_spares()
         };
-        if errand.host.is_some() || !may_spawn {
-            self.give_to_blocked(errand);
-            return;
-        }
-        let spare = self.threads.wake_spare(&mut self.cx).unwrap_or_else(|| {
-            let ticket = self.add_thread(Role::Spare);
-            self.cx.push(Action::Spawn(ticket));
-            ticket.thread
-        });
-        self.threads.give_errand(spare, errand);
+        thread.role() != Role::Guest && !thread.has_errand() && thread.wait().is_some_and(can_stay)
     }
 
-    /// The spare thread for an errand has failed to start.
+    /// Returns whether there is a thread for it.
+    pub(super) fn dispatch(&mut self, errand: Errand) -> bool {
+        // No task is refused only because the spawner has failed for another.
+        let may_spawn = self.has_spares() || errand.may_be_refused && self.may_add_spare();
+        if errand.host.is_none() && may_spawn {
+            let spare = self.threads.wake_spare(&mut self.cx).unwrap_or_else(|| {
+                let ticket = self.add_thread(Role::Spare);
+                self.cx.push(Action::Spawn(ticket));
+                ticket.thread
+            });
+            let seat = Seat::Errand(Runner::Pool);
+            self.threads.give_errand(spare, Errand { seat, ..errand });
+            return true;
+        }
+        let may_run = |&it: &ThreadId| self.may_run_errand(it);
+        let blocked = match errand.host.or(errand.waiter.map(|it| it.0)) {
+            Some(thread) => Some(thread).filter(may_run),
+            None => self.threads.own().map(|it| it.0).find(may_run),
+        };
+        if let Some(thread) = blocked {
+            self.threads.interrupt(thread, &mut self.cx);
+            self.threads.give_errand(thread, errand);
+        }
+        blocked.is_some()
+    }
+
+    /// The spare thread for an errand has failed to start. A blocked thread may have to run another task
+    /// than a spare would, so the rules and the search decide anew.
     pub(in crate::pool::core) fn reassign(&mut self, errand: Errand) {
         if errand.may_be_refused {
             let cause = io::Error::other("a time limit called for a spare thread");
             self.abort_held(errand.task, TaskError::Refused(SubmitError::Spawn(cause)));
-        } else if !self.give_to_blocked(errand) {
-            // The waiter has a time limit, and waits that out rather than have the spawner called again.
-            let wants = self.workloads.get(errand.task.workload).map(|it| &it.wants);
-            let is_its = |it: &(u64, &Want)| it.1.thread == errand.waiter.map(|it| it.0);
-            if let Some((key, _)) = wants.and_then(|it| it.behind(None).find(is_its)) {
-                (self.workloads.wants(errand.task.workload))
-                    .put_behind(key, Some(errand.task.entry));
-            }
         }
-    }
-
-    fn give_to_blocked(&mut self, errand: Errand) -> bool {
-        let any = || {
-            self.threads
-                .own()
-                .map(|it| it.0)
-                .find(|&it| self.may_run_errand(it))
-        };
-        let chosen = errand
-            .host
-            .map(|it| it.0)
-            .or(errand.waiter.map(|it| it.0))
-            .or_else(any);
-        let Some(thread) = chosen.filter(|&it| self.may_run_errand(it)) else {
-            return false;
-        };
-        self.threads.interrupt(thread, &mut self.cx);
-        self.threads.give_errand(thread, errand);
-        true
+        self.cx.push(Action::Search(Suspect::Task(errand.task)));
     }
 
     /// Begins a thread's errand, unless the task has moved on or can no longer start.
     pub(in crate::pool::core) fn run_errand(&mut self, thread: ThreadId) -> Option<Started> {
-        let Errand {
-            task,
-            loan,
-            force,
-            waiter,
-            host,
-            ..
-        } = self.threads.take_errand(thread)?;
+        let errand = self.threads.take_errand(thread)?;
+        let Errand { task, loan, .. } = errand;
         let (id, entry, now) = (task.workload, task.entry, self.now());
         self.workloads.get(id)?;
         let workload = self.workloads.edit(id);
@@ -140,33 +118,19 @@ impl Core {
         match obstacle(queue, entry, loan, now) {
             None => {}
             Some(Obstacle::Ahead(_)) if is_in_turn => {}
-            Some(Obstacle::Limit | Obstacle::Tenant) if force == Force::Limit && fits => {
+            Some(Obstacle::Limit | Obstacle::Tenant) if errand.may_pass_limit && fits => {
                 workload.counts.over_limit += 1;
-                self.cx.push(Action::Log(Box::new(Event::LimitPassed(
-                    workload.info(entry).clone(),
-                ))));
+                let event = Event::LimitPassed(workload.info(entry).clone());
+                self.cx.push(Action::Log(Box::new(event)));
             }
             Some(_) => {
                 self.cx.push(Action::Search(Suspect::Task(task)));
                 return None;
             }
         }
-        let is_spare =
-            self.threads[thread].role() == Role::Spare && self.threads[thread].frames.is_empty();
-        let runner = if is_spare {
-            Runner::Pool
-        } else {
-            Runner::Waiter
-        };
-        let seat = if host.is_some_and(|it| it.1) {
-            Seat::Nested(runner)
-        } else {
-            Seat::Errand(runner)
-        };
-        let started = self.begin((id, entry), loan, thread, seat)?;
-        if let Some((waiter, awaited)) =
-            waiter.filter(|it| it.0 != thread && self.threads.get(it.0).is_some())
-        {
+        let started = self.begin((id, entry), loan, thread, errand.seat)?;
+        let is_other = |it: &(ThreadId, Id)| it.0 != thread && self.threads.get(it.0).is_some();
+        if let Some((waiter, awaited)) = errand.waiter.filter(is_other) {
             self.threads[waiter].helper = Some((awaited, started.run));
         }
         Some(started)

@@ -3,9 +3,9 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::errand::{Errand, Force};
-use super::obstacle::{Obstacle, is_doomed, obstacle};
-use super::wants::{ANY_RUN, Need, Want, need};
+use super::errand::Errand;
+use super::obstacle::is_doomed;
+use super::wants::{ANY_RUN, Need, Outlook, Start, Want};
 use super::{CHECK_IN, Wait};
 use crate::error::TaskError;
 use crate::pool::core::ops::Seat;
@@ -23,24 +23,29 @@ impl Core {
         thread: ThreadId,
         awaited: &Awaited,
         is_patient: bool,
+        is_in_task: bool,
     ) -> Option<Started> {
         self.count();
-        let (queue, now) = (&self.workloads[id].queue, self.now());
-        // Listing the ancestors takes time in a deep recursion, and most tasks can do without them.
-        let found = match need(queue, awaited, &[], now) {
-            found @ Need::Thread { is_own: true, .. } => found,
-            _ => need(queue, awaited, &self.ancestors(id, thread), now),
-        };
-        match found {
-            Need::Thread {
-                entry,
-                loan,
-                is_own: true,
-            } if !self.has_worker_for(id, is_patient.then_some(thread)) => {
-                self.begin((id, entry), loan, thread, Seat::Nested(Runner::Waiter))
-            }
+        let own = |ancestors: &[EntryId]| match self.need(id, awaited, ancestors, is_in_task) {
+            Need::Thread(start) if start.is_own => Some(start),
             _ => None,
+        };
+        // Listing the ancestors takes time in a deep recursion, and most tasks can do without them.
+        let Start { entry, loan, .. } = own(&[]).or_else(|| own(&self.ancestors(id, thread)))?;
+        if self.has_worker_for(id, is_patient.then_some(thread)) {
+            return None;
         }
+        self.begin((id, entry), loan, thread, Seat::Nested(Runner::Waiter))
+    }
+
+    fn need(&self, id: WorkloadId, of: &Awaited, ancestors: &[EntryId], is_in_task: bool) -> Need {
+        let outlook = Outlook {
+            queue: &self.workloads[id].queue,
+            ancestors,
+            must_stack: is_in_task && !self.has_spares(),
+            now: self.now(),
+        };
+        outlook.need(of)
     }
 
     /// The runs in a workload that cannot go on until a thread's wait ends, the innermost first. They
@@ -87,9 +92,11 @@ impl Core {
                 self.abort(id, entry, TaskError::Deadlocked);
             }
         }
+        let is_helped =
+            |&it: &_| wait.runs != Runs::Never && self.threads[it].role() != Role::Guest;
         let want = Want {
             wait: Arc::clone(wait),
-            thread: thread.filter(|&it| self.threads[it].role() != Role::Guest),
+            thread: thread.filter(is_helped),
             ancestors,
             behind: None,
         };
@@ -113,11 +120,8 @@ impl Core {
     /// It has woken. Time spent on a `sibling`, which is a task of the same pool, is not its run's cost.
     pub(crate) fn unblock(&mut self, thread: ThreadId, was_for_sibling: bool) -> Option<Started> {
         let (_, seconds) = self.threads.set_wait(thread, None, self.cx.now())?;
-        if let Some(frame) = self.threads[thread]
-            .frames
-            .last_mut()
-            .filter(|_| was_for_sibling)
-        {
+        let frame = self.threads[thread].frames.last_mut();
+        if let Some(frame) = frame.filter(|_| was_for_sibling) {
             frame.excluded += seconds;
         }
         self.run_errand(thread)
@@ -132,71 +136,63 @@ impl Core {
 
     /// Returns whether to look again even if the workload does not change.
     fn serve_wants_of(&mut self, id: WorkloadId) -> bool {
-        let (workload, now) = (&self.workloads[id], self.now());
-        let (mut dormant, mut found) = (Vec::new(), None);
-        for (key, want) in workload.wants.behind(None) {
-            let helped = want.thread.filter(|_| want.wait.runs != Runs::Never);
-            // A waiter has one spare thread at a time.
-            let helper = helped
-                .and_then(|it| self.threads[it].helper)
-                .filter(|it| Some(it.0) == want.wait.awaited.id());
-            let helper =
-                helper.filter(|it| it.1.workload == id && workload.queue.get(it.1).is_some());
-            match (
-                need(&workload.queue, &want.wait.awaited, &want.ancestors, now),
-                helper,
-            ) {
-                (Need::Nothing, _) => dormant.push((key, EntryId::MAX)),
-                (Need::Limit | Need::Tenant, _) if want.ancestors.is_empty() => {
-                    dormant.push((key, ANY_RUN))
-                }
-                (Need::Patience(entry), _) => dormant.push((key, entry)),
-                (Need::Thread { is_own, .. }, Some(_)) if !want.wait.runs_inline(is_own) => {}
-                (need @ (Need::Thread { .. } | Need::Place(_)), _) if helped.is_some() => {
-                    found = helped.map(|thread| (need, thread, Arc::clone(&want.wait)));
-                    break;
-                }
-                _ => {}
-            }
-        }
-        for (key, entry) in dormant {
-            self.workloads.edit(id).wants.put_behind(key, Some(entry));
-        }
-        match found {
-            Some((Need::Place(entry), ..)) => self.grant(id, entry),
-            // The waiter that has been woken comes back, and the others get their turn then.
-            Some((_, _, wait)) if wait.parker.is_woken() => {}
-            Some((_, thread, wait))
-                if self.has_worker_for(id, wait.is_patient.then_some(thread)) => {}
-            Some((
-                Need::Thread {
-                    entry,
-                    loan,
-                    is_own,
-                },
-                thread,
-                wait,
-            )) => {
-                if wait.runs_inline(is_own) {
-                    self.cx.push(Action::Wake(wait.parker.waker()));
-                    return false;
-                }
-                // One at a time, so that many waiters do not each get a spare for the same free part.
-                if self.threads.has_errands() {
+        let (mut from, mut is_unserved) = (0, false);
+        loop {
+            let Some((key, want)) = self.workloads[id].wants.active(from).next() else {
+                return is_unserved;
+            };
+            from = key + 1;
+            let wait = &want.wait;
+            let need = self.need(id, &wait.awaited, &want.ancestors, wait.is_in_task);
+            let behind = match (need, want.thread) {
+                (Need::Nothing, _) => EntryId::MAX,
+                (Need::Limit | Need::Tenant, _) if want.ancestors.is_empty() => ANY_RUN,
+                (Need::Patience(entry), _) => entry,
+                (Need::Place(entry), Some(_)) => {
+                    self.grant(id, entry);
                     return true;
                 }
-                self.dispatch(Errand {
-                    task: self.workloads[id].queue.id_of(entry),
-                    loan,
-                    force: Force::Order,
-                    host: None,
-                    waiter: wait.awaited.id().map(|it| (thread, it)),
-                    may_be_refused: is_own && wait.runs == Runs::OnlyAside,
-                });
-            }
-            _ => return false,
+                (Need::Thread(start), Some(thread)) if !self.has_helper(thread, wait, start) => {
+                    if self.find_thread(thread, &Arc::clone(wait), start) {
+                        return true;
+                    }
+                    is_unserved = true;
+                    continue;
+                }
+                _ => continue,
+            };
+            self.workloads.edit(id).wants.put_behind(key, Some(behind));
         }
-        true
+    }
+
+    /// A waiter has one spare thread at a time, for the tasks that it does not run itself.
+    fn has_helper(&self, waiter: ThreadId, wait: &Wait, start: Start) -> bool {
+        let id = wait.address.workload;
+        self.threads[waiter].helper.is_some_and(|(awaited, run)| {
+            let is_running = run.workload == id && self.workloads[id].queue.get(run).is_some();
+            is_running
+                && Some(awaited) == wait.awaited.id()
+                && !(start.is_own && wait.runs_inline())
+        })
+    }
+
+    /// Returns whether some thread is on its way. The other wants get their turn once that has come, so
+    /// that many waiters do not each get a thread for the same free part of a limit.
+    fn find_thread(&mut self, waiter: ThreadId, wait: &Wait, start: Start) -> bool {
+        let id = wait.address.workload;
+        if wait.parker.is_woken() || self.has_worker_for(id, wait.is_patient.then_some(waiter)) {
+            return true;
+        }
+        if start.is_own && wait.runs_inline() {
+            self.cx.push(Action::Wake(wait.parker.waker()));
+            return true;
+        }
+        let errand = Errand {
+            waiter: wait.awaited.id().map(|it| (waiter, it)),
+            may_be_refused: start.is_own && wait.runs == Runs::OnlyAside,
+            ..Errand::new(self.workloads[id].queue.id_of(start.entry), start.loan)
+        };
+        self.threads.has_errands() || self.dispatch(errand)
     }
 
     /// Whether a change in this workload may matter to a thread that waits.
@@ -223,64 +219,54 @@ impl Core {
         if it.phase() != Phase::Queued || it.is(Flag::Polled) {
             self.workloads.wants(id).revive(ANY_RUN);
         }
-        let (workload, now) = (&self.workloads[id], self.now());
-        let queue = &workload.queue;
-        // The task that has got the turn of its key has moved too.
-        let next = queue
-            .key(entry)
-            .and_then(|it| queue.turn_of(it))
-            .unwrap_or(entry);
-        let is_blocked = |it: EntryId| self.threads[queue[it].thread()].wait().is_some();
-        let are_blocked = |tenant: Option<u32>| {
-            queue.holders(tenant).next().is_some() && queue.holders(tenant).all(is_blocked)
-        };
-        let mut suspects = Vec::new();
-        if self.threads.has_blocked() {
-            if queue.limit().applies() && queue.queued() > 0 && are_blocked(None) {
-                suspects.push(Suspect::Holders(id, None));
-            }
-
-            for it in [entry, next]
-                .into_iter()
-                .take(1 + usize::from(entry != next))
-            {
-                let tenant = queue[it].tenant();
-                if queue.tenants().room_of(queue.tenant(it)) < usize::MAX
-                    && are_blocked(Some(tenant))
-                {
-                    suspects.push(Suspect::Holders(id, Some(tenant)));
-                }
-            }
+        for suspect in self.suspects(id, entry).into_iter().flatten() {
+            self.cx.push(Action::Search(suspect));
         }
-        // Futures that await tasks hold places too, and may be the last that do.
-        let is_line_needed = queue.count(Phase::Due) > 0 || !workload.wants.is_empty();
-        let has_holders = queue.running().chain(queue.awaiting()).next().is_some();
-        if is_line_needed
-            && !workload.line.is_empty()
-            && has_holders
-            && queue.running().all(is_blocked)
-        {
-            suspects.push(Suspect::Places(id));
-        }
-        let awaits = |it| queue.awaits(it).next().is_some();
-        let is_suspect = match queue[entry].phase() {
-            Phase::Suspended => {
-                let is_needed = workload.wants.is_followed || queue.count(Phase::Due) > 0;
-                awaits(entry)
-                    && (is_needed || !workload.wants.is_empty() && queue.key(entry).is_some())
-            }
-            Phase::Due => self.threads.has_blocked() || queue.awaiting().next().is_some(),
-            Phase::Queued => matches!(obstacle(queue, entry, None, now),
-                Some(Obstacle::Key(turn)) if awaits(turn) || queue[turn].phase() == Phase::Running && is_blocked(turn)),
-            _ => false,
-        };
-        suspects.extend(is_suspect.then(|| Suspect::Task(queue.id_of(entry))));
+        let queue = &self.workloads[id].queue;
         let has_tasks =
             queue.count(Phase::Suspended) + queue.count(Phase::Running) + queue.queued() > 0;
         self.workloads.wants(id).is_followed &= has_tasks;
-        suspects
-            .into_iter()
-            .for_each(|it| self.cx.push(Action::Search(it)));
+    }
+
+    /// A move can only close a cycle through something that the task has held or now needs: its key, a
+    /// limit, a place or its own result. Such a thing is suspect if it is in demand, and all who have it
+    /// are waiting themselves.
+    fn suspects(&self, id: WorkloadId, entry: EntryId) -> [Option<Suspect>; 6] {
+        let workload = &self.workloads[id];
+        let (queue, wants) = (&workload.queue, &workload.wants);
+        let waits = |it: EntryId| match queue[it].phase() {
+            Phase::Running | Phase::Outside => self.threads[queue[it].thread()].wait().is_some(),
+            Phase::Suspended => queue.awaits(it).next().is_some(),
+            _ => false,
+        };
+        let holders = |of| {
+            let all_wait = queue.holders(of).next().is_some() && queue.holders(of).all(waits);
+            all_wait.then_some(Suspect::Holders(id, of))
+        };
+        let tenant_of = |it: EntryId| {
+            let is_limited = queue.tenants().room_of(queue.tenant(it)) < usize::MAX;
+            (is_limited && self.threads.has_blocked()).then(|| holders(Some(queue[it].tenant())))?
+        };
+        let task = |it: EntryId| waits(it).then(|| Suspect::Task(queue.id_of(it)));
+        // The task that has got the turn of its key has moved too.
+        let turn = queue.key(entry).and_then(|it| queue.turn_of(it));
+        let is_key_needed = wants.is_followed || !wants.is_empty();
+        let is_limit_needed = queue.limit().applies() && queue.queued() > 0;
+        let is_place_needed =
+            !workload.line.is_empty() && (queue.count(Phase::Due) > 0 || !wants.is_empty());
+        // Futures that await tasks hold places too, and may be the last that do.
+        let are_places_stuck = || {
+            queue.holders(None).chain(queue.awaiting()).next().is_some()
+                && queue.holders(None).all(waits)
+        };
+        [
+            is_limit_needed.then(|| holders(None)).flatten(),
+            tenant_of(entry),
+            turn.filter(|&it| it != entry).and_then(tenant_of),
+            (is_place_needed && are_places_stuck()).then_some(Suspect::Places(id)),
+            turn.filter(|_| is_key_needed).and_then(task),
+            wants.is_followed.then(|| task(entry)).flatten(),
+        ]
     }
 
     /// For a change of settings, which can have any effect.

@@ -21,7 +21,8 @@ pub(crate) use search::{Finding, find_deadlock};
 pub(super) use wants::{First, Wants};
 
 use crate::sync::Parker;
-use crate::task::{Address, Awaited, Runs};
+use crate::task::context::Home;
+use crate::task::{Address, Awaited, Id, Runs, ThreadId};
 
 /// A wait that ends by itself this soon is no part of any deadlock.
 const BRIEF: Duration = Duration::from_secs(1);
@@ -40,11 +41,20 @@ pub(crate) struct Wait {
     pub(crate) limit: Option<Duration>,
     /// It lasts no longer than [`CHECK_IN`].
     pub(crate) is_patient: bool,
+    /// Some pool's task is on the thread's stack.
+    pub(crate) is_in_task: bool,
+    /// The pools that have a record of the thread.
+    pub(crate) homes: Vec<Home>,
     /// It stays woken once it has been.
     pub(crate) parker: Arc<Parker>,
 }
 
 impl Wait {
+    pub(crate) fn thread_in(&self, pool: Id) -> Option<ThreadId> {
+        let home = self.homes.iter().find(|it| Id::of(&*it.pool) == pool);
+        home.map(|it| it.thread)
+    }
+
     fn is_over(&self) -> bool {
         self.parker.is_woken() || matches!(&self.awaited, Awaited::Batch(it) if it.has_result())
     }
@@ -54,9 +64,9 @@ impl Wait {
         self.parker.is_woken() || self.limit.is_some_and(|it| it < BRIEF)
     }
 
-    /// Whether its thread is to run a task itself, which may be its `own` or one that is ahead of that.
-    fn runs_inline(&self, is_own: bool) -> bool {
-        is_own && self.awaited.narrow(self.runs) == Runs::Inline
+    /// Whether its thread is to run the task that it waits for.
+    fn runs_inline(&self) -> bool {
+        self.awaited.narrow(self.runs) == Runs::Inline
     }
 
     /// A join with a time limit asks for no help.

@@ -45,6 +45,15 @@ pub(crate) fn obstacle(
     first.map(Obstacle::Ahead)
 }
 
+/// Whether an obstacle gives way to a task that a blocked thread must stack on top of another task.
+///
+/// Whatever runs there must be something that the task below cannot end without, or it could come to
+/// wait for that task or for what that holds. Between two ordinary tasks the queue's order is no such
+/// need. It only keeps an exclusive task between them from starving.
+pub(super) fn gives_way(queue: &Queue, entry: EntryId, obstacle: Obstacle) -> bool {
+    matches!(obstacle, Obstacle::Ahead(it) if !is_strict(queue, entry) && !is_strict(queue, it))
+}
+
 /// Whether a task never starts out of turn, for any reason.
 pub(super) fn is_strict(queue: &Queue, entry: EntryId) -> bool {
     queue.limit().is_serial() || queue.weight(entry) == Weight::Exclusive

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::Wait;
-use super::cure::Cure;
-use super::obstacle::{Obstacle, obstacle};
-use crate::pool::core::queue::{Phase, Queue};
+use super::cure::{Cure, Step};
+use super::obstacle::{Obstacle, gives_way, is_strict, obstacle};
+use crate::pool::core::queue::{Loan, Phase, Queue};
 use crate::pool::core::threads::Status;
 use crate::pool::core::{Core, Suspect};
-use crate::task::{Address, Awaited, EntryId, Id, ThreadId, WorkloadId};
+use crate::task::{Address, Awaited, EntryId, Id, TaskId, ThreadId, WorkloadId};
 
 /// A first search follows so many of a batch's or a future's tasks. A cure that the rest could make
 /// needless or wrong waits for a search that follows all.
@@ -42,6 +42,7 @@ pub(crate) enum Finding {
 }
 
 /// What a suspect reaches. The suspect is the first node.
+#[derive(Default)]
 pub(super) struct Graph<'a> {
     pub(super) pools: &'a [(Id, &'a Core)],
     pub(super) nodes: Vec<Node>,
@@ -50,9 +51,10 @@ pub(super) struct Graph<'a> {
     pub(super) waits: HashMap<Id, &'a Wait>,
     /// It follows a future to what that awaits, which is only a hint.
     pub(super) has_hints: bool,
-    /// The workloads of the futures that it has met.
+    /// The workloads whose moves are to be followed from now on.
     followed: Vec<Site>,
     reach: usize,
+    /// It may have left out some of a node's successors.
     is_cut_short: bool,
 }
 
@@ -63,76 +65,86 @@ pub(crate) fn find_deadlock(
     suspect: Suspect,
 ) -> Finding {
     pools.iter_mut().for_each(|it| it.1.count());
-    let (shared, mut followed) = (
-        Vec::from_iter(pools.iter().map(|it| (it.0, &*it.1))),
-        Vec::new(),
-    );
-    let mut promoted = None;
+    let shared = Vec::from_iter(pools.iter().map(|it| (it.0, &*it.1)));
+    let (mut followed, mut promoted) = (Vec::new(), None);
     let finding = [GLANCE, usize::MAX].into_iter().find_map(|reach| {
-        let mut graph = Graph::new(&shared, reach);
+        let mut graph = Graph {
+            pools: &shared,
+            reach,
+            ..Graph::default()
+        };
         let explored = graph.root(home, suspect).and_then(|it| graph.explore(it));
         followed.append(&mut graph.followed);
-        let cure = explored.map(|()| graph.cure());
-        if let Ok(Some((pool, Cure::Pass(task, _)))) = cure {
-            promoted = Some((pool, task.workload, graph.queued_in((pool, task.workload))));
+        if let Err(finding) = explored {
+            return Some(finding);
         }
-        match cure {
-            Err(finding) => Some(finding),
-            Ok(Some((pool, cure))) if !graph.is_cut_short || graph.is_sure(pool, cure) => {
-                Some(Finding::Deadlock(pool, cure))
-            }
-            Ok(_) => (!graph.is_cut_short).then_some(Finding::Nothing),
+        let Some((pool, cure)) = graph.cure() else {
+            return (!graph.is_cut_short).then_some(Finding::Nothing);
+        };
+        let site = (pool, cure.errand.task.workload);
+        if cure.step == Step::Pass {
+            promoted = Some((site, graph.queued_in(site)));
         }
+        (!graph.is_cut_short || graph.is_sure(site, cure.step))
+            .then_some(Finding::Deadlock(pool, cure))
     });
     for (pool, id) in followed {
         pools[pool].1.workloads.wants(id).is_followed = true;
     }
-    if let Some((pool, id, tasks)) = promoted {
+    if let Some(((pool, id), tasks)) = promoted {
         pools[pool].1.workloads.edit(id).wants.promote(tasks);
     }
     finding.unwrap_or(Finding::Nothing)
 }
 
+/// A node's successors, unless the search ends there.
+type Needs = Result<Vec<Node>, Finding>;
+
 /// The end of a search that has met something that moves.
 const MOVES: Finding = Finding::Nothing;
 
 impl<'a> Graph<'a> {
-    fn new(pools: &'a [(Id, &'a Core)], reach: usize) -> Self {
-        Self {
-            pools,
-            nodes: Vec::new(),
-            needed_by: Vec::new(),
-            waits: HashMap::new(),
-            has_hints: false,
-            followed: Vec::new(),
-            reach,
-            is_cut_short: false,
-        }
+    pub(super) fn core(&self, pool: usize) -> &'a Core {
+        self.pools[pool].1
     }
 
     pub(super) fn queue(&self, (pool, id): Site) -> &'a Queue {
-        &self.pools[pool].1.workloads[id].queue
+        &self.core(pool).workloads[id].queue
+    }
+
+    pub(super) fn obstacle(&self, site: Site, entry: EntryId, loan: Loan) -> Option<Obstacle> {
+        let (core, queue) = (self.core(site.0), self.queue(site));
+        let mut waits = core.threads.own().filter_map(|it| it.1.wait());
+        let must_stack = !core.has_spares() && waits.any(|it| it.is_in_task);
+        let binds = |&it: &Obstacle| !(must_stack && gives_way(queue, entry, it));
+        obstacle(queue, entry, loan, core.now()).filter(binds)
+    }
+
+    fn site(&self, pool: usize, id: WorkloadId) -> Result<Site, Finding> {
+        self.core(pool).workloads.get(id).ok_or(MOVES)?;
+        Ok((pool, id))
+    }
+
+    pub(super) fn site_of(&self, address: &Address) -> Result<Site, Finding> {
+        let pool = self.pools.iter().position(|it| it.0 == address.pool_id());
+        let pool = pool.ok_or_else(|| Finding::Needs(address.clone()))?;
+        self.site(pool, address.workload)
     }
 
     fn root(&mut self, home: usize, suspect: Suspect) -> Result<Node, Finding> {
-        let site = |id| {
-            self.pools[home]
-                .1
-                .workloads
-                .get(id)
-                .map(|_| (home, id))
-                .ok_or(MOVES)
-        };
-        Ok(match suspect {
-            Suspect::Thread(thread) => self.thread(home, thread)?,
-            Suspect::Threads => Node::Threads(home),
-            Suspect::Holders(id, tenant) => Node::Holders(site(id)?, tenant),
-            Suspect::Places(id) => Node::Places(site(id)?),
-            Suspect::Task(task) => {
-                self.queue(site(task.workload)?).get(task).ok_or(MOVES)?;
-                Node::Task((home, task.workload), task.entry)
-            }
-        })
+        match suspect {
+            Suspect::Thread(thread) => self.thread(home, thread),
+            Suspect::Threads => Ok(Node::Threads(home)),
+            Suspect::Holders(id, tenant) => Ok(Node::Holders(self.site(home, id)?, tenant)),
+            Suspect::Places(id) => Ok(Node::Places(self.site(home, id)?)),
+            Suspect::Task(task) => self.task(home, task),
+        }
+    }
+
+    fn task(&self, pool: usize, task: TaskId) -> Result<Node, Finding> {
+        let site = self.site(pool, task.workload)?;
+        self.queue(site).get(task).ok_or(MOVES)?;
+        Ok(Node::Task(site, task.entry))
     }
 
     fn explore(&mut self, root: Node) -> Result<(), Finding> {
@@ -143,6 +155,7 @@ impl<'a> Graph<'a> {
             if needs.is_empty() {
                 return Err(MOVES);
             }
+            self.is_cut_short |= needs.len() >= self.reach;
             for node in needs.into_iter().rev() {
                 let to = *positions.entry(node).or_insert_with(|| {
                     stack.push(self.nodes.len());
@@ -156,54 +169,39 @@ impl<'a> Graph<'a> {
         Ok(())
     }
 
-    fn needs(&mut self, node: Node) -> Result<Vec<Node>, Finding> {
+    fn needs(&mut self, node: Node) -> Needs {
         match node {
             Node::Wait(id) => self.needs_of_wait(self.waits[&id]),
             Node::Task(site, entry) => self.needs_of_task(site, entry),
             Node::Threads(pool) => self.working_threads(pool),
             Node::Holders(site, tenant) => {
                 let queue = self.queue(site);
-                let holders = queue.holders(tenant);
-                holders
-                    .map(|it| self.thread(site.0, queue[it].thread()))
-                    .collect()
+                let threads = queue.holders(tenant).map(|it| queue[it].thread());
+                threads.map(|it| self.thread(site.0, it)).collect()
             }
             // Permits and futures that await no task hold places too, but may do so for ever.
             Node::Places(site) => {
-                self.is_cut_short |= self.queue(site).awaiting().nth(self.reach).is_some();
-                let futures = self
-                    .queue(site)
-                    .awaiting()
-                    .take(self.reach)
-                    .map(|it| Node::Task(site, it));
-                Ok(self.active_tasks(site).chain(futures).collect())
+                let futures = self.queue(site).awaiting().take(self.reach);
+                let tasks = self.active_tasks(site).chain(futures);
+                Ok(tasks.map(|it| Node::Task(site, it)).collect())
             }
         }
     }
 
     fn thread(&mut self, pool: usize, id: ThreadId) -> Result<Node, Finding> {
-        let thread = self.pools[pool]
-            .1
-            .threads
-            .get(id)
-            .filter(|it| !it.has_errand());
-        let wait = thread
-            .and_then(|it| it.wait())
-            .filter(|it| !it.is_ending())
-            .ok_or(MOVES)?;
+        let thread = self.core(pool).threads.get(id).ok_or(MOVES)?;
+        let is_stuck = |it: &&Wait| !it.is_ending() && !thread.has_errand();
+        let wait = thread.wait().filter(is_stuck).ok_or(MOVES)?;
         self.waits.insert(Id::of(wait), wait);
         Ok(Node::Wait(Id::of(wait)))
     }
 
     /// The threads of a pool that could take a task once they are free.
-    fn working_threads(&mut self, pool: usize) -> Result<Vec<Node>, Finding> {
-        let (core, mut nodes) = (self.pools[pool].1, Vec::new());
+    fn working_threads(&mut self, pool: usize) -> Needs {
+        let (core, mut nodes) = (self.core(pool), Vec::new());
         for (id, thread) in core.threads.own() {
-            let of = thread
-                .frames
-                .first()
-                .filter(|it| it.has_worker)
-                .map(|it| &core.workloads[it.run.workload]);
+            let taken = thread.frames.first().filter(|it| it.has_worker);
+            let of = taken.map(|it| &core.workloads[it.run.workload]);
             let is_reserved = of.is_some_and(|it| it.busy() <= it.config().reserved_threads);
             let is_of_no_use =
                 is_reserved || thread.status() != Status::Working && !core.rules.is_driven;
@@ -214,48 +212,26 @@ impl<'a> Graph<'a> {
         Ok(nodes)
     }
 
-    fn active_tasks(&self, site: Site) -> impl Iterator<Item = Node> + use<'a> {
+    /// The running tasks of a workload, and the next to start.
+    fn active_tasks(&self, site: Site) -> impl Iterator<Item = EntryId> + use<'a> {
         let queue = self.queue(site);
-        let next = queue.peek(self.pools[site.0].1.now());
-        queue
-            .running()
-            .chain(next)
-            .map(move |it| Node::Task(site, it))
+        queue.running().chain(queue.peek(self.core(site.0).now()))
     }
 
-    pub(super) fn site(&self, address: &Address) -> Result<Site, Finding> {
-        let pool = self.pools.iter().position(|it| it.0 == address.pool_id());
-        let pool = pool.ok_or_else(|| Finding::Needs(address.clone()))?;
-        self.pools[pool]
-            .1
-            .workloads
-            .get(address.workload)
-            .ok_or(MOVES)?;
-        Ok((pool, address.workload))
-    }
-
-    fn needs_of_wait(&mut self, wait: &Wait) -> Result<Vec<Node>, Finding> {
-        let site = self.site(&wait.address)?;
-        let (queue, workloads) = (self.queue(site), &self.pools[site.0].1.workloads);
+    fn needs_of_wait(&mut self, wait: &Wait) -> Needs {
+        let site = self.site_of(&wait.address)?;
         match &wait.awaited {
-            Awaited::Place(task)
-                if queue
-                    .get(*task)
-                    .is_some_and(|it| it.phase() == Phase::InLine) =>
-            {
-                Ok(vec![Node::Places(site)])
+            Awaited::Place(position) => Ok(vec![self.task(site.0, *position)?]),
+            Awaited::Pool => {
+                let ids = self.core(site.0).workloads.ids().into_iter();
+                let tasks_in = |site| self.active_tasks(site).map(move |it| Node::Task(site, it));
+                Ok(ids.flat_map(|id| tasks_in((site.0, id))).collect())
             }
-            Awaited::Pool => Ok(workloads
-                .ids()
-                .into_iter()
-                .flat_map(|id| self.active_tasks((site.0, id)))
-                .collect()),
             Awaited::Batch(batch) if batch.has_result() => Err(MOVES),
             awaited => {
-                let mut tasks = Vec::new();
+                let (queue, mut tasks) = (self.queue(site), Vec::new());
                 awaited.visit(|task| {
                     tasks.push(queue.find(task).map(|it| Node::Task(site, it)).ok_or(MOVES));
-                    self.is_cut_short |= tasks.len() == self.reach;
                     match tasks.len() == self.reach {
                         true => ControlFlow::Break(()),
                         false => ControlFlow::Continue(()),
@@ -266,59 +242,63 @@ impl<'a> Graph<'a> {
         }
     }
 
-    fn needs_of_task(&mut self, site: Site, entry: EntryId) -> Result<Vec<Node>, Finding> {
-        let (core, queue) = (self.pools[site.0].1, self.queue(site));
-        if queue[entry].cell().is_some_and(|it| it.is_future()) {
+    fn needs_of_task(&mut self, site: Site, entry: EntryId) -> Needs {
+        let (core, queue) = (self.core(site.0), self.queue(site));
+        let takes_turns = queue.key(entry).is_some() || is_strict(queue, entry);
+        if queue[entry].cell().is_some_and(|it| it.is_future()) || self.has_hints && takes_turns {
             self.followed.push(site);
         }
-        Ok(vec![match queue[entry].phase() {
-            Phase::Running | Phase::Outside => self.thread(site.0, queue[entry].thread())?,
-            Phase::Due => Node::Places(site),
-            Phase::Suspended => return self.needs_of_future(site, entry),
-            Phase::Queued | Phase::Local if !core.threads.has_errand_for(queue.id_of(entry)) => {
-                match obstacle(queue, entry, None, core.now()) {
-                    Some(Obstacle::Key(task) | Obstacle::Ahead(task)) => Node::Task(site, task),
-                    Some(Obstacle::Tenant) if queue.limit().room_for(queue.weight(entry)) == 0 => {
-                        return Ok([Some(queue[entry].tenant()), None]
-                            .map(|it| Node::Holders(site, it))
-                            .into());
-                    }
-                    Some(Obstacle::Tenant) => Node::Holders(site, Some(queue[entry].tenant())),
-                    None if core.workloads.load(site.1).runnable > 0 => {
-                        let is_taken = core.threads.idle() > 0 && core.has_worker_for(site.1, None);
-                        return if is_taken {
-                            Err(MOVES)
-                        } else {
-                            Ok(vec![Node::Threads(site.0)])
-                        };
-                    }
-                    // The queue may be standing still for a heavier task.
-                    Some(Obstacle::Limit) | None => Node::Holders(site, None),
-                }
+        match queue[entry].phase() {
+            Phase::Running | Phase::Outside => {
+                Ok(vec![self.thread(site.0, queue[entry].thread())?])
             }
-            _ => return Err(MOVES),
-        }])
+            Phase::Due | Phase::InLine => Ok(vec![Node::Places(site)]),
+            Phase::Suspended => self.needs_of_future(site, entry),
+            Phase::Queued | Phase::Local if !core.threads.has_errand_for(queue.id_of(entry)) => {
+                self.needs_of_queued(site, entry)
+            }
+            _ => Err(MOVES),
+        }
+    }
+
+    fn needs_of_queued(&self, site: Site, entry: EntryId) -> Needs {
+        let (core, queue) = (self.core(site.0), self.queue(site));
+        let [tenant, all] = [Some(queue[entry].tenant()), None].map(|it| Node::Holders(site, it));
+        Ok(match self.obstacle(site, entry, None) {
+            Some(Obstacle::Key(task) | Obstacle::Ahead(task)) => vec![Node::Task(site, task)],
+            Some(Obstacle::Tenant) if queue.limit().room_for(queue.weight(entry)) > 0 => {
+                vec![tenant]
+            }
+            Some(Obstacle::Tenant) => vec![tenant, all],
+            Some(Obstacle::Limit) => vec![all],
+            // The queue may be standing still for a heavier task.
+            None if core.workloads.load(site.1).runnable == 0 => vec![all],
+            None if core.threads.idle() > 0 && core.has_worker_for(site.1, None) => {
+                return Err(MOVES);
+            }
+            None => vec![Node::Threads(site.0)],
+        })
     }
 
     /// A future needs a task that it awaits, or else any of its pool's that may wake it.
-    fn needs_of_future(&mut self, site: Site, entry: EntryId) -> Result<Vec<Node>, Finding> {
-        let (core, mut nodes) = (self.pools[site.0].1, Vec::new());
+    fn needs_of_future(&mut self, site: Site, entry: EntryId) -> Needs {
+        let (core, mut nodes) = (self.core(site.0), Vec::new());
         self.has_hints = true;
         for (task, address) in self.queue(site).awaits(entry) {
-            let site = self.site(address)?;
+            let site = self.site_of(address)?;
             let entry = self.queue(site).find(task).ok_or(MOVES)?;
             // One that waits for its time may be only a timeout.
             if self.queue(site)[entry].phase() != Phase::Scheduled {
                 nodes.push(Node::Task(site, entry));
             }
             if nodes.len() == self.reach {
-                self.is_cut_short = true;
                 break;
             }
         }
-        if core.workloads.total().runnable > 0
-            && core.threads.are_all_blocked()
-            && !core.has_free_worker()
+        let has_free_worker = !core.rules.is_driven
+            && core.threads.idle() > 0
+            && core.workloads.has_work(&core.sizes);
+        if core.workloads.total().runnable > 0 && core.threads.are_all_blocked() && !has_free_worker
         {
             nodes.push(Node::Threads(site.0));
         }

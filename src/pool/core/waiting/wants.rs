@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::Wait;
-use super::obstacle::{Obstacle, is_strict, loan_from, obstacle};
+use super::obstacle::{Obstacle, gives_way, is_strict, loan_from, obstacle};
 use crate::pool::core::queue::{Loan, Phase, Queue};
 use crate::sync::Instant;
 use crate::task::{Awaited, EntryId, TaskId, ThreadId};
@@ -24,16 +24,16 @@ pub(crate) struct Wants {
     all: BTreeMap<u64, Want>,
     /// Each one's key, after the task that it is dormant behind.
     index: BTreeSet<(Option<EntryId>, u64)>,
-    active: usize,
     /// Queued tasks that a search has found holders of the limit to wait for, perhaps through other pools.
     promoted: Vec<TaskId>,
-    /// A search has passed through one of its futures, so what they await may close a cycle.
+    /// A search has passed through one of its futures, or from a future to a task that takes turns. So
+    /// its moves may close a cycle although no thread waits here.
     pub(super) is_followed: bool,
 }
 
 pub(super) struct Want {
     pub(super) wait: Arc<Wait>,
-    /// The waiter, if it is one of the pool's own threads.
+    /// The waiter, if it is one of the pool's own threads and asks for help.
     pub(super) thread: Option<ThreadId>,
     /// The waiter's runs in this workload, the innermost first.
     pub(super) ancestors: Vec<EntryId>,
@@ -43,12 +43,8 @@ pub(super) struct Want {
 /// What a waiter needs next, the most useful first.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
-    /// A thread, for its own task or for one that is ahead of that.
-    Thread {
-        entry: EntryId,
-        loan: Loan,
-        is_own: bool,
-    },
+    /// A thread for this task.
+    Thread(Start),
     /// A place, for a task that is due.
     Place(EntryId),
     Limit,
@@ -56,6 +52,24 @@ pub(super) enum Need {
     /// That this task moves.
     Patience(EntryId),
     Nothing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Start {
+    pub(super) entry: EntryId,
+    pub(super) loan: Loan,
+    /// It is a task that the waiter waits for, and not one that is ahead of that.
+    pub(super) is_own: bool,
+}
+
+/// How a workload's queue looks to one waiter.
+#[derive(Clone, Copy)]
+pub(super) struct Outlook<'a> {
+    pub(super) queue: &'a Queue,
+    pub(super) ancestors: &'a [EntryId],
+    /// Its thread is in a task, and has no spare to run others on.
+    pub(super) must_stack: bool,
+    pub(super) now: Instant,
 }
 
 /// What wants mean for a free worker.
@@ -74,36 +88,37 @@ impl Wants {
 
     #[inline]
     pub(crate) fn has_active(&self) -> bool {
-        self.active > 0
+        !self.is_empty() && self.index.first().is_some_and(|it| it.0.is_none())
     }
 
     pub(super) fn insert(&mut self, key: u64, want: Want) {
         self.index.insert((want.behind, key));
-        self.active += usize::from(want.behind.is_none());
         self.all.insert(key, want);
     }
 
     pub(super) fn remove(&mut self, key: u64) -> Option<Want> {
         let want = self.all.remove(&key)?;
         self.index.remove(&(want.behind, key));
-        self.active -= usize::from(want.behind.is_none());
         Some(want)
     }
 
     pub(super) fn put_behind(&mut self, key: u64, behind: Option<EntryId>) {
-        self.remove(key)
-            .into_iter()
-            .for_each(|it| self.insert(key, Want { behind, ..it }));
+        if let Some(want) = self.remove(key) {
+            self.insert(key, Want { behind, ..want });
+        }
     }
 
-    /// Those that are dormant behind a task, or else the active ones, oldest first.
-    pub(super) fn behind(&self, task: Option<EntryId>) -> impl Iterator<Item = (u64, &Want)> {
-        (self.index.range((task, 0)..=(task, u64::MAX))).map(|&(_, key)| (key, &self.all[&key]))
+    /// Those that are not dormant, from this key on, oldest first.
+    pub(super) fn active(&self, from: u64) -> impl Iterator<Item = (u64, &Want)> {
+        let keys = self.index.range((None, from)..=(None, u64::MAX));
+        keys.map(|&(_, key)| (key, &self.all[&key]))
     }
 
     pub(super) fn revive(&mut self, moved: EntryId) {
-        let keys = Vec::from_iter(self.behind(Some(moved)).map(|it| it.0));
-        keys.into_iter().for_each(|key| self.put_behind(key, None));
+        let dormant = (Some(moved), 0)..=(Some(moved), u64::MAX);
+        while let Some(&(_, key)) = self.index.range(dormant.clone()).next() {
+            self.put_behind(key, None);
+        }
     }
 
     pub(super) fn promote(&mut self, tasks: Vec<TaskId>) {
@@ -122,30 +137,31 @@ impl Wants {
     #[inline(never)]
     fn find_first(&mut self, queue: &Queue, now: Instant) -> First {
         self.promoted.retain(|&it| queue.get(it).is_some());
-        let holders = self
-            .behind(None)
-            .map(|it| it.1)
-            .filter(|it| !it.ancestors.is_empty());
-        let wanted = holders.map(|it| {
-            (
-                need(queue, &it.wait.awaited, &it.ancestors, now),
-                Some(&it.wait),
-            )
-        });
-        let promoted = (self.promoted.iter()).map(|it| (need_for(queue, it.entry, &[], now), None));
+        let outlook = |ancestors| Outlook {
+            queue,
+            ancestors,
+            must_stack: false,
+            now,
+        };
         let mut first = First::None;
-        for (need, wait) in wanted.chain(promoted) {
-            match need {
+        for (_, want) in self.active(0).filter(|it| !it.1.ancestors.is_empty()) {
+            let wait = &want.wait;
+            match outlook(&want.ancestors).need(&wait.awaited) {
                 // A parent that is about to go on has nothing to lend.
-                Need::Thread { loan: Some(_), .. } if wait.is_some_and(|it| it.is_over()) => {}
-                Need::Thread { entry, loan, .. } => return First::Ready(entry, loan),
+                Need::Thread(start) if start.loan.is_some() && wait.is_over() => {}
+                Need::Thread(start) => return First::Ready(start.entry, start.loan),
                 Need::Limit
-                    if wait.is_none_or(|it| {
-                        it.parker.is_woken() || !it.is_ending() && !it.is_unhelped()
-                    }) =>
+                    if wait.parker.is_woken() || !wait.is_ending() && !wait.is_unhelped() =>
                 {
-                    first = First::Waiting
+                    first = First::Waiting;
                 }
+                _ => {}
+            }
+        }
+        for task in &self.promoted {
+            match outlook(&[]).need_for(task.entry) {
+                Need::Thread(start) => return First::Ready(start.entry, start.loan),
+                Need::Limit => first = First::Waiting,
                 _ => {}
             }
         }
@@ -153,74 +169,77 @@ impl Wants {
     }
 }
 
-pub(super) fn need(queue: &Queue, awaited: &Awaited, ancestors: &[EntryId], now: Instant) -> Need {
-    let (mut best, mut reach) = (Need::Nothing, REACH);
-    awaited.visit(|task| {
-        let Some(entry) = queue.find(task) else {
-            return ControlFlow::Continue(());
-        };
-        let need = need_for(queue, entry, ancestors, now);
-        reach -= usize::from(queue[entry].phase() != Phase::Running);
-        best = match (best, need) {
-            (_, Need::Thread { .. } | Need::Place(_)) | (Need::Nothing, _) => need,
-            (Need::Patience(_) | Need::Tenant, Need::Limit | Need::Tenant) => need,
-            // A running task's end wakes a waiter for its batch anyway.
-            (Need::Patience(_), Need::Patience(_)) if queue[entry].phase() != Phase::Running => {
-                need
+impl Outlook<'_> {
+    pub(super) fn need(self, awaited: &Awaited) -> Need {
+        let (mut best, mut reach) = (Need::Nothing, REACH);
+        awaited.visit(|task| {
+            let Some(entry) = self.queue.find(task) else {
+                return ControlFlow::Continue(());
+            };
+            let (need, is_running) = (
+                self.need_for(entry),
+                self.queue[entry].phase() == Phase::Running,
+            );
+            reach -= usize::from(!is_running);
+            best = match (best, need) {
+                (_, Need::Thread(_) | Need::Place(_)) | (Need::Nothing, _) => need,
+                (Need::Patience(_) | Need::Tenant, Need::Limit | Need::Tenant) => need,
+                // A running task's end wakes a waiter for its batch anyway.
+                (Need::Patience(_), Need::Patience(_)) if !is_running => need,
+                _ => best,
+            };
+            match reach == 0 || matches!(best, Need::Thread(_) | Need::Place(_)) {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
             }
-            _ => best,
-        };
-        match best {
-            Need::Thread { .. } | Need::Place(_) => ControlFlow::Break(()),
-            _ if reach == 0 => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        }
-    });
-    best
-}
-
-fn need_for(queue: &Queue, own: EntryId, ancestors: &[EntryId], now: Instant) -> Need {
-    let (mut entry, mut first_future) = (own, None);
-    for _ in 0..REACH {
-        match queue[entry].phase() {
-            Phase::Queued | Phase::Local => {}
-            Phase::Due => return Need::Place(entry),
-            Phase::Suspended => {
-                let own_future = *first_future.get_or_insert(entry);
-                let mut awaited = queue
-                    .awaits(entry)
-                    .take(REACH)
-                    .filter_map(|it| queue.find(it.0));
-                match awaited.find(|&it| {
-                    matches!(
-                        queue[it].phase(),
-                        Phase::Queued | Phase::Local | Phase::Suspended
-                    )
-                }) {
-                    Some(next) => entry = next,
-                    None => return Need::Patience(own_future),
-                }
-                continue;
-            }
-            _ => return Need::Patience(entry),
-        }
-        let loan = loan_from(queue, entry, ancestors);
-        entry = match obstacle(queue, entry, loan, now) {
-            Some(Obstacle::Tenant) => return Need::Tenant,
-            Some(Obstacle::Limit) => return Need::Limit,
-            Some(Obstacle::Key(turn)) => turn,
-            // An exclusive task cannot start before the waiter ends, if that is of its workload.
-            Some(Obstacle::Ahead(first)) if ancestors.is_empty() || is_strict(queue, entry) => {
-                first
-            }
-            _ => {
-                return Need::Thread {
-                    entry,
-                    loan,
-                    is_own: entry == own,
-                };
-            }
-        };
+        });
+        best
     }
-    Need::Patience(own)
+
+    fn need_for(self, own: EntryId) -> Need {
+        let (queue, mut entry, mut first_future) = (self.queue, own, None);
+        let may_need_help = |&it: &EntryId| {
+            matches!(
+                queue[it].phase(),
+                Phase::Queued | Phase::Local | Phase::Suspended
+            )
+        };
+        for _ in 0..REACH {
+            match queue[entry].phase() {
+                Phase::Queued | Phase::Local => {}
+                Phase::Due => return Need::Place(entry),
+                Phase::Suspended => {
+                    let own_future = *first_future.get_or_insert(entry);
+                    let awaited = queue.awaits(entry).take(REACH);
+                    match awaited
+                        .filter_map(|it| queue.find(it.0))
+                        .find(may_need_help)
+                    {
+                        Some(next) => entry = next,
+                        None => return Need::Patience(own_future),
+                    }
+                    continue;
+                }
+                _ => return Need::Patience(entry),
+            }
+            let (loan, is_own) = (loan_from(queue, entry, self.ancestors), entry == own);
+            // An exclusive task cannot start before the waiter ends, if that is of its workload.
+            let keeps_turn = self.ancestors.is_empty() || is_strict(queue, entry);
+            let binds = |&it: &Obstacle| !(self.must_stack && gives_way(queue, entry, it));
+            entry = match obstacle(queue, entry, loan, self.now).filter(binds) {
+                Some(Obstacle::Tenant) => return Need::Tenant,
+                Some(Obstacle::Limit) => return Need::Limit,
+                Some(Obstacle::Key(turn)) => turn,
+                Some(Obstacle::Ahead(first)) if keeps_turn => first,
+                _ => {
+                    return Need::Thread(Start {
+                        entry,
+                        loan,
+                        is_own,
+                    });
+                }
+            };
+        }
+        Need::Patience(own)
+    }
 }
