@@ -259,7 +259,7 @@ impl World<'_> {
     fn join(&mut self, thread: ThreadId, parent: usize, child: usize) {
         let workload = self.service.streams[self.tasks[child].run.stream].workload as WorkloadId;
         let awaited = Awaited::Task(self.tasks[child].cell.clone().expect("it has not ended"));
-        if let Some(started) = self.core.help(workload, thread, &awaited, false) {
+        if let Some(started) = self.core.help(workload, thread, &awaited, false, true) {
             return self.begin(thread, &started);
         }
         let pool = Weak::<Pool>::new();
@@ -269,6 +269,8 @@ impl World<'_> {
             runs: Runs::Inline,
             limit: None,
             is_patient: false,
+            is_in_task: true,
+            homes: Vec::new(),
             parker: Parker::new(),
         };
         self.core.block(thread, &Arc::new(wait));
