@@ -374,8 +374,8 @@ impl<In> TaskBuilder<'_, In> {
     /// Makes the task weigh its workload's whole limit, so that it runs alone there.
     ///
     /// It works without a limit too. From the first such task on,
-    /// [`CallerRuns`](RejectionPolicy::CallerRuns) treats the workload as limited, but tasks that
-    /// callers were running by then are not waited for. It is [`SubmitError::InvalidWeight`] on the
+    /// [`CallerRuns`](RejectionPolicy::CallerRuns) treats the workload as limited, and that task also
+    /// waits for those that callers were running by then. It is [`SubmitError::InvalidWeight`] on the
     /// default workload of a pool that steals work.
     ///
     /// # Examples

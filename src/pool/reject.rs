@@ -60,6 +60,8 @@ pub(super) fn reject<'a>(
     if !core.lifecycle().is_open() {
         return Verdict::Done(refuse(core, workload, task, SubmitError::ShutDown.into()));
     }
+    // The workload may have become limited while the lock was released.
+    let may_run = may_run && !core.is_limited(id, &task.options);
     // The timer ends a future's wait, and a thread ends its own.
     let until = match policy {
         RejectionPolicy::Block(time) if manner == Manner::MayBlock => {

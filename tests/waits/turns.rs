@@ -1,8 +1,9 @@
 //! A serial lane, an order key and an exclusive task are never entered twice, or out of turn.
 
 use std::sync::mpsc;
+use std::thread;
 
-use workyard::{TaskError, TaskHandle};
+use workyard::{RejectionPolicy, TaskError, TaskHandle, ThreadPoolExecutor};
 
 use crate::common::*;
 use crate::holders::{Mutual, Section};
@@ -212,4 +213,59 @@ fn a_driver_that_is_in_no_task_keeps_a_joined_one_behind_an_exclusive_one() {
         Way::Join.run(pool.task(), log.task("read again")).unwrap();
         assert_eq!(log.entries(), ["read", "write", "read again"]);
     });
+}
+
+/// Has a plain thread run `task` by `CallerRuns`. The pool's places are free again as that begins.
+fn run_in_a_caller(task: impl FnOnce(&ThreadPoolExecutor) + Send + 'static) -> ThreadPoolExecutor {
+    let builder = sized(2, 2).rejection_policy(RejectionPolicy::CallerRuns);
+    let pool = builder.build().unwrap();
+    let permits = Vec::from_iter(std::iter::from_fn(|| pool.try_reserve().ok()));
+    let (caller, same) = (pool.clone(), pool.clone());
+    thread::spawn(move || caller.execute(move || (drop(permits), task(&same)).1));
+    pool
+}
+
+#[test]
+fn the_first_exclusive_task_waits_for_one_that_a_caller_is_running() {
+    let (log, reading) = (Log::new(), Gate::new());
+    let (wait, read) = (reading.task(), log.task("read"));
+    let pool = run_in_a_caller(move |_| (wait(), read()).1);
+    reading.await_arrivals(1);
+    let write = pool.task().exclusive().submit(log.task("write")).unwrap();
+    steadily("the writer waits", || log.entries().is_empty());
+    reading.open();
+    outcome(write).unwrap();
+    assert_eq!(log.entries(), ["read", "write"]);
+}
+
+#[test]
+fn a_task_in_its_caller_may_join_one_behind_the_exclusive_task_that_waits_for_it() {
+    Way::each(|way| {
+        let log = Log::new();
+        let (write, read) = (log.task("write"), log.task("read"));
+        let _pool = run_in_a_caller(move |pool| {
+            pool.task().exclusive().execute(write).unwrap();
+            way.run(pool.task(), read).unwrap();
+        });
+        eventually("both run", || log.entries().len() == 2);
+        assert_eq!(log.entries(), ["read", "write"]);
+    });
+}
+
+#[test]
+fn an_exclusive_child_is_deadlocked_whether_or_not_its_parent_runs_in_a_caller() {
+    let (send, result) = mpsc::channel();
+    let parent = move |pool: &ThreadPoolExecutor| {
+        _ = send.send(Way::Join.run(pool.task().exclusive(), || ()));
+    };
+    let _pool = run_in_a_caller(parent.clone());
+    let other = fixed(2, 2);
+    let same = other.clone();
+    other.execute(move || parent(&same)).unwrap();
+    for _ in 0..2 {
+        assert_is!(
+            result.recv_timeout(PATIENCE),
+            Ok(Err(TaskError::Deadlocked))
+        );
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::task::Weight;
+use crate::task::{EntryId, Weight};
 
 #[derive(Default)]
 pub(crate) struct Limit {
@@ -17,6 +17,8 @@ pub(crate) struct Limit {
     queued_heavy: usize,
     /// The serial numbers of the exclusive tasks that are queued.
     queued_exclusives: BTreeSet<u64>,
+    /// The tasks that callers were running as the first exclusive one came, and are running still.
+    in_callers: BTreeSet<EntryId>,
 }
 
 impl Limit {
@@ -25,8 +27,17 @@ impl Limit {
     }
 
     /// From now on it applies, even with no maximum.
-    pub(super) fn expect_exclusive(&mut self) {
+    pub(super) fn expect_exclusive(&mut self, in_callers: Vec<EntryId>) {
         self.has_exclusives = true;
+        self.in_callers.extend(in_callers);
+    }
+
+    pub(super) fn in_callers(&self) -> impl Iterator<Item = EntryId> {
+        self.in_callers.iter().copied()
+    }
+
+    pub(super) fn release_caller(&mut self, id: EntryId) {
+        self.in_callers.remove(&id);
     }
 
     #[inline]
@@ -52,7 +63,7 @@ impl Limit {
             }
         };
         // Whatever a task weighs, even more than a lowered limit, it can run alone.
-        room.max(usize::from(self.running == 0))
+        room.max(usize::from(self.running == 0 && self.in_callers.is_empty()))
     }
 
     /// Whether a task of this weight could ever run beside tasks of those weights.

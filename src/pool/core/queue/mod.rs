@@ -268,9 +268,11 @@ impl Queue {
         self.running.oldest_first(&self.entries)
     }
 
-    /// The running tasks of the tenant with this index, or of all.
+    /// The running tasks of the tenant with this index, or all that hold a part of the limit.
     pub(super) fn holders(&self, tenant: Option<u32>) -> impl Iterator<Item = EntryId> {
-        (self.running()).filter(move |&it| tenant.is_none_or(|of| self.entries[it].tenant == of))
+        let in_callers = self.limit.in_callers().filter(move |_| tenant.is_none());
+        let is_of = move |&it: &EntryId| tenant.is_none_or(|of| self.entries[it].tenant == of);
+        self.running().filter(is_of).chain(in_callers)
     }
 
     /// Newest first.
@@ -428,7 +430,9 @@ impl Queue {
     }
 
     pub(super) fn expect_exclusive(&mut self) {
-        self.limit.expect_exclusive();
+        // No policy runs a task in its caller once the limit applies.
+        let in_callers = (!self.limit.applies()).then(|| self.all_in(&[Phase::Outside]));
+        self.limit.expect_exclusive(in_callers.unwrap_or_default());
     }
 
     pub(super) fn forget_quiet_tenants(&mut self, now: Instant) {

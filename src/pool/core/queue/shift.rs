@@ -139,6 +139,7 @@ impl Queue {
                 self.tenants.pull(it, &mut self.entries);
             }
             Phase::Local => self.deques.remove(id, &mut self.entries),
+            Phase::Outside => self.limit.release_caller(id),
             Phase::Running => {
                 let weight = extra.map_or(1.0, |it| it.charged.max(1.0));
                 let (estimate, since) = (entry.cost, entry.since);
