@@ -345,6 +345,12 @@ impl TaskBuilder<'_> {
                 Err(error) => failures.push(BatchError::Task(error)),
             }
         }
+        // A winner that came too late may have cancelled others, which the time limit answers for.
+        for failure in failures.iter_mut().filter(|_| !group.is_empty()) {
+            if let BatchError::Task(error @ TaskError::Cancelled) = failure {
+                *error = TaskError::TimedOut;
+            }
+        }
         failures.extend((0..group.len()).map(|_| BatchError::Task(TaskError::TimedOut)));
         group.stop_all(TaskError::TimedOut);
         Err(AllFailed(failures))

@@ -3,6 +3,7 @@
 //! The first part covers the kinds of case that the JDK's conformance tests have for its timed
 //! `invokeAll` and `invokeAny`. Their cases of null arguments cannot be written in Rust.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use workyard::*;
@@ -100,6 +101,34 @@ fn any_times_out_if_nothing_succeeds_and_stops_its_tasks() {
         assert_names(Err::<(), _>(failed), "time limit");
         eventually("the endless task stops", || pool.stats().active == 0);
     });
+}
+
+#[test]
+fn a_winner_whose_result_comes_too_late_leaves_the_others_timed_out() {
+    thread_local!(static HAS_WON: Cell<bool> = const { Cell::new(false) });
+    let (submitted, returned) = (Gate::new(), Gate::new());
+    let held = returned.clone();
+    let hold_the_winner = move |_: &TaskInfo| _ = HAS_WON.take().then(|| held.wait());
+    let pool = sized(2, 4).after_task(hold_the_winner).build().unwrap();
+    // The third is still queued when the first wins, since the second has the other thread.
+    let attempt = |number| {
+        let submitted = submitted.clone();
+        move || match number {
+            0 => Ok((submitted.wait(), HAS_WON.set(true))),
+            _ => Err(endless()),
+        }
+    };
+    let attempts = (0..3)
+        .map(attempt)
+        .chain(std::iter::from_fn(|| (submitted.open(), None).1));
+    let failed = pool.invoke_any_timeout(attempts, ms(100)).unwrap_err();
+    submitted.open();
+    returned.open();
+    let is_cancelled = |it: &_| matches!(it, BatchError::Task(TaskError::Cancelled));
+    assert!(
+        failed.timed_out() && !failed.errors().iter().any(is_cancelled),
+        "{failed:?}"
+    );
 }
 
 #[test]
