@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use workyard::{RejectionPolicy, TaskError, TaskHandle, ThreadPoolExecutor};
+use workyard::{Job, Rejection, RejectionPolicy, TaskError, TaskHandle, ThreadPoolExecutor};
 
 use crate::common::*;
 use crate::holders::{Mutual, Section};
@@ -267,5 +267,35 @@ fn an_exclusive_child_is_deadlocked_whether_or_not_its_parent_runs_in_a_caller()
             result.recv_timeout(PATIENCE),
             Ok(Err(TaskError::Deadlocked))
         );
+    }
+}
+
+#[test]
+fn a_job_on_a_plain_thread_gets_past_the_exclusive_task_that_waits_for_it_on_a_driven_pool() {
+    for driver_joins in [false, true] {
+        ends(move || {
+            let on_a_thread = |job: Job, _: &Rejection<'_>| {
+                thread::spawn(|| job.run());
+                Ok(())
+            };
+            let builder = sized(1, 2).rejection_policy(RejectionPolicy::custom(on_a_thread));
+            let ((pool, driver), log) = (builder.build_driven().unwrap(), Log::new());
+            let permits = Vec::from_iter(std::iter::from_fn(|| pool.try_reserve().ok()));
+            let (write, read, same) = (log.task("write"), log.task("read"), pool.clone());
+            let (send, writer) = mpsc::channel();
+            let job = move || {
+                drop(permits);
+                _ = send.send(same.task().exclusive().submit(write).unwrap());
+                Way::Join.run(same.task(), read).unwrap();
+                same.shutdown();
+            };
+            pool.execute(job).unwrap();
+            let writer = writer.recv().unwrap();
+            if driver_joins {
+                writer.join().unwrap();
+            }
+            driver.run();
+            assert_eq!(log.entries(), ["read", "write"]);
+        });
     }
 }

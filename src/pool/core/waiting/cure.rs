@@ -25,6 +25,9 @@ pub(crate) struct Cure {
 pub(super) enum Step {
     /// A task lacks only a thread. It gets a spare, unless a blocked thread needs it.
     Start,
+    /// A task is to pass an exclusive one, and no thread can be sent for it. It goes to the front of the
+    /// queue, for whichever thread comes free.
+    Promote,
     /// A task can never run beside those that wait for it.
     Doom,
     /// One in line gets a place beyond the bound.
@@ -111,7 +114,8 @@ impl Graph<'_> {
             Some(Obstacle::Ahead(first)) if !is_strict(queue, entry) => {
                 // The task ahead goes first if it can start at all.
                 self.obstacle(site, first, None)?;
-                self.start(at, site.0, Errand { loan, ..errand })
+                let start = self.start(at, site.0, Errand { loan, ..errand });
+                start.or(Some((Step::Promote, errand)))
             }
             _ if is_joined && is_doomed(queue, entry, &ancestors) && !self.has_hints => {
                 may_fail.then_some((Step::Doom, errand))
@@ -201,6 +205,8 @@ impl Core {
     pub(crate) fn apply(&mut self, Cure { step, errand }: Cure) {
         match step {
             Step::Doom | Step::Fail => self.abort_held(errand.task, TaskError::Deadlocked),
+            // The search has done that.
+            Step::Promote => {}
             Step::Overdraw => self.grant(errand.task.workload, errand.task.entry),
             Step::Start | Step::Pass | Step::Stack | Step::StartAny => _ = self.dispatch(errand),
         }

@@ -42,6 +42,7 @@ impl Core {
         let outlook = Outlook {
             queue: &self.workloads[id].queue,
             ancestors,
+            is_holder: !ancestors.is_empty(),
             must_stack: is_in_task && !self.has_spares(),
             now: self.now(),
         };

@@ -82,7 +82,7 @@ pub(crate) fn find_deadlock(
             return (!graph.is_cut_short).then_some(Finding::Nothing);
         };
         let site = (pool, cure.errand.task.workload);
-        if cure.step == Step::Pass {
+        if matches!(cure.step, Step::Pass | Step::Promote) {
             promoted = Some((site, graph.queued_in(site)));
         }
         (!graph.is_cut_short || graph.is_sure(site, cure.step))
@@ -116,8 +116,11 @@ impl<'a> Graph<'a> {
         let (core, queue) = (self.core(site.0), self.queue(site));
         let mut waits = core.threads.own().filter_map(|it| it.1.wait());
         let must_stack = !core.has_spares() && waits.any(|it| it.is_in_task);
-        let binds = |&it: &Obstacle| !(must_stack && gives_way(queue, entry, it));
-        obstacle(queue, entry, loan, core.now()).filter(binds)
+        let is_promoted = || core.workloads[site.1].wants.is_promoted(queue.id_of(entry));
+        obstacle(queue, entry, loan, core.now()).filter(|&it| match it {
+            Obstacle::Ahead(_) if !is_strict(queue, entry) && is_promoted() => false,
+            _ => !(must_stack && gives_way(queue, entry, it)),
+        })
     }
 
     fn site(&self, pool: usize, id: WorkloadId) -> Result<Site, Finding> {

@@ -67,6 +67,8 @@ pub(super) struct Start {
 pub(super) struct Outlook<'a> {
     pub(super) queue: &'a Queue,
     pub(super) ancestors: &'a [EntryId],
+    /// It holds a part of the workload's limit, or a holder waits for it.
+    pub(super) is_holder: bool,
     /// Its thread is in a task, and has no spare to run others on.
     pub(super) must_stack: bool,
     pub(super) now: Instant,
@@ -121,6 +123,10 @@ impl Wants {
         }
     }
 
+    pub(super) fn is_promoted(&self, task: TaskId) -> bool {
+        self.promoted.contains(&task)
+    }
+
     pub(super) fn promote(&mut self, tasks: Vec<TaskId>) {
         self.promoted = tasks;
     }
@@ -140,6 +146,7 @@ impl Wants {
         let outlook = |ancestors| Outlook {
             queue,
             ancestors,
+            is_holder: true,
             must_stack: false,
             now,
         };
@@ -224,7 +231,7 @@ impl Outlook<'_> {
             }
             let (loan, is_own) = (loan_from(queue, entry, self.ancestors), entry == own);
             // An exclusive task cannot start before the waiter ends, if that is of its workload.
-            let keeps_turn = self.ancestors.is_empty() || is_strict(queue, entry);
+            let keeps_turn = !self.is_holder || is_strict(queue, entry);
             let binds = |&it: &Obstacle| !(self.must_stack && gives_way(queue, entry, it));
             entry = match obstacle(queue, entry, loan, self.now).filter(binds) {
                 Some(Obstacle::Tenant) => return Need::Tenant,
