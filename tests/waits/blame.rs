@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::mpsc;
 
-use workyard::{RejectionPolicy, TaskBuilder, TaskHandle, ThreadPoolExecutor, Workload};
+use workyard::{RejectionPolicy, TaskBuilder, TaskError, TaskHandle, ThreadPoolExecutor, Workload};
 
 use crate::common::*;
 use crate::holders::Mutual;
@@ -222,4 +222,20 @@ fn a_reader_hands_its_rejected_work_to_the_queue_since_that_may_write() {
         let handed_off = outcome(store.submit(hand_off).unwrap()).unwrap();
         assert_is!(outcome(handed_off.unwrap()), Ok(Ok(7)));
     }
+}
+
+#[test]
+fn a_driver_soon_runs_other_tasks_for_a_joined_future_whose_scheduled_task_is_only_a_timeout() {
+    ends(|| {
+        let (pool, _driver) = sized(1, 8).build_driven().unwrap();
+        let same = pool.clone();
+        let joiner = pool.submit(move || {
+            let timeout = same.schedule(HOUR, || ()).unwrap();
+            let canceller = timeout.canceller();
+            let future = same.spawn(timeout).unwrap();
+            same.execute(move || _ = canceller.cancel()).unwrap();
+            future.join().unwrap()
+        });
+        assert_is!(joiner.unwrap().join(), Ok(Err(TaskError::Cancelled)));
+    });
 }

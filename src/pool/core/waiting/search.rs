@@ -112,10 +112,16 @@ impl<'a> Graph<'a> {
         &self.core(pool).workloads[id].queue
     }
 
+    /// The waits of tasks that may have others stacked on them, since their pool has no spare.
+    fn exposed(&self, pool: usize) -> impl Iterator<Item = &'a Wait> + use<'a> {
+        let core = self.core(pool);
+        let threads = core.threads.own().take_while(|_| !core.has_spares());
+        (threads.filter_map(|it| it.1.wait())).filter(|it| it.is_in_task)
+    }
+
     pub(super) fn obstacle(&self, site: Site, entry: EntryId, loan: Loan) -> Option<Obstacle> {
         let (core, queue) = (self.core(site.0), self.queue(site));
-        let mut waits = core.threads.own().filter_map(|it| it.1.wait());
-        let must_stack = !core.has_spares() && waits.any(|it| it.is_in_task);
+        let must_stack = self.exposed(site.0).next().is_some();
         let is_promoted = || core.workloads[site.1].wants.is_promoted(queue.id_of(entry));
         obstacle(queue, entry, loan, core.now()).filter(|&it| match it {
             Obstacle::Ahead(_) if !is_strict(queue, entry) && is_promoted() => false,
@@ -285,14 +291,17 @@ impl<'a> Graph<'a> {
 
     /// A future needs a task that it awaits, or else any of its pool's that may wake it.
     fn needs_of_future(&mut self, site: Site, entry: EntryId) -> Needs {
-        let (core, mut nodes) = (self.core(site.0), Vec::new());
+        let (pool, core, mut nodes) = (site.0, self.core(site.0), Vec::new());
         self.has_hints = true;
         for (task, address) in self.queue(site).awaits(entry) {
             let site = self.site_of(address)?;
             let entry = self.queue(site).find(task).ok_or(MOVES)?;
-            // One that waits for its time may be only a timeout.
+            // One that waits for its time may be only a timeout. But stacking a stranger on a task can do
+            // harm, so that is left until the task's thread looks again.
             if self.queue(site)[entry].phase() != Phase::Scheduled {
                 nodes.push(Node::Task(site, entry));
+            } else if self.exposed(pool).any(|it| it.is_patient) {
+                return Err(MOVES);
             }
             if nodes.len() == self.reach {
                 break;
