@@ -380,12 +380,7 @@ fn a_spawner_may_run_the_body_inside_a_task_of_another_pool() {
     });
     let pool = builder.build().unwrap();
     let inner = pool.workload("inner").build().unwrap();
-    let task = inner.submit(|| {
-        workyard::current::workload()
-            .unwrap()
-            .name()
-            .map(str::to_owned)
-    });
+    let task = inner.submit(|| workyard::current::workload().unwrap().name().to_owned());
     assert_eq!(outcome(task.unwrap()).unwrap(), "inner");
     finish(&pool);
     assert_eq!(finish(&outer).completed, 1);

@@ -169,7 +169,7 @@ impl Fair {
             *time += (estimate + OVERHEAD) * it.scale / (self.waiting.len() + 1) as f64;
         }
         it.service += OVERHEAD * it.scale;
-        it.peak = f64::from(it.running > 0.0) * it.peak;
+        it.peak *= f64::from(it.running > 0.0);
         it.count(charge, 1.0);
         it.peak = it.peak.max(it.running);
     }
