@@ -71,6 +71,11 @@ pub(crate) fn refused(refusal: jetstream::Error) -> Error {
     Error::Unavailable(refusal.into())
 }
 
+/// Whether the broker itself said that it cannot serve a request now, as when a stream has no quorum.
+pub(crate) fn is_outage(error: &Error) -> bool {
+    matches!(error, Error::Unavailable(cause) if cause.is::<jetstream::Error>())
+}
+
 pub(crate) fn is_connected(client: &Client) -> bool {
     client.connection_state() == State::Connected
 }
@@ -239,11 +244,15 @@ fn parse_headers(block: &[u8]) -> HeaderMap {
 pub(crate) async fn delete(jetstream: &Context, stream: &str, sequence: u64) -> Result<(), Error> {
     let body = json!({ "seq": sequence, "no_erase": true });
     let deleted = request::<Value>(jetstream, format!("STREAM.MSG.DELETE.{stream}"), &body);
-    deleted.await?.map(drop).map_err(|refusal| {
-        Error::Config(format!(
+    match deleted.await? {
+        Ok(_) => Ok(()),
+        Err(refusal) if refusal.error_code() == ErrorCode::CLUSTER_NOT_AVAILABLE => {
+            Err(refused(refusal))
+        }
+        Err(refusal) => Err(Error::Config(format!(
             "the broker refused to delete message {sequence} of {stream:?}: {refusal}"
-        ))
-    })
+        ))),
+    }
 }
 
 /// The broker's answer to a message that it did not refuse.

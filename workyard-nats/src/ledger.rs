@@ -3,7 +3,7 @@
 //! The ledger of the stream `JOBS` is the stream `JOBS_ATTEMPTS`. It has one small message for each
 //! job that has been delivered and has not ended, so a job that succeeds at once never touches it.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -20,8 +20,8 @@ use crate::retry::{History, LONGEST_DELAY};
 /// after the acknowledgement. The oldest go when there are this many.
 const MAX_ENTRIES: i64 = 1_000_000;
 
-/// A read or a write is tried for longer than an election takes.
-const TRY_FOR: Duration = Duration::from_secs(15);
+/// How long the ledger is tried before a failure is believed. That is longer than an election takes.
+pub(crate) const TRY_FOR: Duration = Duration::from_secs(15);
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 /// A job's history, and where the ledger has it.
@@ -42,8 +42,16 @@ pub(crate) struct Ledger {
     job_stream: String,
     stream: String,
     consumer: String,
-    /// Whether it has ever worked. This guards no other data, so its ordering is relaxed.
-    is_open: AtomicBool,
+    standing: Mutex<Standing>,
+}
+
+/// An election and a missing permission look alike at first. To take the one for the other would blame
+/// jobs for deliveries that were no failures, so a ledger is relied on until that is ruled out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Unproven,
+    Open,
+    Abandoned,
 }
 
 impl Ledger {
@@ -53,17 +61,32 @@ impl Ledger {
             job_stream: consumer.stream().into(),
             stream: format!("{}_ATTEMPTS", consumer.stream()),
             consumer: consumer.name().into(),
-            is_open: AtomicBool::new(false),
+            standing: Mutex::new(Standing::Unproven),
         }
     }
 
+    /// Whether it has ever worked.
     pub(crate) fn is_open(&self) -> bool {
-        self.is_open.load(Relaxed)
+        *self.standing() == Standing::Open
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        *self.standing() == Standing::Abandoned
+    }
+
+    /// Does without the ledger until it opens.
+    pub(crate) fn abandon(&self, cause: &Error) {
+        *self.standing() = Standing::Abandoned;
+        tracing::warn!(
+            stream = self.stream,
+            error = cause.to_string(),
+            "attempts cannot be recorded, so every delivery counts as one, even after a restart"
+        );
     }
 
     /// Makes the stream if it is missing, and tries each permission that it needs. It warns if that
     /// fails, and may be called again.
-    pub(crate) async fn open(&self) {
+    pub(crate) async fn open(&self) -> Result<(), Error> {
         let key = JobKey {
             sequence: 0,
             stored_at: fastrand::u64(..),
@@ -74,14 +97,19 @@ impl Ledger {
             self.read_once(key).await?;
             api::delete(&self.jetstream, &self.stream, sequence).await
         };
-        match tried.await {
-            Ok(()) => self.is_open.store(true, Relaxed),
+        let opened = tried.await;
+        match &opened {
+            Ok(()) => *self.standing() = Standing::Open,
+            Err(error) if self.is_abandoned() || matches!(error, Error::Config(_)) => {
+                self.abandon(error);
+            }
             Err(error) => tracing::warn!(
                 stream = self.stream,
                 error = error.to_string(),
-                "attempts cannot be recorded, so every delivery counts as one, even after a restart"
+                "attempts cannot be recorded yet"
             ),
         }
+        opened
     }
 
     pub(crate) async fn read(&self, key: JobKey) -> Result<Entry, Error> {
@@ -160,6 +188,10 @@ impl Ledger {
             return Err(Error::Config(problem));
         }
         Ok(())
+    }
+
+    fn standing(&self) -> MutexGuard<'_, Standing> {
+        self.standing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn subject(&self, key: JobKey) -> String {

@@ -251,7 +251,7 @@ impl QueueBuilder {
         let dead_letters = self.queue.dead_letters().await?;
         dead_letters.check_for(&consumer).await?;
         // Making this now lets a worker do without the permission to make streams.
-        Ledger::new(&consumer).open().await;
+        _ = Ledger::new(&consumer).open().await;
         Ok(self.queue)
     }
 

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use crate::api;
 use crate::consumer::Consumer;
 use crate::held::Held;
-use crate::ledger::Ledger;
+use crate::ledger::{self, Ledger};
 use crate::metrics::{Level, Metrics};
 
 /// How soon a change of `ack_wait` or of the connection is acted on, once it is known.
@@ -18,6 +18,8 @@ const TICK: Duration = Duration::from_millis(250);
 const REFRESH_PERIOD: Duration = Duration::from_secs(5);
 const FIRST_REOPEN_AFTER: Duration = Duration::from_secs(1);
 const LAST_REOPEN_AFTER: Duration = Duration::from_secs(600);
+/// One request that is lost in an election, or a pause of the process, can take any time to fail.
+const FAILURES_TO_ABANDON: u32 = 3;
 
 /// Restarts the broker's acknowledgement wait for each held job, three times in each wait. So one
 /// report can be lost and the next still be late.
@@ -80,13 +82,26 @@ pub(crate) fn set_levels(consumer: &Consumer, metrics: &Metrics) {
     metrics.set(Level::Connected, is_connected.into());
 }
 
-/// Goes on trying a ledger that did not work at the start, as during an election.
-pub(crate) async fn reopen(ledger: &Ledger) -> Infallible {
+/// Goes on trying a ledger that did not work at the start. It abandons one that keeps failing while
+/// the broker shows no sign of an outage.
+pub(crate) async fn reopen(ledger: &Ledger, consumer: &Consumer) -> Infallible {
+    let (mut failures, mut since) = (0, Instant::now());
     let mut wait = FIRST_REOPEN_AFTER;
     while !ledger.is_open() {
         sleep(wait).await;
-        ledger.open().await;
-        wait = LAST_REOPEN_AFTER.min(wait * 2);
+        let Err(error) = ledger.open().await else {
+            break;
+        };
+        if ledger.is_abandoned() {
+            wait = LAST_REOPEN_AFTER.min(wait * 2);
+        } else if api::is_outage(&error) || consumer.refresh().await.is_err() {
+            (failures, since) = (0, Instant::now());
+        } else {
+            failures += 1;
+            if failures >= FAILURES_TO_ABANDON && since.elapsed() > ledger::TRY_FOR {
+                ledger.abandon(&error);
+            }
+        }
     }
     pending().await
 }

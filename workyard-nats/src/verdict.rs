@@ -50,7 +50,9 @@ impl Verdicts {
     pub(crate) async fn history(&self, case: &mut Case) -> Result<History, Error> {
         Ok(match case.entry {
             Some(entry) => entry.history,
-            None if !self.ledger.is_open() => self.retry.assumed_history(case.message.deliveries()),
+            None if self.ledger.is_abandoned() => {
+                self.retry.assumed_history(case.message.deliveries())
+            }
             None => {
                 let entry = self.ledger.read(case.message.key()).await?;
                 case.entry.insert(entry).history
@@ -179,7 +181,7 @@ impl Verdicts {
     }
 
     async fn record(&self, key: JobKey, history: History) -> Result<(), String> {
-        if self.ledger.is_open() {
+        if !self.ledger.is_abandoned() {
             let written = self.ledger.write(key, history).await;
             written.map_err(|error| error.to_string())?;
         }
@@ -199,7 +201,7 @@ impl Verdicts {
                 return;
             }
         }
-        if entry.is_none_or(|entry| entry.is_stored()) && self.ledger.is_open() {
+        if entry.is_none_or(|entry| entry.is_stored()) && !self.ledger.is_abandoned() {
             Box::pin(self.forget(receipt.key, entry)).await;
         }
     }

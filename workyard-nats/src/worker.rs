@@ -151,7 +151,7 @@ fn keep_up(verdicts: &Verdicts, stall: Arc<Stall>) -> impl Future<Output = Infal
             upkeep::report_progress(&consumer, &held).boxed(),
             upkeep::refresh(&consumer).boxed(),
             upkeep::report_levels(&consumer, &metrics).boxed(),
-            upkeep::reopen(&ledger).boxed(),
+            upkeep::reopen(&ledger, &consumer).boxed(),
         ]);
         chores.count().await;
         pending().await
@@ -227,8 +227,9 @@ impl Builder {
     /// times as long after each crash, so one that crashes later than that takes a few more.
     ///
     /// The counts are kept in a stream that the worker makes, named as its own with `_ATTEMPTS` at
-    /// the end. If it cannot, it warns. It then counts each delivery as a failure, and gives up a job
-    /// that is still unsettled 20 deliveries after its last attempt.
+    /// the end. If it cannot, it warns. Once that has lasted too long to be an election, it counts each
+    /// delivery as a failure, and gives up a job that is still unsettled 20 deliveries after its last
+    /// attempt.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.retry.max_attempts = attempts;
         self
@@ -367,7 +368,7 @@ impl Builder {
         let dead_letters = DeadLetters::open(&self.jetstream, self.dead_letter_subject).await?;
         let ledger = Ledger::new(&consumer);
         // A missing permission makes each of these wait for an answer, so they wait together.
-        let (checked, (), ()) = join3(
+        let (checked, _, ()) = join3(
             dead_letters.check_for(&consumer),
             ledger.open(),
             ack::check_permission(&consumer),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use async_nats::jetstream::stream::Config;
 use workyard_nats::Message;
 
 use crate::common::{holds, lose_deliveries, stream_config};
@@ -64,6 +65,29 @@ async fn a_ledger_that_is_deleted_is_made_again() {
     broker.publish(1).await;
     let letter = broker.only_dead_letter().await;
     assert_eq!(header(&letter, "Workyard-Deliveries"), "3");
+}
+
+/// A stream that refuses every entry stands for one that is between leaders.
+#[tokio::test]
+async fn a_worker_that_starts_while_its_ledger_is_away_blames_no_job() {
+    let (broker, logs) = (Broker::with(impatient_consumer()).await, Logs::capture());
+    let ledger = |max_message_size| Config {
+        max_message_size,
+        max_messages_per_subject: 1,
+        ..stream_config("JOBS_ATTEMPTS", "workyard.attempts.JOBS.>")
+    };
+    broker.jetstream.create_stream(ledger(1)).await.unwrap();
+    broker.publish(1).await;
+    lose_deliveries(&broker.jobs, 1).await;
+    let mut gate = Gate::opened();
+    let record = gate.handler();
+    let fail = move |message: &Message| record(message).and(Err("no".into()));
+    let _worker = run(broker.worker().max_attempts(2), &pool(1, 8), fail).await;
+    logs.line("attempts cannot be recorded").await;
+    logs.line("reason=\"no\"").await;
+    broker.jetstream.update_stream(ledger(-1)).await.unwrap();
+    broker.only_dead_letter().await;
+    assert_eq!(gate.rest().len(), 2);
 }
 
 #[tokio::test]

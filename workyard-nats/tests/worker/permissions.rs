@@ -86,7 +86,7 @@ async fn the_least_permissions_still_run_retry_and_give_up_jobs() {
     };
     let _worker = run(builder.max_attempts(2), &pool(1, 8), handler).await;
     assert!(
-        logs.line("attempts cannot be recorded")
+        logs.line("every delivery counts")
             .await
             .contains("permission")
     );
