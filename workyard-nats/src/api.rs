@@ -96,6 +96,9 @@ pub(crate) struct StreamConfig {
     pub(crate) sealed: bool,
     pub(crate) no_ack: bool,
     pub(crate) num_replicas: usize,
+    pub(crate) discard: stream::DiscardPolicy,
+    pub(crate) max_msgs: i64,
+    pub(crate) max_bytes: i64,
 }
 
 impl StreamConfig {
@@ -105,18 +108,20 @@ impl StreamConfig {
     }
 }
 
-#[derive(Deserialize)]
-struct StreamInfo {
-    config: StreamConfig,
-    state: StreamState,
+#[derive(Default, Deserialize)]
+pub(crate) struct StreamInfo {
+    pub(crate) config: StreamConfig,
+    pub(crate) state: StreamState,
 }
 
-#[derive(Deserialize)]
-struct StreamState {
+#[derive(Default, Deserialize)]
+pub(crate) struct StreamState {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
     last_seq: u64,
 }
 
-async fn stream_info(jetstream: &Context, name: &str) -> Result<StreamInfo, Error> {
+pub(crate) async fn stream_info(jetstream: &Context, name: &str) -> Result<StreamInfo, Error> {
     let info = request(jetstream, format!("STREAM.INFO.{name}"), &json!({})).await?;
     info.map_err(|refusal| missing_stream(refusal, name))
 }

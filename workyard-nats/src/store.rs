@@ -7,12 +7,12 @@
 use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::Context;
-use async_nats::jetstream::stream::RetentionPolicy;
+use async_nats::jetstream::stream::{DiscardPolicy, RetentionPolicy};
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::api::{self, Published, StreamConfig, Which};
+use crate::api::{self, Published, StreamConfig, StreamInfo, Which};
 use crate::consumer::Info;
 use crate::error::Error;
 use crate::message::first_value;
@@ -28,9 +28,13 @@ pub(crate) async fn store(
     let stream = api::stream_of(jetstream, subject).await?;
     let stream = stream.ok_or_else(|| api::not_stored(subject, "no stream stores it"))?;
     // A user need not have the permission to read a stream that it publishes to.
-    let config = api::stream_config(jetstream, &stream).await;
-    let config = config.unwrap_or_default();
-    if let Some(problem) = problem_with(jetstream, &stream, &config, subject).await? {
+    let info = api::stream_info(jetstream, &stream).await;
+    let info = info.unwrap_or_default();
+    if let Some(problem) = problem_with(jetstream, &stream, &info.config, subject).await? {
+        return Err(api::not_stored(subject, problem));
+    }
+    if risks_refusal(&info, body.len()) {
+        let problem = format!("the stream {stream:?} is full, or nearly: raise its limit");
         return Err(api::not_stored(subject, problem));
     }
 
@@ -38,7 +42,7 @@ pub(crate) async fn store(
     let published = api::publish(jetstream, subject, headers.clone(), body.clone()).await?;
     if let Published::Stored(ack) = published {
         // A work queue stores whatever it gives a sequence, and deletes it only once it is handled.
-        if !ack.duplicate || config.retention == RetentionPolicy::WorkQueue {
+        if !ack.duplicate || info.config.retention == RetentionPolicy::WorkQueue {
             return Ok(());
         }
         if let Ok(Some(first)) = api::read(jetstream, &ack.stream, Which::At(ack.sequence)).await
@@ -53,6 +57,25 @@ pub(crate) async fn store(
         Published::Stored(ack) if !ack.duplicate => Ok(()),
         _ => Err(api::not_stored(subject, "it was taken for a duplicate")),
     }
+}
+
+/// Whether a replicated stream is so near a limit that it might refuse a body of `size` bytes.
+///
+/// nats-server 2.9 and 2.10 write such a message to Raft's log, and each replica refuses it by itself.
+/// A replica that is killed replays the log against the stream as it is by then, and stores what was
+/// refused. It is then fuller than its leader, and drops messages that the leader confirms. So the last
+/// tenth is left for workers that look at the same time.
+fn risks_refusal(StreamInfo { config, state }: &StreamInfo, size: usize) -> bool {
+    // The broker writes 0 or -1 for no limit.
+    let is_near = |used: u64, added: u64, limit: i64| match u64::try_from(limit) {
+        Ok(limit @ 1..) => used >= limit - limit / 10 || used + added > limit,
+        _ => false,
+    };
+    config.num_replicas > 1
+        && config.retention == RetentionPolicy::Limits
+        && config.discard == DiscardPolicy::New
+        && (is_near(state.messages, 1, config.max_msgs)
+            || is_near(state.bytes, size as u64, config.max_bytes))
 }
 
 /// Says why `stream` would not keep, or not confirm, a message on `subject`.

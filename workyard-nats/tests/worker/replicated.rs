@@ -1,9 +1,10 @@
 //! What only a cluster gets wrong.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
+use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use workyard_nats::{Error, Message, NewJob, Queue};
 
@@ -56,10 +57,46 @@ async fn a_full_stream_is_never_taken_to_have_stored_a_duplicate() {
     logs.lines(3, "a dead letter was not stored").await;
     let jobs = jetstream.get_stream("JOBS").await.unwrap();
     holds(&jobs, 1).await;
+    // This stands for a worker that found room just before the stream filled.
+    let stored_at = SystemTime::from(jobs.get_raw_message(1).await.unwrap().time);
+    let nanos = stored_at.duration_since(UNIX_EPOCH).unwrap().as_nanos();
+    let namesake = NewJob::new("").id(format!("JOBS.workers.1.{nanos}"));
+    filler.enqueue(namesake).await.unwrap_err();
     dead.purge().await.unwrap();
     holds(&jobs, 0).await;
     let letter = dead.get_last_raw_message_by_subject("dead.JOBS").await;
     assert_eq!(letter.unwrap().payload, "body");
+}
+
+#[tokio::test]
+async fn no_letter_is_sent_that_a_replicated_stream_would_refuse() {
+    let servers = Server::ready_cluster().await;
+    let jetstream = servers[0].connect().await;
+    for (name, max_messages, max_bytes) in [("FEW", 10, -1), ("SMALL", -1, 100_000)] {
+        let (logs, subject) = (Logs::capture(), format!("dead.{name}"));
+        let limited = Config {
+            max_messages,
+            max_bytes,
+            discard: DiscardPolicy::New,
+            num_replicas: 3,
+            ..stream_config(&format!("{name}_DEAD"), &subject)
+        };
+        let dead = jetstream.create_stream(limited).await.unwrap();
+        let queue = Queue::builder(&jetstream, name).replicas(3);
+        let queue = queue.create().await.unwrap();
+        for _ in 0..12 {
+            queue.enqueue(vec![7; 10_000]).await.unwrap();
+        }
+        let mut sent = jetstream.client().subscribe(subject).await.unwrap();
+        let builder = queue.worker().max_attempts(1).max_in_flight(1);
+        let worker = run(builder, &pool(1, 8), |_| Err("no".into())).await;
+        logs.lines(3, "a dead letter was not stored").await;
+        worker.stop().await;
+        holds(&dead, 9).await;
+        holds(&jetstream.get_stream(name).await.unwrap(), 3).await;
+        sent.drain().await.unwrap();
+        assert_eq!(soon("the letters", sent.count()).await, 9);
+    }
 }
 
 #[tokio::test]
