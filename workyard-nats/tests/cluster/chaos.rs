@@ -3,21 +3,25 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::env;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use fastrand::Rng;
+use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use workyard_nats::{DeadLetter, Error, Queue};
 
-use crate::common::cluster::{ask, number, settled_leader};
+use crate::common::cluster::{ask, number, rejoin, settled_leader};
 use crate::common::faulty::{Fleet, Runs, body, job};
+use crate::common::process::Process;
 use crate::common::server::Server;
 use crate::common::{PATIENCE, eventually};
 
+/// With this, a leader is killed just after the consumer is made again.
+const DEFAULT_SEED: u64 = 12_939_894_013_520_082_831;
 const ATTEMPTS: u32 = 3;
 const ACK_WAIT: Duration = Duration::from_secs(2);
 /// A pause outlasts the acknowledgement wait.
@@ -68,7 +72,7 @@ const KINDS: [(&str, u64); 7] = [
 #[tokio::test]
 async fn under_any_faults_no_job_is_lost_or_blamed_for_them() {
     let setting = |name| env::var(name).ok().map(|value| value.parse().unwrap());
-    let seed = setting("SEED").unwrap_or_else(|| fastrand::u64(..));
+    let seed = setting("SEED").unwrap_or(DEFAULT_SEED);
     let jobs: u64 = setting("JOBS").unwrap_or(4000);
     println!("SEED={seed} JOBS={jobs}");
     let mut random = Rng::with_seed(seed);
@@ -199,26 +203,27 @@ impl World {
             Fault::FillDeadLetters => self.fill_dead_letters().await,
             Fault::RemakeConsumer => self.remake_consumer().await,
         }
-        // A server of 2.10.27 that restarts after the consumer was made again may never rejoin it. The
-        // next fault could then leave no quorum, so this does what an operator would.
-        let rejoined = timeout(PATIENCE / 3, settled_leader(&self.jetstream, CONSUMER));
-        if supervised(&mut self.fleet, rejoined).await.is_err() {
-            println!("a replica did not rejoin the consumer");
-            self.remake_consumer().await;
-        }
-        for group in GROUPS {
-            supervised(&mut self.fleet, settled_leader(&self.jetstream, group)).await;
-        }
+        // The next fault must leave a quorum.
+        let settled = GROUPS.map(|group| settled_leader(&self.jetstream, group));
+        supervised(&mut self.fleet, join_all(settled)).await;
     }
 
     async fn remake_consumer(&self) {
         let (subject, empty) = ("CONSUMER.DELETE.JOBS.workers", json!({}));
+        let start = SystemTime::now();
         let deleted = async || {
             let answer: Value = self.jetstream.request(subject, &empty).await.ok()?;
             (answer["success"] == true || answer["error"]["code"] == 404).then_some(())
         };
         eventually("the consumer's deletion", deleted).await;
-        create_queue(&self.jetstream).await;
+        // A server that lags can still answer for the old consumer, and then none is made.
+        eventually("a new consumer", async || {
+            create_queue(&self.jetstream).await;
+            let jobs = self.jetstream.get_stream_no_info("JOBS").await.ok()?;
+            let created = jobs.consumer_info("workers").await.ok()?.created;
+            (SystemTime::from(created) > start).then_some(())
+        })
+        .await;
     }
 
     async fn fail_leader(&mut self, fault: Fault, group: &str) {
@@ -233,12 +238,19 @@ impl World {
         supervised(&mut self.fleet, sleep(PAUSE)).await;
         match fault {
             Fault::PauseLeader => server.process.resume(),
-            _ => server.restart(),
+            _ => {
+                let stop = async |process: &mut Process| _ = process.terminate().await;
+                let rejoined = rejoin(server, &self.jetstream, &GROUPS, stop);
+                supervised(&mut self.fleet, rejoined).await;
+            }
         }
     }
 
     /// The filler is deleted message by message. When nats-server 2.9.10 restarts, it replays a purge
     /// of one subject as a purge of all.
+    ///
+    /// It takes half of the room at a time, so that no filler is refused because a letter came first.
+    /// After a refusal, the replicas of 2.9.10 and 2.10.27 can differ.
     async fn fill_dead_letters(&mut self) {
         let (jetstream, filler) = (self.jetstream.clone(), RefCell::new(Vec::new()));
         let fill = async |_| {
@@ -248,7 +260,8 @@ impl World {
         let filled = eventually("a full stream", async || {
             let info = ask(&jetstream, "STREAM.INFO.DEAD").await;
             let room = number(&info["config"]["max_msgs"]) - number(&info["state"]["messages"]);
-            stream::iter(0..room).for_each_concurrent(64, fill).await;
+            let half = stream::iter(0..room.div_ceil(2));
+            half.for_each_concurrent(64, fill).await;
             (room == 0).then_some(())
         });
         supervised(&mut self.fleet, filled).await;

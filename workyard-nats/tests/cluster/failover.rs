@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::common::cluster::{ask, ask_with, number, settled_leader};
+use crate::common::cluster::{ask, ask_with, number, rejoin, settled_leader};
 use crate::common::process::{Process, worker};
 use crate::common::server::Server;
 use crate::common::{eventually, publish_numbers, soon, stream_config};
@@ -71,10 +71,15 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
     let mut failures = Vec::new();
     for (step, victim) in (1..).zip(VICTIMS) {
         shrinks_to(&jetstream, jobs - jobs * step / 10).await;
-        let failure;
+        let mut kill = async |process: &mut Process| {
+            let failure = Failure::cause(&jetstream, process).await;
+            let left = failure.unacknowledged.len();
+            println!("killed {victim:?} with {left} jobs left");
+            failures.push(failure);
+        };
         match victim {
             Victim::Worker(n) => {
-                failure = Failure::cause(&jetstream, &mut workers[n]).await;
+                kill(&mut workers[n]).await;
                 workers[n] = start_worker().await;
             }
             Victim::LeaderOf(what) => {
@@ -83,15 +88,11 @@ async fn no_job_is_lost_and_only_those_in_flight_at_a_failure_repeat() {
                     .iter_mut()
                     .find(|server| leader == server.name)
                     .unwrap();
-                failure = Failure::cause(&jetstream, &mut server.process).await;
+                kill(&mut server.process).await;
                 ask(&jetstream, what).await;
-                server.restart();
-                settled_leader(&jetstream, what).await;
+                rejoin(server, &jetstream, &[STREAM, CONSUMER, RESULTS], kill).await;
             }
         }
-        let left = failure.unacknowledged.len();
-        println!("killed {victim:?} with {left} jobs left");
-        failures.push(failure);
     }
     shrinks_to(&jetstream, 0).await;
     for worker in &mut workers {

@@ -1,5 +1,5 @@
 //! Worker processes on a cluster of three servers that fail. `JOBS` sets the number of jobs, and `SEED`
-//! repeats a choice of faults:
+//! makes another choice of faults:
 //!
 //! ```sh
 //! JOBS=100000 cargo test --release --test cluster -- --nocapture --test-threads 1

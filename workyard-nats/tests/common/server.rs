@@ -47,8 +47,8 @@ impl Server {
 
     /// Three servers that can place a replicated stream.
     ///
-    /// About one new cluster of nats-server 2.10.27 in fifteen leaves a server out of its peers for
-    /// good, before any client has connected. Such a cluster is replaced.
+    /// A server of 2.10.27 can start mute, as [`rejoin`](super::cluster::rejoin) explains, and then never
+    /// becomes a peer. Such a cluster is replaced.
     pub async fn ready_cluster() -> [Self; 3] {
         let config = Config {
             num_replicas: 3,
