@@ -250,11 +250,16 @@ impl Results {
                     .await?
                     .await
             };
-            match stored.await {
+            let error: Error = match stored.await {
+                // nats-server 2.10 says this of a first copy that it has yet to store, and may never.
+                Ok(ack) if ack.sequence == 0 => "the result is not stored yet".into(),
                 Ok(_) => return Ok(()),
-                Err(error) if start.elapsed() > Duration::from_secs(20) => return Err(error.into()),
-                Err(_) => sleep(Duration::from_millis(100)).await,
+                Err(error) => error.into(),
+            };
+            if start.elapsed() > Duration::from_secs(20) {
+                return Err(error);
             }
+            sleep(Duration::from_millis(100)).await;
         }
     }
 }

@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 use async_nats::Subscriber;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::pull;
+use async_nats::jetstream::stream::{Config, DiscardPolicy};
 use futures_util::StreamExt;
 
 use common::process::{Process, worker};
 use common::server::{Server, free_address};
-use common::{eventually, holds, lose_deliveries, publish_numbers, soon, work_queue};
+use common::{
+    eventually, holds, lose_deliveries, publish_numbers, soon, stream_config, work_queue,
+};
 
 const HALF_A_MINUTE: Duration = Duration::from_secs(30);
 const HASH_OF_1: &str = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b";
@@ -59,6 +62,29 @@ async fn it_hashes_a_body_and_makes_a_dead_letter_of_an_empty_one() {
         "the body is empty"
     );
     assert!(start.elapsed() < HALF_A_MINUTE);
+}
+
+/// A full stream of nats-server 2.10 calls a second try a duplicate, though it refused the first.
+#[tokio::test]
+async fn it_keeps_a_job_until_its_result_is_stored() {
+    let servers = Server::ready_cluster().await;
+    let jetstream = servers[0].connect().await;
+    let full = Config {
+        max_messages: 1,
+        discard: DiscardPolicy::New,
+        num_replicas: 3,
+        ..stream_config("RESULTS", "results.hash")
+    };
+    let results = jetstream.create_stream(full).await.unwrap();
+    let _process = Process::ready(&mut worker(&servers[0].url, &[])).await;
+    publish_numbers(&jetstream, "results.hash", 1).await;
+    let tries = jetstream.client().subscribe("results.hash").await.unwrap();
+    publish_numbers(&jetstream, "jobs.hash", 1).await;
+    soon("three tries", tries.take(3).count()).await;
+    results.purge().await.unwrap();
+    holds(&jetstream.get_stream("JOBS").await.unwrap(), 0).await;
+    let result = results.get_raw_message(2).await.unwrap();
+    assert_eq!(result.payload, HASH_OF_1);
 }
 
 #[tokio::test]
