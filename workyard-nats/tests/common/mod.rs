@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 
 /// How long a test waits for something that must happen.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+const POLL_PERIOD: Duration = Duration::from_millis(20);
 
 /// Fails rather than hang.
 pub async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
@@ -30,7 +31,7 @@ pub async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) 
         loop {
             match ask().await {
                 Some(answer) => return answer,
-                None => sleep(Duration::from_millis(20)).await,
+                None => sleep(POLL_PERIOD).await,
             }
         }
     })
@@ -69,14 +70,21 @@ pub async fn lose_deliveries(jobs: &Stream, count: u64) {
     }
 }
 
-/// Waits until a stream holds exactly `count` messages.
+/// Waits until a stream holds exactly `count` messages, and fails if it stops coming nearer to that.
 pub async fn holds(stream: &Stream, count: u64) {
     let what = format!(
         "{} to hold {count} messages",
         stream.cached_info().config.name
     );
-    eventually(&what, async || {
-        (stream.get_info().await.ok()?.state.messages == count).then_some(())
-    })
-    .await;
+    let mut gap = u64::MAX;
+    while gap > 0 {
+        gap = eventually(&what, async || {
+            let now = stream.get_info().await.ok()?.state.messages.abs_diff(count);
+            (now < gap).then_some(now)
+        })
+        .await;
+        if gap > 0 {
+            sleep(POLL_PERIOD).await;
+        }
+    }
 }

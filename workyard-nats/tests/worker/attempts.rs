@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::stream::Config;
 use workyard_nats::Message;
 
-use crate::common::{holds, lose_deliveries, stream_config};
+use crate::common::{PATIENCE, holds, lose_deliveries, stream_config};
 use crate::fixture::*;
 use crate::logs::Logs;
 
@@ -40,7 +41,12 @@ async fn clean_restarts_leave_queued_jobs_all_of_their_attempts() {
 
 #[tokio::test]
 async fn failures_add_up_over_workers() {
-    let (broker, mut gate) = (Broker::with(impatient_consumer()).await, Gate::opened());
+    // A job whose wait ran out on a busy machine would run on two workers at once.
+    let consumer = pull::Config {
+        ack_wait: PATIENCE / 3,
+        ..consumer()
+    };
+    let (broker, mut gate) = (Broker::with(consumer).await, Gate::opened());
     broker.publish(20).await;
     let mut workers = Vec::new();
     for _ in 0..3 {

@@ -14,9 +14,11 @@ async fn only_culprits_die(names: &[&str], workers: usize, attempts: u32, culpri
     const JOBS: u64 = 60;
     let server = Server::start().await;
     let jetstream = server.connect().await;
+    // If a wait ran out on a busy machine, a culprit would crash two workers for one count.
+    let ack_wait = Duration::from_secs(if workers > 1 { 5 } else { 1 });
     let mut queues = Vec::new();
     for (n, name) in (0..).zip(names) {
-        let queue = Queue::builder(&jetstream, *name).ack_wait(Duration::from_secs(1));
+        let queue = Queue::builder(&jetstream, *name).ack_wait(ack_wait);
         let queue = queue.create().await.unwrap();
         for number in n * JOBS..(n + 1) * JOBS {
             let kind = match number % 3 {

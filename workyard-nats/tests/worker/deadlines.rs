@@ -17,12 +17,22 @@ fn with_deadline(builder: Builder) -> Builder {
 async fn the_jobs_of_a_worker_whose_handlers_hang_go_to_another() {
     let broker = Broker::with(impatient_consumer()).await;
     let (stuck, gate) = (pool(2, 4), Gate::closed());
+    // These keep any deadline from beginning until the queue is full.
+    let mut earlier = Gate::closed();
+    for _ in 0..2 {
+        let hold = earlier.handler();
+        stuck
+            .execute(move || _ = hold(&Message::new("", "")))
+            .unwrap();
+        earlier.next().await;
+    }
     broker.publish(6).await;
     // A deadline that the task's options set counts as the worker's own does.
     let builder = (broker.worker().max_attempts(2))
         .task_options(|_, task| task.run_within(Duration::from_millis(100)));
     let worker = run(builder, &stuck, gate.handler()).await;
     has_queued(&stuck, 4).await;
+    drop(earlier);
     let _other = run(broker.worker(), &pool(1, 8), |_| Ok(())).await;
     holds(&broker.jobs, 0).await;
     holds(&broker.dead, 0).await;
