@@ -56,7 +56,14 @@ async fn failures_add_up_over_workers() {
     }
     holds(&broker.jobs, 0).await;
     holds(&broker.dead, 20).await;
-    assert_eq!(gate.rest().len(), 20 * 4);
+    let starts = gate.rest();
+    for job in 1..=20 {
+        let runs = starts.iter().filter(|start| start.0 == job).count();
+        // If a retry is due as a pull expires, nats-server 2.9 delivers its newest job as new again.
+        let firsts = starts.iter().filter(|&&start| start == (job, 1)).count();
+        let began_anew = firsts > 1 && !is_at_least(&broker.jetstream, 10);
+        assert!(runs == 4 || began_anew && runs > 4, "{starts:?}");
+    }
     let ledger = broker.jetstream.get_stream("JOBS_ATTEMPTS").await.unwrap();
     holds(&ledger, 0).await;
 }

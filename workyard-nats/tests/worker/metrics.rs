@@ -30,7 +30,8 @@ async fn outcomes_the_backlog_and_the_connection_are_reported() {
         _ => hold(message),
     };
     let builder = broker.worker().metrics().max_attempts(3).max_in_flight(2);
-    let worker = builder.build(&pool(2, 0), handler).await.unwrap();
+    // Spare places keep pulls long. nats-server 2.9 mishandles a retry that is due as one expires.
+    let worker = builder.build(&pool(2, 8), handler).await.unwrap();
 
     // Each series that an alert reads is there before anything has happened.
     let text = recorder.handle().render();
