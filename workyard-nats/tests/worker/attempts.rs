@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use async_nats::jetstream::consumer::pull;
+use async_nats::jetstream::stream::Config;
 use workyard_nats::Message;
 
-use crate::common::{holds, lose_deliveries, stream_config};
+use crate::common::{PATIENCE, holds, lose_deliveries, stream_config};
 use crate::fixture::*;
 use crate::logs::Logs;
 
@@ -39,7 +41,12 @@ async fn clean_restarts_leave_queued_jobs_all_of_their_attempts() {
 
 #[tokio::test]
 async fn failures_add_up_over_workers() {
-    let (broker, mut gate) = (Broker::with(impatient_consumer()).await, Gate::opened());
+    // A job whose wait ran out on a busy machine would run on two workers at once.
+    let consumer = pull::Config {
+        ack_wait: PATIENCE / 3,
+        ..consumer()
+    };
+    let (broker, mut gate) = (Broker::with(consumer).await, Gate::opened());
     broker.publish(20).await;
     let mut workers = Vec::new();
     for _ in 0..3 {
@@ -49,7 +56,14 @@ async fn failures_add_up_over_workers() {
     }
     holds(&broker.jobs, 0).await;
     holds(&broker.dead, 20).await;
-    assert_eq!(gate.rest().len(), 20 * 4);
+    let starts = gate.rest();
+    for job in 1..=20 {
+        let runs = starts.iter().filter(|start| start.0 == job).count();
+        // If a retry is due as a pull expires, nats-server 2.9 delivers its newest job as new again.
+        let firsts = starts.iter().filter(|&&start| start == (job, 1)).count();
+        let began_anew = firsts > 1 && !is_at_least(&broker.jetstream, 10);
+        assert!(runs == 4 || began_anew && runs > 4, "{starts:?}");
+    }
     let ledger = broker.jetstream.get_stream("JOBS_ATTEMPTS").await.unwrap();
     holds(&ledger, 0).await;
 }
@@ -64,6 +78,29 @@ async fn a_ledger_that_is_deleted_is_made_again() {
     broker.publish(1).await;
     let letter = broker.only_dead_letter().await;
     assert_eq!(header(&letter, "Workyard-Deliveries"), "3");
+}
+
+/// A stream that refuses every entry stands for one that is between leaders.
+#[tokio::test]
+async fn a_worker_that_starts_while_its_ledger_is_away_blames_no_job() {
+    let (broker, logs) = (Broker::with(impatient_consumer()).await, Logs::capture());
+    let ledger = |max_message_size| Config {
+        max_message_size,
+        max_messages_per_subject: 1,
+        ..stream_config("JOBS_ATTEMPTS", "workyard.attempts.JOBS.>")
+    };
+    broker.jetstream.create_stream(ledger(1)).await.unwrap();
+    broker.publish(1).await;
+    lose_deliveries(&broker.jobs, 1).await;
+    let mut gate = Gate::opened();
+    let record = gate.handler();
+    let fail = move |message: &Message| record(message).and(Err("no".into()));
+    let _worker = run(broker.worker().max_attempts(2), &pool(1, 8), fail).await;
+    logs.line("attempts cannot be recorded").await;
+    logs.line("reason=\"no\"").await;
+    broker.jetstream.update_stream(ledger(-1)).await.unwrap();
+    broker.only_dead_letter().await;
+    assert_eq!(gate.rest().len(), 2);
 }
 
 #[tokio::test]
