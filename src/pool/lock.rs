@@ -6,7 +6,7 @@ use std::{io, mem};
 
 use super::Pool;
 use super::core::{Action, Core};
-use crate::sync::{MutexGuard, thread};
+use crate::sync::{Instant, MutexGuard, thread};
 use crate::task::{Source, WorkloadId};
 
 pub(super) struct State {
@@ -53,9 +53,12 @@ pub(super) struct Locked<'a> {
 
 impl Pool {
     /// Enough for whatever takes no place and keeps every worker.
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
-        let now = self.now();
+        self.lock_at(self.now())
+    }
+
+    #[inline(always)]
+    pub(super) fn lock_at(&self, now: Instant) -> Locked<'_> {
         let mut state = self.state.lock();
         state.core.advance_to(now);
         if self.intake.has_tasks() {

@@ -24,9 +24,12 @@ pub(super) fn run<'a>(
     vitals: &Vitals,
 ) -> (Locked<'a>, Option<Arc<dyn Runnable>>) {
     vitals.set_in_task(true);
-    let ended = call(pool, &mut started);
+    let began = started.is_timed.then(|| pool.now());
+    let mut ended = call(pool, &mut started);
+    let now = pool.now();
+    ended.took = began.map(|began| now - began);
     vitals.set_in_task(false);
-    let mut core = pool.lock();
+    let mut core = pool.lock_at(now);
     let has_news = end(&mut core, thread, &started, ended);
     if !has_news && started.details.is_none() {
         return (core, started.work.into_shared());
@@ -137,6 +140,7 @@ fn call_as_current(pool: &Pool, started: &mut Started) -> Ended {
     let mut ended = Ended {
         next: ran.next,
         has_panicked: ran.panic.is_some(),
+        took: None,
         details: None,
     };
     if let Some(panic) = ran.panic {

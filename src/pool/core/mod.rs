@@ -77,6 +77,8 @@ pub(crate) struct Core {
     /// When a worker last ended a run, and which.
     last_end: Instant,
     last_to_end: ThreadId,
+    /// That was just after another worker had ended one.
+    was_handed_over: bool,
     /// A task has come, gone or moved since the last settling.
     has_changed: bool,
 }
@@ -98,6 +100,7 @@ impl Core {
             wanting: Vec::new(),
             last_end: Instant::START,
             last_to_end: 0,
+            was_handed_over: false,
             has_changed: false,
         }
     }

@@ -36,9 +36,14 @@ fn step(core: &mut Core, thread: u32) -> Step {
 }
 
 fn finish(core: &mut Core, thread: u32) {
+    finish_timed(core, thread, None);
+}
+
+fn finish_timed(core: &mut Core, thread: u32, took: Option<Duration>) {
     let ended = Ended {
         next: Next::Unheard,
         has_panicked: false,
+        took,
         details: None,
     };
     core.end(thread, ended);
@@ -137,13 +142,18 @@ fn a_worker_leaves_brief_tasks_to_another_for_a_moment_and_shares_longer_ones() 
         });
         (0..100).for_each(|_| assert!(submit(&mut core).is_none()));
         _ = threads.map(|it| step(&mut core, it));
+        let (mut is_timed, length) = ([false; 2], Duration::from_nanos(nanos));
         let nap = threads.into_iter().cycle().take(20).find_map(|thread| {
-            now = now + Duration::from_nanos(nanos);
+            now = now + length;
             core.advance_to(now);
-            finish(&mut core, thread);
+            let is_timed = &mut is_timed[thread as usize];
+            finish_timed(&mut core, thread, is_timed.then_some(length));
             match step(&mut core, thread) {
                 Step::Park(until) => Some((thread, until.expect("there are tasks left"))),
-                _ => None,
+                step => {
+                    *is_timed = matches!(step, Step::Run(it) if it.is_timed);
+                    None
+                }
             }
         });
         assert_eq!(nap.is_some(), naps);

@@ -1,6 +1,7 @@
 //! One run of a task, from its beginning to its end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::error::TaskError;
 use crate::pool::core::queue::{Loan, Phase};
@@ -12,10 +13,15 @@ use crate::task::{
     Details, EntryId, Next, Origin, Runner, Task, TaskId, ThreadId, Token, WorkloadId,
 };
 
+/// Workers whose runs end closer together than this may be in each other's way.
+const HANDOVER: Duration = Duration::from_micros(8);
+
 /// What a thread brings back from a run.
 pub(crate) struct Ended {
     pub(crate) next: Next,
     pub(crate) has_panicked: bool,
+    /// How long the call took, if it was timed.
+    pub(crate) took: Option<Duration>,
     /// They come back only if there is to be another run.
     pub(crate) details: Option<Box<Details>>,
 }
@@ -99,6 +105,7 @@ impl Core {
             runner,
             queued_at,
             at: now,
+            is_timed: seat == Seat::Worker && self.was_handed_over,
             telemetry,
         })
     }
@@ -155,9 +162,8 @@ impl Core {
             .record_cost(entry, frame.source, seconds as f32, now);
         if frame.has_worker {
             workload.remove_worker();
-            let other_ended =
-                (self.last_to_end != thread).then(|| now.seconds_since(self.last_end));
-            record.note_run(elapsed, other_ended);
+            ended.took.inspect(|&took| record.note_handover(took));
+            self.was_handed_over = self.last_to_end != thread && now < self.last_end + HANDOVER;
             (self.last_end, self.last_to_end) = (now, thread);
             if self.sizes.adapts() {
                 let idle = is_keeping_up.then_some(workload.busy());

@@ -289,6 +289,7 @@ impl World<'_> {
                 Next::Heard
             },
             has_panicked: false,
+            took: None,
             details: None,
         };
         self.core.end(thread, ended);

@@ -13,10 +13,10 @@ use crate::sync::{Deadline, Instant};
 use crate::task::context::Role;
 use crate::task::{Details, Id, Runner, Source, TaskId, TenantId, Work};
 
-/// A run of fewer seconds takes less than it does to move the pool's state to another core and back.
-const BRIEF: f64 = 2e-6;
-/// After so many handovers a worker stands back.
-const HANDOVERS: u8 = 3;
+/// A call that is shorter than this takes less than it does to move the pool's state to another core.
+const BRIEF: Duration = Duration::from_nanos(1500);
+/// After so many brief calls between other workers' calls, a worker stands back.
+const HANDOVERS: u8 = 2;
 
 /// What a thread tells its pool as it begins.
 #[derive(Default)]
@@ -56,7 +56,7 @@ pub(crate) struct Thread {
     pub(super) errand: Option<Errand>,
     /// What it last waited for with a spare thread's help, and that thread's run.
     pub(crate) helper: Option<(Id, TaskId)>,
-    /// How often it has ended a run just after another worker, since its last run that was not brief.
+    /// How many of the calls that it has timed were brief, in a row.
     pub(super) handovers: u8,
     /// How many tasks it has taken, and when it last made a point of stealing one.
     pub(crate) taken: u64,
@@ -104,6 +104,9 @@ pub(crate) struct Started {
     pub(crate) runner: Runner,
     pub(crate) queued_at: Instant,
     pub(crate) at: Instant,
+    /// Another worker has just had the lock, so the thread is to time the call. The core's own times
+    /// include the lock's handover.
+    pub(crate) is_timed: bool,
     /// It is there if the pool has hooks or probes to show the run to.
     pub(crate) telemetry: Option<Arc<Telemetry>>,
 }
@@ -149,12 +152,11 @@ impl Thread {
         self.blocked.as_ref().map(|(wait, _)| &**wait)
     }
 
-    /// Its run has ended after `seconds`. If another worker ended the one before, that was `other_ended` ago.
+    /// A call that it has timed `took` so long.
     #[inline]
-    pub(crate) fn note_run(&mut self, seconds: f64, other_ended: Option<f64>) {
-        let is_handover = other_ended.is_some_and(|it| it < BRIEF);
-        self.handovers = match seconds < BRIEF {
-            true => self.handovers.saturating_add(is_handover.into()),
+    pub(crate) fn note_handover(&mut self, took: Duration) {
+        self.handovers = match took < BRIEF {
+            true => self.handovers.saturating_add(1),
             false => 0,
         };
     }
