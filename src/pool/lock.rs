@@ -6,7 +6,7 @@ use std::{io, mem};
 
 use super::Pool;
 use super::core::{Action, Core};
-use crate::sync::{Instant, MutexGuard, thread};
+use crate::sync::{Instant, MutexGuard, lock_busy, thread};
 use crate::task::{Source, WorkloadId};
 
 pub(super) struct State {
@@ -59,7 +59,7 @@ impl Pool {
 
     #[inline(always)]
     pub(super) fn lock_at(&self, now: Instant) -> Locked<'_> {
-        let mut state = self.state.lock();
+        let mut state = lock_busy(&self.state);
         state.core.advance_to(now);
         if self.intake.has_tasks() {
             state.drain(self);

@@ -58,3 +58,19 @@ fn spin(budget: Duration, gap: Duration, mut ready: impl FnMut() -> bool) -> boo
     }
     false
 }
+
+/// Takes a lock that is held often and briefly. It spins for longer than the mutex would, since a thread
+/// that parks costs the holder a system call.
+#[inline]
+pub(crate) fn lock_busy<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    #[cold]
+    fn wait<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        let (budget, gap, mut guard) = (Duration::from_micros(4), Duration::from_nanos(80), None);
+        spin(budget, gap, || {
+            guard = mutex.try_lock();
+            guard.is_some()
+        });
+        guard.unwrap_or_else(|| mutex.lock())
+    }
+    mutex.try_lock().unwrap_or_else(|| wait(mutex))
+}

@@ -58,3 +58,7 @@ impl<T> Mutex<T> {
 pub(crate) fn spin_until(_: Duration, _: Duration, mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
+
+pub(crate) fn lock_busy<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock()
+}
