@@ -92,12 +92,15 @@ impl Trials {
         }
         self.until_fewer -= window.seconds;
         self.until_more -= window.seconds;
+        self.lap += window;
         if self.skip > 0.0 {
             self.skip -= window.finished;
-        } else {
-            self.lap += window;
-        }
-        if self.lap.seconds > LAP_SECONDS && self.lap.finished >= self.lap.threads().max(LAP_RUNS) {
+            if self.skip <= 0.0 {
+                self.lap = Window::default();
+            }
+        } else if self.lap.seconds > LAP_SECONDS
+            && self.lap.finished >= self.lap.threads().max(LAP_RUNS)
+        {
             self.window += mem::take(&mut self.lap);
             match self.best {
                 Some(best) => self.judge(best, sample.floor as f64),
@@ -123,12 +126,17 @@ impl Trials {
 
     /// Whether runs have become so much slower under a ceiling that the lap need not be waited for.
     fn has_stalled(&self, threads: f64, silence: f64) -> bool {
+        let slowdown = if matches!(self.stage, Stage::Fewer(_)) {
+            10.0
+        } else {
+            5.0
+        };
         self.best
             .filter(|_| self.ceiling.is_some())
             .is_some_and(|best| {
                 let expected = self.lap.seconds * best.rate();
                 silence > best.latency() + 40.0 / best.rate()
-                    || expected > 8.0 * (self.lap.finished + threads.max(LAP_RUNS))
+                    || expected > slowdown * (self.lap.finished + threads + LAP_RUNS / 2.0)
             })
     }
 
@@ -214,7 +222,7 @@ impl Trials {
                     self.enter(Stage::More(ceiling), 2.0 * size, window);
                 } else if self.until_fewer <= 0.0 {
                     self.until_fewer = REST_FROM_FEWER;
-                    if threads > HEADROOM * floor {
+                    if threads > HEADROOM * floor.max(2.0) {
                         self.enter(Stage::Fewer(threads), threads / 2.0, window);
                     }
                 }
