@@ -189,10 +189,7 @@ fn part_for(standing: f64) -> f64 {
 }
 
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {
-    let (limit, room) = (
-        queue.tenants().limit_of(tenant)?,
-        queue.tenants().room_of(tenant),
-    );
+    let (limit, room) = (tenant.limit()?, tenant.room());
     let staying = tenant.waiting().checked_sub(room).filter(|&it| it > 0)?;
     let seconds = tenant.backlog().max(1e-9) * staying as f64 / tenant.waiting() as f64;
     Some(seconds / limit as f64 + now.seconds_since(queue.stalled_since(tenant)?))

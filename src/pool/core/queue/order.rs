@@ -31,7 +31,7 @@ impl Queue {
     #[inline(always)]
     pub(crate) fn peek(&self, now: Instant) -> Option<EntryId> {
         let (level, fairest) = self.tenants.fairest()?;
-        let can_start = |&id: &EntryId| self.tenants.room_of(self.tenant(id)) > 0;
+        let can_start = |&id: &EntryId| self.tenant(id).room() > 0;
         let next = self.heavy[level as usize]
             .filter(can_start)
             .unwrap_or(fairest);

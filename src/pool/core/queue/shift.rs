@@ -94,23 +94,16 @@ impl Queue {
             // The tasks of a key all move, so that their ages still show their order.
             moving.retain(|&id| self.entries[id].priority().is_none() || self.key(id).is_some());
         }
-        // A suspended task keeps its place and its position in its key, and is in no priority's list.
-        let phases = Vec::from_iter(moving.iter().map(|&id| self.entries[id].phase));
-        for (&id, &phase) in moving.iter().zip(&phases) {
-            let aside = if phase == Phase::Queued {
-                Phase::Suspended
-            } else {
-                Phase::Held
-            };
-            let since = self.entries[id].since;
-            self.shift(id, aside, cx);
-            self.backdate(id, since);
-        }
+        let leave = |id: EntryId| {
+            let (phase, since) = (self.entries[id].phase, self.entries[id].since);
+            (self.leave(id, phase, cx.now()), phase, since)
+        };
+        let moving = Vec::from_iter(moving.into_iter().map(leave));
         self.priority = config.priority;
-        for (id, phase) in moving.into_iter().zip(phases) {
-            let since = self.entries[id].since;
-            self.shift(id, phase, cx);
-            self.backdate(id, since);
+        for (it, phase, since) in moving {
+            let level = self.level(it.id);
+            self.enter(View { level, ..it }, phase, cx);
+            self.backdate(it.id, since);
         }
         self.limit.set(config.max_concurrency);
         self.overdue_after =

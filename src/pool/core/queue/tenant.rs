@@ -163,6 +163,10 @@ impl Tenant {
         Some((level, first?))
     }
 
+    pub(crate) fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
     /// How many more tasks it may start.
     #[inline]
     pub(crate) fn room(&self) -> usize {

@@ -315,12 +315,6 @@ impl Tenants {
 
     // Who is next.
 
-    /// How many tasks a tenant may run at once.
-    #[inline]
-    pub(crate) fn limit_of(&self, tenant: &Tenant) -> Option<usize> {
-        tenant.limit
-    }
-
     #[inline]
     pub(crate) fn has_limits(&self) -> bool {
         self.has_limits
@@ -330,12 +324,6 @@ impl Tenants {
     pub(crate) fn limits(&self, tenant: Option<TenantId>) -> bool {
         let own = || self.settings.get(&tenant?)?.1.max_concurrency;
         self.has_limits && tenant.and(self.limit).or_else(own).is_some()
-    }
-
-    /// How many more it may start.
-    #[inline]
-    pub(crate) fn room_of(&self, tenant: &Tenant) -> usize {
-        tenant.room()
     }
 
     /// How many tasks of each priority wait for nothing but a thread and the workload's limit.

@@ -245,7 +245,7 @@ impl Core {
             all_wait.then_some(Suspect::Holders(id, of))
         };
         let tenant_of = |it: EntryId| {
-            let is_limited = queue.tenants().room_of(queue.tenant(it)) < usize::MAX;
+            let is_limited = queue.tenant(it).room() < usize::MAX;
             (is_limited && self.threads.has_blocked()).then(|| holders(Some(queue[it].tenant())))?
         };
         let task = |it: EntryId| waits(it).then(|| Suspect::Task(queue.id_of(it)));

@@ -30,7 +30,7 @@ pub(crate) fn obstacle(
     {
         return Some(Obstacle::Key(turn));
     }
-    if loan.is_none() && queue.tenants().room_of(queue.tenant(entry)) == 0 {
+    if loan.is_none() && queue.tenant(entry).room() == 0 {
         return Some(Obstacle::Tenant);
     }
     let (limit, weight) = (queue.limit(), queue.weight(entry));
@@ -62,7 +62,7 @@ pub(super) fn is_strict(queue: &Queue, entry: EntryId) -> bool {
 /// The part of its tenant's limit that a task needs and can borrow from one of its `ancestors`, which
 /// are running tasks of its workload that cannot go on without it, the nearest first.
 pub(super) fn loan_from(queue: &Queue, entry: EntryId, ancestors: &[EntryId]) -> Loan {
-    if queue.tenants().room_of(queue.tenant(entry)) > 0 {
+    if queue.tenant(entry).room() > 0 {
         return None;
     }
     let parent = ancestors
