@@ -180,6 +180,13 @@ impl Machine<'_, '_> {
                 figures(lane.stats()),
             )?;
         }
+        for (workload, lane) in real.workloads.iter().zip(&model.lanes) {
+            let all = workload.tenants().into_iter();
+            let busy = all.filter(|it| it.queued + it.active > 0);
+            let mut busy = Vec::from_iter(busy.map(|it| (it.name, it.queued, it.active)));
+            busy.sort();
+            same("tenants, queued and active", busy, lane.busy_tenants())?;
+        }
         if model.kind == Kind::Elastic || !model.closed {
             same(
                 "threads, and the most",
@@ -204,7 +211,7 @@ fn same<T: PartialEq + std::fmt::Debug>(what: &str, real: T, model: T) -> Result
 }
 
 /// The figures that add up over workloads.
-fn figures(stats: Stats) -> [(&'static str, u64); 12] {
+fn figures(stats: Stats) -> [(&'static str, u64); 16] {
     [
         ("active", stats.active as u64),
         ("queued", stats.queued as u64),
@@ -217,6 +224,10 @@ fn figures(stats: Stats) -> [(&'static str, u64); 12] {
         ("expired", stats.expired),
         ("saturated", stats.saturated),
         ("rejected", stats.rejected),
+        ("for capacity", stats.rejected_for_capacity),
+        ("for a tenant", stats.rejected_for_tenant),
+        ("for an order key", stats.rejected_for_order_key),
+        ("for max_wait", stats.rejected_for_max_wait),
         ("caller_ran", stats.caller_ran),
     ]
 }

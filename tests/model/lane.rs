@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
-use workyard::{Priority, Stats};
+use workyard::{Overload, Priority, Stats};
 
-use crate::op::{Fairness, Policy, Tags, Tuning, Weight};
+use crate::op::{Fairness, Policy, TENANTS, Tags, Tuning, Weight};
 
 /// Numbers tasks and waiters alike, in the order of their making.
 pub type Id = usize;
@@ -18,6 +18,8 @@ pub struct Task {
     pub weight: Weight,
     pub tags: Tags,
     pub panics: bool,
+    /// It has a `finish_within`.
+    pub must_finish: bool,
     pub scoped: bool,
     /// It is a series, which is scheduled again after a run.
     pub periodic: bool,
@@ -175,7 +177,11 @@ impl Lane {
         self.tuning.limit.is_some()
             || self.has_exclusives
             || task.tags.key.is_some()
-            || task.tags.tenant.and(self.fairness.tenant_limit).is_some()
+            || self.limit_of(task.tags.tenant).is_some()
+    }
+
+    fn limit_of(&self, tenant: Option<u8>) -> Option<usize> {
+        self.fairness.own_limits[usize::from(tenant?)].or(self.fairness.tenant_limit)
     }
 
     /// A future keeps its key's turn through its pauses.
@@ -193,13 +199,13 @@ impl Lane {
         task.paused || !ahead.any(|other| other.shares_a_key_with(task))
     }
 
-    /// Whether a newcomer would have a task ahead of it that has not started. Those in a deque do not
+    /// Where a newcomer would have a task ahead of it that has not started. Those in a deque do not
     /// count, and the `granted` waiters, which have a place and have not used it yet, do.
-    pub fn has_backlog_for(&self, newcomer: Newcomer, granted: &[Newcomer]) -> bool {
+    pub fn backlog_for(&self, newcomer: Newcomer, granted: &[Newcomer]) -> Option<Overload> {
         let queued = || self.queue.iter().filter(|task| !task.local);
         // No script is long enough for one run to use up its allowance of 32 such children.
         if newcomer.joinable_child && granted.is_empty() && queued().all(|it| it.joinable_child) {
-            return false;
+            return None;
         }
         let Tags { tenant, key } = newcomer.tags;
         let level = |it: &Newcomer| it.priority.unwrap_or(self.tuning.priority);
@@ -215,7 +221,9 @@ impl Lane {
         let for_the_key = key.is_some() && accepted.filter(|it| it.tags.key == key).count() >= 2;
         let for_the_tenant =
             self.is_at_its_limit(tenant) && self.queued_by(tenant).any(|it| self.has_turn(it));
-        for_a_thread || for_the_key || for_the_tenant
+        (for_a_thread.then_some(Overload::MaxWait))
+            .or(for_the_tenant.then_some(Overload::Tenant))
+            .or(for_the_key.then_some(Overload::OrderKey))
     }
 
     /// Whether a queued task has its key's turn, and its tenant is below its limit.
@@ -225,7 +233,8 @@ impl Lane {
 
     fn is_at_its_limit(&self, tenant: Option<u8>) -> bool {
         let own = self.running.iter().filter(|it| it.tags.tenant == tenant);
-        (tenant.and(self.fairness.tenant_limit)).is_some_and(|limit| own.count() >= limit)
+        self.limit_of(tenant)
+            .is_some_and(|limit| own.count() >= limit)
     }
 
     /// Whether the children of `parent` find room in their tenant's limit once it lends them its part.
@@ -233,7 +242,8 @@ impl Lane {
         let tenant = parent.tags.tenant;
         let others =
             (self.running.iter()).filter(|it| it.tags.tenant == tenant && it.id != parent.id);
-        (tenant.and(self.fairness.tenant_limit)).is_none_or(|limit| others.count() < limit)
+        self.limit_of(tenant)
+            .is_none_or(|limit| others.count() < limit)
     }
 
     pub fn level(&self, task: &Task) -> Priority {
@@ -300,6 +310,37 @@ impl Lane {
         self.line
             .retain(|waiter| !matches!(waiter, Waiter::Due(task) if task.id == id));
         waiting(self) < before
+    }
+
+    pub fn count_rejection(&mut self, reason: Overload) {
+        self.counts.rejected += 1;
+        *match reason {
+            Overload::Capacity => &mut self.counts.rejected_for_capacity,
+            Overload::Tenant => &mut self.counts.rejected_for_tenant,
+            Overload::OrderKey => &mut self.counts.rejected_for_order_key,
+            Overload::MaxWait => &mut self.counts.rejected_for_max_wait,
+            other => panic!("the model has no such reason: {other}"),
+        } += 1;
+    }
+
+    /// The name of each tenant that has tasks queued or running, and how many of each.
+    pub fn busy_tenants(&self) -> Vec<(Option<String>, usize, usize)> {
+        let figures = |(tenant, name): (u8, &str)| {
+            let count = |tasks: &[Task]| {
+                tasks
+                    .iter()
+                    .filter(|it| it.tags.tenant == Some(tenant))
+                    .count()
+            };
+            (
+                (tenant > 0).then(|| name.into()),
+                count(&self.queue),
+                count(&self.running),
+            )
+        };
+        let all = (0..).zip(TENANTS).map(figures);
+        all.filter(|(_, queued, active)| queued + active > 0)
+            .collect()
     }
 
     pub fn stats(&self) -> Stats {

@@ -157,6 +157,7 @@ impl Machine<'_, '_> {
                     .filter_map(|t| Some((t.task, t.handle.as_ref()?))))?;
                 assert_eq!(handle.cancel(), model.cancel(task), "cancel of {task:?}");
             }
+            Op::CancelTenant(pick, tenant) => self.cancel_tenant(pick.of(lanes)?, tenant)?,
             Op::TryReserve(pick) => {
                 let lane = pick.of(lanes)?;
                 let permit = real.workloads[lane].try_reserve();
@@ -196,6 +197,9 @@ impl Machine<'_, '_> {
             Op::InvokeAll(from, count) => self.invoke_all(from, count)?,
             Op::Resize(sizes) => self.resize(sizes)?,
             Op::SetFairness(pick, fairness) => self.set_fairness(pick.of(lanes)?, fairness)?,
+            Op::Apply(sizes, pick, fairness) => {
+                self.apply_settings(sizes, pick.of(lanes)?, fairness)?
+            }
             Op::Retune(pick, mut tuning) => {
                 let lane = pick.of(lanes.skip(1))?;
                 // Where tasks with tenants or keys come to stand in their new level is not promised.
@@ -265,7 +269,7 @@ impl Machine<'_, '_> {
     }
 
     /// Requires a future's wake, and then its answer.
-    fn resume(&mut self, waiter: Waiter, answer: Answer) {
+    pub fn await_answer(&mut self, waiter: Waiter, answer: Answer) {
         let id = waiter.future().unwrap();
         let (future, wakes) = self.futures.remove(&id).unwrap();
         self.expect(|| {
@@ -274,6 +278,10 @@ impl Machine<'_, '_> {
                 .ok_or_else(|| format!("{waiter:?} is not woken"))
         });
         assert_eq!(self.poll(id, future), answer, "the turn of {waiter:?}");
+    }
+
+    fn resume(&mut self, waiter: Waiter, answer: Answer) {
+        self.await_answer(waiter, answer);
         match (waiter, answer) {
             (Waiter::Async(task), Answer::Ok) => _ = self.model.use_permit(task),
             (Waiter::Async(task), _) => _ = self.model.refuse(task, answer),
@@ -329,10 +337,8 @@ impl Machine<'_, '_> {
         if !model.fair {
             return None;
         }
-        let is_valid = model.reserved_threads() < model.sizes.max
-            && model.lanes[lane].can_use_its_reservation();
         let answer = self.real.workloads[lane].reconfigure(|config| fairness.apply(config));
-        assert_eq!(answer.is_ok(), is_valid, "{answer:?}");
+        assert_eq!(answer.is_ok(), model.has_valid_reservations(), "{answer:?}");
         if answer.is_ok() {
             self.model = model;
         }

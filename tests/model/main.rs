@@ -25,6 +25,7 @@ mod op;
 mod real;
 mod stop;
 mod submit;
+mod tenants;
 
 use std::cell::Cell;
 use std::panic;

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use workyard::{Growth, Priority};
+use workyard::{Growth, Overload, Priority};
 
 use crate::lane::{Id, Lane, Newcomer, Task, Waiter};
 use crate::op::{Kind, Policy, Setup, Sizes, Tuning, Weight};
@@ -129,6 +129,11 @@ impl Model {
         self.lanes.iter().map(|lane| lane.fairness.reserved).sum()
     }
 
+    pub fn has_valid_reservations(&self) -> bool {
+        self.reserved_threads() < self.sizes.max
+            && self.lanes.iter().all(Lane::can_use_its_reservation)
+    }
+
     /// Whether some workload sets shares or reserves threads.
     pub fn is_divided(&self) -> bool {
         self.reserved_threads() > 0 || self.lanes.iter().any(|lane| lane.fairness.shares.is_some())
@@ -211,23 +216,30 @@ impl Model {
 
     /// What a newcomer that does not wait is told. Nobody in line could have had the place.
     pub fn admission(&self, index: usize, newcomer: Newcomer) -> Answer {
+        match self.overload(index, newcomer) {
+            _ if self.closed => Answer::ShutDown,
+            None => Answer::Ok,
+            Some(_) => Answer::Full,
+        }
+    }
+
+    /// Why there is no place for a newcomer, if there is none.
+    pub fn overload(&self, index: usize, newcomer: Newcomer) -> Option<Overload> {
         let (lane, tenant) = (&self.lanes[index], newcomer.tags.tenant);
         // A waiter that has been granted a place counts as queued.
         let granted = self.woken.iter().filter(|(own, ..)| *own == index);
         let granted = Vec::from_iter(granted.map(|(_, waiter, _)| waiter.newcomer()));
-        let is_late = lane.has_backlog_for(newcomer, &granted);
+        let backlog = lane.backlog_for(newcomer, &granted);
         let granted = granted.iter().filter(|it| it.tags.tenant == tenant);
         let suspended = lane
             .suspended
             .iter()
             .filter(|task| task.tags.tenant == tenant);
         let held = lane.queued_by(tenant).count() + suspended.count() + granted.count();
-        match lane.free_places(self.sizes.max) > tenant.map_or(0, |_| held)
-            && !(lane.no_wait && is_late)
-        {
-            _ if self.closed => Answer::ShutDown,
-            true => Answer::Ok,
-            false => Answer::Full,
+        match lane.free_places(self.sizes.max) {
+            0 => Some(Overload::Capacity),
+            free if tenant.is_some() && free <= held => Some(Overload::Tenant),
+            _ => backlog.filter(|_| lane.no_wait),
         }
     }
 
@@ -299,6 +311,8 @@ impl Model {
                 self.enqueue(task);
             }
             (Abort | BlockNoTime, _) | (CallerRuns | BlockForever, PoolThread | Holder) => {
+                let reason = self.overload(task.lane, task.newcomer()).unwrap();
+                self.lanes[task.lane].count_rejection(reason);
                 return Some(self.refuse(task, Answer::Full));
             }
             (CallerRuns | BlockForever, Thread) => return None,
@@ -353,20 +367,20 @@ impl Model {
     }
 
     pub fn refuse(&mut self, task: Task, answer: Answer) -> Answer {
-        self.lanes[task.lane].counts.rejected += u64::from(answer == Answer::Full);
         self.end(task, Outcome::Refused);
         answer
     }
 
     /// With a `waiter`, it joins the line instead of being refused.
     pub fn reserve(&mut self, lane: usize, waiter: Option<Id>) -> Answer {
+        let reason = self.overload(lane, Newcomer::default());
         let (answer, lane) = (
             self.admission(lane, Newcomer::default()),
             &mut self.lanes[lane],
         );
         match (answer, waiter) {
             (Answer::Ok, _) => lane.permits += 1,
-            (Answer::Full, None) => lane.counts.rejected += 1,
+            (Answer::Full, None) => lane.count_rejection(reason.unwrap()),
             (Answer::Full, Some(id)) => {
                 lane.line.push_back(Waiter::Reserve(id));
                 return Answer::Pending;
@@ -541,6 +555,33 @@ impl Model {
             self.end(task, Outcome::Cancelled);
         }
         kept
+    }
+
+    /// Returns how many tasks it has dropped or asked to stop, and those whose submitters were in line.
+    pub fn cancel_tenant(&mut self, index: usize, tenant: u8) -> (usize, Vec<Task>) {
+        let is_own = |task: &Task| task.lane == index && task.tags.tenant == Some(tenant);
+        let (lane, mut dismissed) = (&mut self.lanes[index], Vec::new());
+        lane.line.retain(|waiter| match waiter {
+            Waiter::Async(task) if is_own(task) => {
+                dismissed.push(*task);
+                false
+            }
+            _ => true,
+        });
+        let running = lane.running.iter().filter(|task| !task.signalled);
+        let jobs = self.jobs.iter().map(|job| &job.task);
+        let all = running
+            .chain(&lane.queue)
+            .chain(&lane.suspended)
+            .chain(jobs);
+        let accepted = Vec::from_iter(all.copied().filter(is_own));
+        for &task in &accepted {
+            self.cancel(task);
+        }
+        for &task in &dismissed {
+            self.end(task, Outcome::Cancelled);
+        }
+        (accepted.len() + dismissed.len(), dismissed)
     }
 
     pub fn take_job(&mut self, id: Id) -> Option<Job> {

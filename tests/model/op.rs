@@ -8,6 +8,9 @@ use proptest::sample::select;
 use proptest::{collection, option};
 use workyard::{Growth, Priority};
 
+/// The first is never given as a name, so the pool must not show it.
+pub const TENANTS: [&str; 3] = ["secret", "acme", "globex"];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// One workload, on threads that come and go. The other kinds keep all of theirs, because the
@@ -55,6 +58,8 @@ pub struct Tuning {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fairness {
     pub tenant_limit: Option<usize>,
+    /// By tenant. Each replaces `tenant_limit`.
+    pub own_limits: [Option<usize>; TENANTS.len()],
     pub shares: Option<u32>,
     pub reserved: usize,
 }
@@ -105,6 +110,9 @@ pub struct Options {
     pub weight: Option<Weight>,
     pub policy: Option<Policy>,
     pub deadline: Option<Time>,
+    /// The deadline is a `finish_within` instead of a `start_within`.
+    pub to_finish: bool,
+    pub no_tenant: bool,
     pub fair: bool,
 }
 
@@ -140,6 +148,7 @@ pub enum Op {
     /// Wakes a future that has been polled, whether it is suspended, queued or running.
     Wake(Pick),
     Cancel(Pick),
+    CancelTenant(Pick, u8),
     TryReserve(Pick),
     Reserve(Pick),
     DropPermit(Pick),
@@ -151,6 +160,8 @@ pub enum Op {
     Resize(Sizes),
     Retune(Pick, Tuning),
     SetFairness(Pick, Fairness),
+    /// `Resize` and `SetFairness` in one call of `apply`.
+    Apply(Sizes, Pick, Fairness),
     SetPolicy(Pick, Policy),
     /// Sets `max_wait` to zero, or to no limit. Any other value depends on measured time.
     SetNoWait(Pick, bool),
@@ -225,6 +236,7 @@ fn op(kind: Kind) -> impl Strategy<Value = Op> {
         6 => pick().prop_map(Op::Wake),
         2 => (pick(), any::<bool>()).prop_map(|(workload, on)| Op::SetNoWait(workload, on)),
         6 => pick().prop_map(Op::Cancel),
+        3 => (pick(), tenant()).prop_map(|(workload, tenant)| Op::CancelTenant(workload, tenant)),
         2 => pick().prop_map(Op::TryReserve),
         3 => pick().prop_map(Op::Reserve),
         3 => pick().prop_map(Op::DropPermit),
@@ -236,6 +248,7 @@ fn op(kind: Kind) -> impl Strategy<Value = Op> {
         3 => (pick(), tuning()).prop_map(|(workload, tuning)| Op::Retune(workload, tuning)),
         3 => (pick(), policy()).prop_map(|(workload, policy)| Op::SetPolicy(workload, policy)),
         4 => (pick(), fairness()).prop_map(|(workload, new)| Op::SetFairness(workload, new)),
+        2 => (sizes(kind), pick(), fairness()).prop_map(|(sizes, at, new)| Op::Apply(sizes, at, new)),
         2 => Just(Op::Reap),
         1 => Just(Op::Prestart),
     ]
@@ -265,16 +278,22 @@ fn options() -> impl Strategy<Value = Options> {
         option::weighted(0.6, priority()),
         option::weighted(0.6, weight),
         option::weighted(0.4, policy()),
-        option::weighted(0.2, time()),
+        option::weighted(0.3, time()),
+        any::<bool>(),
+        prop::bool::weighted(0.3),
         prop::bool::weighted(0.2),
     );
-    let chosen = chosen.prop_map(|(priority, weight, policy, deadline, fair)| Options {
-        priority,
-        weight,
-        policy,
-        deadline,
-        fair,
-    });
+    let chosen = chosen.prop_map(
+        |(priority, weight, policy, deadline, to_finish, no_tenant, fair)| Options {
+            priority,
+            weight,
+            policy,
+            deadline,
+            to_finish,
+            no_tenant,
+            fair,
+        },
+    );
     option::of(chosen).prop_map(Option::unwrap_or_default)
 }
 
@@ -308,20 +327,33 @@ fn tuning() -> impl Strategy<Value = Tuning> {
 
 fn fairness() -> impl Strategy<Value = Fairness> {
     let shares = option::weighted(0.2, 1..=10_000_u32);
-    let settings = (option::of(1..=2_usize), shares, select(&[0, 0, 1, 2][..]));
-    settings.prop_map(|(tenant_limit, shares, reserved)| Fairness {
-        tenant_limit,
+    let limit = || option::of(1..=2_usize);
+    let settings = (
+        [limit(), limit(), limit()],
         shares,
-        reserved,
-    })
+        select(&[0, 0, 1, 2][..]),
+    );
+    settings.prop_map(
+        |([tenant_limit, acme, globex], shares, reserved)| Fairness {
+            tenant_limit,
+            own_limits: [None, acme, globex],
+            shares,
+            reserved,
+        },
+    )
 }
 
 fn tags() -> impl Strategy<Value = Tags> {
     let tags = (
-        option::weighted(0.6, 0..2_u8),
+        option::weighted(0.6, tenant()),
         option::weighted(0.4, 0..2_u8),
     );
     tags.prop_map(|(tenant, key)| Tags { tenant, key })
+}
+
+/// An index into [`TENANTS`]. They are uneven, so that one often meets its limit.
+fn tenant() -> impl Strategy<Value = u8> {
+    select(&[0, 0, 1, 1, 1, 2][..])
 }
 
 fn capacity() -> impl Strategy<Value = usize> {

@@ -10,14 +10,17 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use workyard::{
-    Config, Driver, Job, PeriodicHandle, Permit, RejectionPolicy, ScopedHandle, SubmitError,
-    TaskBuilder, TaskError, TaskHandle, ThreadPoolExecutor, Workload, WorkloadConfig, current,
+    Config, Driver, Job, Overload, PeriodicHandle, Permit, RejectionPolicy, ScopedHandle,
+    SubmitError, TaskBuilder, TaskError, TaskHandle, TenantConfig, ThreadPoolExecutor, Workload,
+    WorkloadConfig, current,
 };
 
 use crate::common::{HOUR, PATIENCE, boom};
 use crate::lane::{Id, Task};
 use crate::model::{Answer, Outcome};
-use crate::op::{Fairness, Kind, Options, Policy, Setup, Sizes, Tags, Time, Tuning, Weight};
+use crate::op::{
+    Fairness, Kind, Options, Policy, Setup, Sizes, TENANTS, Tags, Time, Tuning, Weight,
+};
 
 const NEAR: Duration = Duration::from_micros(200);
 
@@ -36,7 +39,7 @@ pub struct Real {
 pub struct Record {
     pub started: Vec<Id>,
     pub dropped: Vec<Id>,
-    pub kept: Option<Job>,
+    pub kept: Option<(Job, Overload)>,
     /// From each future's latest poll.
     pub wakers: BTreeMap<Id, Waker>,
     /// The futures that are to be pending at the end of their current or next poll.
@@ -99,8 +102,8 @@ impl Real {
             Policy::DiscardOldest => RejectionPolicy::DiscardOldest,
             Policy::BlockNoTime => RejectionPolicy::Block(Duration::ZERO),
             Policy::BlockForever => RejectionPolicy::Block(Duration::MAX),
-            Policy::Keep => RejectionPolicy::custom(move |job, _| {
-                record.lock().kept = Some(job);
+            Policy::Keep => RejectionPolicy::custom(move |job, rejection| {
+                record.lock().kept = Some((job, rejection.overload().unwrap()));
                 Ok(())
             }),
         }
@@ -127,6 +130,7 @@ impl Real {
             Puppet {
                 id: task.id,
                 panics: task.panics,
+                must_finish: task.must_finish,
                 commands,
                 record,
             },
@@ -141,6 +145,7 @@ type Command = Box<dyn FnOnce() + Send>;
 pub struct Puppet {
     id: Id,
     panics: bool,
+    must_finish: bool,
     commands: Receiver<Command>,
     record: Arc<Mutex<Record>>,
 }
@@ -183,6 +188,11 @@ impl Puppet {
     }
 
     fn end(&self) -> bool {
+        assert_eq!(
+            current::time_left().is_some(),
+            self.must_finish,
+            "whether it has a deadline"
+        );
         if self.panics {
             boom()
         } else {
@@ -322,6 +332,12 @@ impl Tuning {
 impl Fairness {
     pub fn apply(self, config: &mut WorkloadConfig) {
         config.max_concurrency_per_tenant = self.tenant_limit;
+        config.tenants.clear();
+        for (name, limit) in TENANTS.into_iter().zip(self.own_limits) {
+            let mut tenant = TenantConfig::default();
+            tenant.max_concurrency = limit;
+            config.tenants.extend(limit.map(|_| (name.into(), tenant)));
+        }
         config.shares = self.shares;
         config.reserved_threads = self.reserved;
     }
@@ -329,9 +345,11 @@ impl Fairness {
 
 impl Tags {
     pub fn apply(self, mut task: TaskBuilder<'_>) -> TaskBuilder<'_> {
-        if let Some(tenant) = self.tenant {
-            task = task.tenant(tenant);
-        }
+        task = match self.tenant {
+            None => task,
+            Some(0) => task.tenant(TENANTS[0]),
+            Some(tenant) => task.named_tenant(TENANTS[usize::from(tenant)]),
+        };
         match self.key {
             Some(key) => task.in_order(key),
             None => task,
@@ -353,8 +371,13 @@ impl Options {
         if let Some(policy) = policy {
             task = task.rejection_policy(policy);
         }
-        if let Some(deadline) = self.deadline {
-            task = task.start_within(deadline.duration());
+        task = match self.deadline.map(Time::duration) {
+            None => task,
+            Some(time) if self.to_finish => task.finish_within(time),
+            Some(time) => task.start_within(time),
+        };
+        if self.no_tenant {
+            task = task.no_tenant();
         }
         if self.fair {
             task.prefer_fairness()

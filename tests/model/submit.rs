@@ -1,6 +1,6 @@
 //! The steps that submit a task, in each way that there is.
 
-use workyard::{Priority, SubmitError};
+use workyard::{Overload, Priority, SubmitError};
 
 use crate::common::HOUR;
 use crate::lane::{Newcomer, Task, Waiter};
@@ -24,6 +24,7 @@ impl<'scope> Machine<'scope, '_> {
             weight: Weight::Units(1),
             tags,
             panics,
+            must_finish: false,
             scoped: false,
             periodic: false,
             joinable_child: false,
@@ -109,7 +110,12 @@ impl<'scope> Machine<'scope, '_> {
                 lane.line.push_back(Waiter::Due(task));
                 self.real.await_timer();
             }
-            (refusal, _) => _ = self.model.refuse(task, refusal),
+            (refusal, _) => {
+                if refusal == Answer::Full {
+                    lane.count_rejection(Overload::Capacity);
+                }
+                self.model.refuse(task, refusal);
+            }
         }
         Some((answer, expected))
     }
@@ -136,7 +142,9 @@ impl<'scope> Machine<'scope, '_> {
         // The pool is told only the tags that the task names, and must find the parent's tenant.
         let named = task.tags;
         if let Some(parent) = parent {
-            task.tags.tenant = named.tenant.or(parent.tags.tenant);
+            task.tags.tenant = named
+                .tenant
+                .or(parent.tags.tenant.filter(|_| !options.no_tenant));
             task.joinable_child = parent.lane == task.lane;
         }
         // An exclusive task is a limit, under which the number of threads is not promised exactly.
@@ -145,6 +153,7 @@ impl<'scope> Machine<'scope, '_> {
             .take_if(|weight| *weight == Weight::Exclusive && self.model.kind == Kind::Elastic);
         options.weight.take_if(|_| self.model.fair);
         task.priority = options.priority;
+        task.must_finish = options.to_finish && options.deadline.is_some();
         task.weight = options.weight.unwrap_or(task.weight);
         let plain = !options.fair
             && task.tags == Tags::default()
@@ -158,6 +167,7 @@ impl<'scope> Machine<'scope, '_> {
         if !stuck || self.model.admission(task.lane, task.newcomer()) != Answer::Ok {
             options.deadline = options.deadline.and(Some(Time::Far));
         }
+        let reason = self.model.overload(task.lane, task.newcomer());
         let mut model = self.model.clone();
         let expected = if let Way::Try(_) = way {
             // It is refused as under `Abort`, but no policy is consulted.
@@ -188,7 +198,12 @@ impl<'scope> Machine<'scope, '_> {
         } else {
             let submit = move || match (way, named.apply(options.apply(&workload, policy))) {
                 (Way::Execute(_), builder) => builder.execute(|| _ = puppet.run()).map(|()| None),
-                (Way::Try(_), builder) => Ok(Some(builder.try_submit(|| puppet.run())?)),
+                (Way::Try(_), builder) => {
+                    let answer = builder.try_submit(|| puppet.run());
+                    let told = answer.as_ref().err().and_then(|refused| refused.overload());
+                    assert_eq!(told, reason.filter(|_| expected == Answer::Full));
+                    Ok(Some(answer?))
+                }
                 (Way::Spawn(_), builder) => builder.spawn(puppet).map(Some),
                 (_, builder) => builder.submit(|| puppet.run()).map(Some),
             };
@@ -202,14 +217,11 @@ impl<'scope> Machine<'scope, '_> {
             };
             self.keep(task, result.map(|handle| handle.map(Handle::Owned)))
         };
-        self.jobs.extend(
-            self.real
-                .record
-                .lock()
-                .kept
-                .take()
-                .map(|job| (task.id, job)),
-        );
+        let kept = self.real.record.lock().kept.take();
+        if let Some((job, told)) = kept {
+            assert_eq!(Some(told), reason, "the reason that a policy is given");
+            self.jobs.insert(task.id, job);
+        }
         Some((answer, expected))
     }
 
