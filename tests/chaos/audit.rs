@@ -31,6 +31,8 @@ struct Tally {
     interrupted: u64,
     time_limited: u64,
     overran: u64,
+    listened: u64,
+    notified: u64,
     // These come from the books, since the ledger has no entry for them.
     ticks: u64,
     full: u64,
@@ -55,6 +57,8 @@ impl Tally {
         self.panicked += u64::from(facts.has(Panicked) && !facts.has(StartedOutside));
         self.time_limited += u64::from(facts.has(TimeLimited));
         self.overran += u64::from(facts.has(Overran));
+        self.listened += u64::from(facts.has(GuardDropped));
+        self.notified += u64::from(facts.has(Notified));
     }
 
     fn fates(&self) -> [(&'static str, u64); 10] {
@@ -73,11 +77,35 @@ impl Tally {
     }
 }
 
+const USES: [&str; 3] = [
+    "a tenant, key, priority or deadline",
+    "only a named workload or a handle",
+    Totals::PLAIN,
+];
+
+/// An index into `USES`. A handle counts only if it was read.
+fn use_of(facts: Facts) -> usize {
+    match () {
+        () if facts.has(HasOptions) || facts.has(TimeLimited) => 0,
+        () if facts.workload() > 0 || facts.has(ToldValue) || facts.has(ToldPanicked) => 1,
+        () => 2,
+    }
+}
+
+fn reasons(stats: &Stats) -> [(&'static str, u64); 4] {
+    [
+        ("capacity", stats.rejected_for_capacity),
+        ("tenant", stats.rejected_for_tenant),
+        ("order key", stats.rejected_for_order_key),
+        ("max_wait", stats.rejected_for_max_wait),
+    ]
+}
+
 /// `stats` are those of the whole pool and then of each named workload, if the pool is still there.
 pub fn audit(round: &Round, stats: Option<&[Stats]>) -> Totals {
     // They are in the order of `stats`.
     let mut tallies = Vec::from_iter(round.books.iter().map(|_| Tally::default()));
-    let mut ran = [0; MOVES.len()];
+    let (mut ran, mut used) = ([0; MOVES.len()], [0; USES.len()]);
     for (id, facts) in round.ledger.all() {
         check_task(id, facts);
         tallies[0].count(facts);
@@ -85,7 +113,14 @@ pub fn audit(round: &Round, stats: Option<&[Stats]>) -> Totals {
             tallies[facts.workload()].count(facts);
         }
         ran[facts.origin()] += u64::from(facts.has(Started));
+        used[use_of(facts)] += u64::from(facts.has(Started));
     }
+    let captures = round.captures.load(Relaxed);
+    assert_eq!(
+        round.captures_dropped.load(Relaxed),
+        captures,
+        "captures dropped"
+    );
     for (workload, books) in round.books.iter().enumerate() {
         for index in iter::once(0).chain((workload > 0).then_some(workload)) {
             tallies[index].ticks += books.ticks.load(Relaxed);
@@ -104,11 +139,20 @@ pub fn audit(round: &Round, stats: Option<&[Stats]>) -> Totals {
     for ((name, _), count) in iter::zip(MOVES, ran).filter(|(_, count)| *count > 0) {
         totals.count("tasks that ran, by move", name, count);
     }
+    for (name, count) in iter::zip(USES, used) {
+        totals.count(Totals::FEATURES, name, count);
+    }
+    for (reason, count) in stats.iter().flat_map(|stats| reasons(&stats[0])) {
+        totals.count("refusals, by reason", reason, count);
+    }
     totals.count(Totals::RAN, round.plan.kind.name(), ran.iter().sum());
     let stuck = round.reported_stuck.lock().unwrap().len() as u64;
     totals.count("events", "panics in the pool", all.panicked);
     totals.count("events", "runs of a series", all.ticks);
     totals.count("events", "overruns", all.overran);
+    totals.count("events", "captures of a context", captures);
+    totals.count("events", "guards of on_cancel", all.listened);
+    totals.count("events", "calls of on_cancel's closure", all.notified);
     totals.count("events", "reports of stuck tasks", stuck);
     if round.plan.keeps_adapting() {
         totals.count(Totals::ADAPTIVE, "rounds", 1);
@@ -136,6 +180,18 @@ pub fn await_free_places(round: &Round, field: &Field) {
             assert!(permits.len() <= places, "more than {places} places");
             permits.len() == places
         });
+    }
+}
+
+/// For a pool that has terminated.
+pub fn check_tenants(round: &Round, field: &Field) {
+    for (index, books) in round.books.iter().enumerate() {
+        let tenants = field.workload(index).tenants();
+        let is_idle = tenants.iter().all(|it| it.queued + it.active == 0);
+        assert!(is_idle, "a tenant has tasks after termination: {tenants:?}");
+        let rejected: u64 = tenants.iter().map(|it| it.rejected).sum();
+        let full = books.full.load(Relaxed);
+        assert!(rejected <= full, "more than {full} refusals: {tenants:?}");
     }
 }
 
@@ -197,6 +253,8 @@ fn check_counters(stats: &Stats, tally: &Tally) {
         "`caller_ran` is wrong",
     );
     require(stats.rejected == full, "`rejected` is wrong");
+    let explained: u64 = reasons(stats).iter().map(|(_, count)| count).sum();
+    require(explained == full, "the reasons do not add up to `rejected`");
     require(
         stats.saturated >= stats.caller_ran + stats.discarded,
         "`saturated` is too low",

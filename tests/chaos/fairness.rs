@@ -3,21 +3,24 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use workyard::{ConfigError, TaskBuilder};
+use fastrand::Rng;
+use workyard::{ConfigError, TaskBuilder, TenantConfig, WorkloadConfig};
 
 use crate::common::{block_on, on_drop};
+use crate::ledger::Fact;
 use crate::plan::{self, MOST_WORKLOADS, pick};
 use crate::player::Player;
 use crate::ticket::{Quirk, Receipt, Ticket, is_run_by_hand};
 
 const KEYS: usize = 3;
-const TENANTS: usize = 3;
+const TENANTS: [&str; 3] = ["acme", "globex", "initech"];
+const SHARES: [Option<u32>; 6] = [None, None, None, Some(1), Some(100), Some(10_000)];
 
 /// How many of a workload's tasks are running. `Relaxed`, for the reason that the ledger is.
 #[derive(Default)]
 pub struct Running {
     by_key: [AtomicUsize; KEYS],
-    by_tenant: [AtomicUsize; TENANTS],
+    by_tenant: [AtomicUsize; TENANTS.len()],
 }
 
 /// One player's tasks, numbered as it submits them.
@@ -30,6 +33,9 @@ pub struct Progress {
 
 pub struct Tags {
     tenant: Option<usize>,
+    /// Whether the tenant is given as a name. It is the same tenant either way.
+    is_named: bool,
+    shares: Option<u32>,
     key: Option<usize>,
     /// `None` for a task that is accepted at some later time.
     number: Option<usize>,
@@ -44,9 +50,17 @@ impl Tags {
         if ticket.quirk == Quirk::Nests || rng.u16(..16 * calm) == 0 {
             ticket.quirk = pick(rng, [Quirk::Yields, Quirk::Sleeps]);
         }
+        let tenant = (rng.u8(..4) > 0).then(|| rng.usize(..TENANTS.len()));
+        let key = rng.bool().then(|| rng.usize(..KEYS));
+        if tenant.or(key).is_some() {
+            player.round.ledger.note_again(ticket.id, Fact::HasOptions);
+        }
+        let is_named = rng.u16(..2 * calm) == 0;
         Self {
-            tenant: (rng.u8(..4) > 0).then(|| rng.usize(..TENANTS)),
-            key: rng.bool().then(|| rng.usize(..KEYS)),
+            tenant,
+            is_named,
+            shares: pick(rng, SHARES).filter(|_| is_named),
+            key,
             number: Some(player.progress.submitted.fetch_add(1, Relaxed) + 1),
             progress: Arc::clone(&player.progress),
         }
@@ -61,7 +75,13 @@ impl Tags {
 
     pub fn apply<'a, In>(&self, mut task: TaskBuilder<'a, In>) -> TaskBuilder<'a, In> {
         if let Some(tenant) = self.tenant {
-            task = task.tenant(tenant);
+            task = match self.is_named {
+                true => task.named_tenant(TENANTS[tenant]),
+                false => task.tenant(TENANTS[tenant]),
+            };
+        }
+        if let Some(shares) = self.shares {
+            task = task.tenant_shares(shares);
         }
         match self.key {
             Some(key) => task.in_order(key),
@@ -133,14 +153,17 @@ pub fn submit(player: &mut Player<'_>) -> Option<()> {
 }
 
 pub fn flood(player: &mut Player<'_>) -> Option<()> {
-    for _ in 0..player.rng.u8(1..64) {
-        let mut ticket = player.ticket()?;
-        let tags = Tags::new(player, &mut ticket);
-        let task = tags.apply(player.workload().task());
-        player.offer(ticket, |ticket| {
-            task.execute(move || _ = tags.run(ticket).redeem())
-        });
-    }
+    (0..player.rng.u8(1..64)).try_for_each(|_| execute(player))
+}
+
+/// One task with no handle. It is `None` only if the round has had all of its tasks.
+pub fn execute(player: &mut Player<'_>) -> Option<()> {
+    let mut ticket = player.ticket()?;
+    let tags = Tags::new(player, &mut ticket);
+    let task = tags.apply(player.workload().task());
+    player.offer(ticket, |ticket| {
+        task.execute(move || _ = tags.run(ticket).redeem())
+    });
     Some(())
 }
 
@@ -172,13 +195,52 @@ pub fn submit_with_permit(player: &mut Player<'_>) -> Option<()> {
 pub fn reconfigure(player: &mut Player<'_>) -> Option<()> {
     let (workload, rng) = (player.workload(), &mut player.rng);
     let highest = player.round.plan.tenant_limits[player.target];
-    let any = pick(rng, [None, Some(1), Some(3)]);
-    let limit = highest.map(|top| rng.usize(1..=top)).or(any);
-    unless_overbooked(workload.reconfigure(|config| {
-        config.max_concurrency_per_tenant = limit;
-        config.shares = pick(rng, [None, None, None, Some(1), Some(100), Some(10_000)]);
-        config.reserved_threads = pick(rng, [0, 0, 1, 2]);
-    }))
+    unless_overbooked(workload.reconfigure(|config| randomize(rng, config, highest)))
+}
+
+/// Sets how the threads are divided. No tenant's limit is above `highest`.
+pub fn randomize(rng: &mut Rng, config: &mut WorkloadConfig, highest: Option<usize>) {
+    let limit = |rng: &mut Rng| match highest {
+        Some(top) => Some(rng.usize(1..=top)),
+        None => pick(rng, [None, Some(1), Some(3)]),
+    };
+    config.max_concurrency_per_tenant = limit(rng);
+    config.shares = pick(rng, SHARES);
+    config.reserved_threads = pick(rng, [0, 0, 1, 2]);
+    config.tenants.clear();
+    for name in TENANTS {
+        if rng.u8(..3) == 0 {
+            let mut tenant = TenantConfig::default();
+            (tenant.shares, tenant.max_concurrency) = (pick(rng, SHARES), limit(rng));
+            config.tenants.insert(name.into(), tenant);
+        }
+    }
+}
+
+/// It hits other players' tasks too, wherever they are.
+pub fn cancel_tenant(player: &mut Player<'_>) -> Option<()> {
+    submit(player);
+    player
+        .workload()
+        .cancel_tenant(pick(&mut player.rng, TENANTS));
+    Some(())
+}
+
+pub fn list_tenants(player: &mut Player<'_>) -> Option<()> {
+    let tenants = player.workload().tenants();
+    let is_sorted = tenants.is_sorted_by(|one, next| one.recent_threads >= next.recent_threads);
+    assert!(is_sorted, "the heaviest is not first: {tenants:?}");
+    let highest = player.round.plan.tenant_limits[player.target];
+    for (at, tenant) in tenants.iter().enumerate() {
+        let is_repeated =
+            tenant.name.is_some() && tenants[..at].iter().any(|it| it.name == tenant.name);
+        assert!(!is_repeated, "a tenant is listed twice: {tenants:?}");
+        assert!(
+            highest.is_none_or(|top| tenant.active <= top),
+            "{tenant:?} is above {highest:?}"
+        );
+    }
+    Some(())
 }
 
 /// The reservation ends with its workload, while others' tasks may be waiting for those threads.

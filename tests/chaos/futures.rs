@@ -8,11 +8,12 @@ use std::task::{Poll, Waker};
 use crate::courier::Errand;
 use crate::fairness::Tags;
 use crate::ledger::Fact;
+use crate::listener::Listener;
 use crate::moves::try_cancel;
 use crate::plan::{self, moment, pick};
 use crate::player::{Pending, Player, told};
 use crate::round::Round;
-use crate::ticket::{Receipt, Ticket};
+use crate::ticket::{Quirk, Receipt, Ticket};
 
 /// What wakes a future that is pending.
 #[derive(Clone, Copy)]
@@ -45,8 +46,13 @@ impl Pause {
 }
 
 /// It keeps its key's turn throughout, and counts against the limits only while it is polled.
-async fn future(ticket: Ticket, tags: Option<Tags>, pause: Pause, mut pauses: u8) -> Receipt {
+async fn future(mut ticket: Ticket, tags: Option<Tags>, pause: Pause, mut pauses: u8) -> Receipt {
     ticket.round.ledger.note(ticket.id, Fact::Polled);
+    // The guard lasts through the pauses.
+    let listener = (ticket.quirk == Quirk::Listens).then(|| {
+        ticket.quirk = Quirk::None;
+        Listener::new(&ticket, || ())
+    });
     let _turn = tags.as_ref().map(|tags| tags.take_turn(&ticket));
     let take_slot = |ticket: &Ticket| tags.as_ref().map(|tags| tags.take_slot(ticket));
     poll_fn(|cx| {
@@ -58,6 +64,7 @@ async fn future(ticket: Ticket, tags: Option<Tags>, pause: Pause, mut pauses: u8
         Poll::Pending
     })
     .await;
+    listener.into_iter().for_each(Listener::finish);
     let _slot = take_slot(&ticket);
     ticket.run()
 }
@@ -108,6 +115,9 @@ fn spawn_with_permit(player: &mut Player<'_>, pause: Pause) -> Option<Pending> {
     let mut ticket = player.ticket()?;
     let tags = Tags::new(player, &mut ticket);
     let task = tags.apply(permit.task());
+    if player.rng.bool() {
+        ticket.quirk = Quirk::Listens;
+    }
     let (id, handle) = player.offer(ticket, |ticket| {
         task.spawn(future(ticket, Some(tags), pause, u8::MAX))
     })?;

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 /// Something that happens to a task at most once.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact {
-    /// It was given a `run_within`.
+    /// It was given a `run_within` or a `finish_within` that it may reach.
     TimeLimited,
+    /// It was given a tenant, a key, a priority or a deadline.
+    HasOptions,
     // What the task's own values saw.
     /// It is a future, and has had its first poll. It has `Started` only in its last.
     Polled,
@@ -22,6 +24,9 @@ pub enum Fact {
     Panicked,
     ClosureDropped,
     ResultDropped,
+    /// Its `on_cancel` closure was called.
+    Notified,
+    GuardDropped,
     // What the submit said. A batch may leave that unsaid.
     Accepted,
     Refused,
@@ -35,10 +40,11 @@ pub enum Fact {
 }
 
 impl Fact {
-    const ALL: [Self; 18] = {
+    const ALL: [Self; 21] = {
         use Fact::*;
         [
             TimeLimited,
+            HasOptions,
             Polled,
             Overran,
             Started,
@@ -48,6 +54,8 @@ impl Fact {
             Panicked,
             ClosureDropped,
             ResultDropped,
+            Notified,
+            GuardDropped,
             Accepted,
             Refused,
             CancelWon,

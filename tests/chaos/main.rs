@@ -13,6 +13,9 @@
 //! | `WORKYARD_SEED` | The first round's seed | 1 |
 //! | `WORKYARD_CHAOS_REPEAT` | If 1, every round has that seed, to chase a rare race | 0 |
 //!
+//! A run to a count of tasks passes over seeds so as to spend most of its time in bulk rounds, and
+//! requires that a quarter of its tasks use some feature.
+//!
 //! ```sh
 //! WORKYARD_CHAOS_TASKS=1000000000 cargo test --release --test chaos -- --nocapture
 //! ```
@@ -24,13 +27,16 @@ mod settings;
 
 mod audit;
 mod batches;
+mod context;
 mod courier;
 mod fairness;
 mod futures;
 mod ledger;
+mod listener;
 mod moves;
 mod plan;
 mod player;
+mod reload;
 mod round;
 mod running;
 mod ticket;
@@ -42,8 +48,13 @@ use std::time::{Duration, Instant};
 use std::{panic, process, thread};
 
 use common::{Counter, race};
-use plan::Plan;
+use plan::{Kind, Plan};
 use totals::Totals;
+
+/// The part of its time that a run to a count of tasks leaves to rounds other than bulk ones.
+const SLOW_PART: f64 = 0.2;
+/// A run of fewer tasks has too few rounds for its mix of features to be sure.
+const LONG_RUN: u64 = 10_000_000;
 
 #[test]
 fn every_task_has_exactly_one_outcome() {
@@ -57,13 +68,26 @@ fn every_task_has_exactly_one_outcome() {
     );
     exit_on_any_panic();
 
-    let (start, rounds, totals) = (Instant::now(), Counter::new(), Mutex::<Totals>::default());
+    let (start, seeds, totals) = (Instant::now(), Counter::new(), Mutex::<Totals>::default());
     race(at_once, |_| {
         loop {
-            let seed = settings::seed().wrapping_add(stride * rounds.bump() as u64);
-            let played = round::play(Plan::new(seed));
+            let seed = settings::seed().wrapping_add(stride * seeds.bump() as u64);
+            let (plan, began) = (Plan::new(seed), Instant::now());
+            let kind = plan.kind;
+            let is_behind =
+                || totals.lock().unwrap().part(Totals::TIME, Kind::Bulk.name()) < 1.0 - SLOW_PART;
+            if tasks.is_some() && stride > 0 && kind != Kind::Bulk && is_behind() {
+                continue;
+            }
+            let played = round::play(plan);
             let mut totals = totals.lock().unwrap();
             totals.add(played);
+            totals.count(Totals::ROUNDS, kind.name(), 1);
+            totals.count(
+                Totals::TIME,
+                kind.name(),
+                began.elapsed().as_millis() as u64,
+            );
             if tasks.is_some_and(|tasks| totals.sum(Totals::RAN) >= tasks)
                 || seconds.is_some_and(|seconds| start.elapsed() >= Duration::from_secs(seconds))
             {
@@ -73,8 +97,15 @@ fn every_task_has_exactly_one_outcome() {
     });
 
     let (totals, time) = (totals.into_inner().unwrap(), start.elapsed());
-    let (rounds, ran) = (rounds.get(), totals.sum(Totals::RAN));
-    println!("{totals}{rounds} rounds ran {ran} tasks in {time:.0?}");
+    let (rounds, ran) = (totals.sum(Totals::ROUNDS), totals.sum(Totals::RAN));
+    let rate = ran as f64 / time.as_secs_f64();
+    let featured = 100.0 * (1.0 - totals.part(Totals::FEATURES, Totals::PLAIN));
+    println!("{totals}{rounds} rounds ran {ran} tasks in {time:.0?}, {rate:.0} a second");
+    println!("{featured:.1}% of them used a feature");
+    assert!(
+        ran < LONG_RUN || stride == 0 || featured >= 25.0,
+        "too few tasks used a feature"
+    );
     let adaptive = |name| totals.get(Totals::ADAPTIVE, name);
     assert!(
         adaptive("rounds") < 50 || stride == 0 || adaptive("rises") > 0,

@@ -6,6 +6,8 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
+use workyard::SubmitError;
+
 use crate::common::{HOUR, block_on, boom, poll_with, waker};
 use crate::courier::Errand;
 use crate::fairness::Tags;
@@ -13,7 +15,7 @@ use crate::ledger::Fact;
 use crate::plan::{self, Ending, Kind, moment};
 use crate::player::{Pending, Player, note_cancel_won, told};
 use crate::round::Round;
-use crate::{batches, fairness, futures, running};
+use crate::{batches, fairness, futures, reload, running};
 
 /// It returns `None` if it found nothing to do, or was refused.
 pub type Move = fn(&mut Player<'_>) -> Option<()>;
@@ -39,6 +41,7 @@ pub const MOVES: &[(&str, Move)] = &[
     ("cancel_from_afar", cancel_from_afar),
     ("drop_handle", drop_handle),
     ("reconfigure", reconfigure),
+    ("apply", reload::apply),
     ("set_max_wait", set_max_wait),
     ("schedule_with_options", schedule_with_options),
     ("schedule_series_with_options", schedule_series_with_options),
@@ -51,6 +54,8 @@ pub const MOVES: &[(&str, Move)] = &[
     ("submit_tagged_with_permit", fairness::submit_with_permit),
     ("reconfigure_fairness", fairness::reconfigure),
     ("reserve_threads_briefly", fairness::reserve_threads_briefly),
+    ("cancel_tenant", fairness::cancel_tenant),
+    ("list_tenants", fairness::list_tenants),
     ("scope", batches::scope),
     ("group", batches::group),
     ("invoke_all", batches::invoke_all),
@@ -66,12 +71,13 @@ pub const MOVES: &[(&str, Move)] = &[
     ("spawn_and_cancel", futures::spawn_and_cancel),
     ("list_running", running::list),
     ("find_and_stop", running::find_and_stop),
+    ("stop_by_tenant", running::stop_by_tenant),
     ("overrun", running::overrun),
     ("get_stuck", running::get_stuck),
 ];
 
 /// The moves that a task may make: those that cannot wait for the thread that they are on.
-pub const NESTED_MOVES: [&str; 20] = [
+pub const NESTED_MOVES: [&str; 22] = [
     "submit",
     "flood",
     "try_submit",
@@ -80,6 +86,8 @@ pub const NESTED_MOVES: [&str; 20] = [
     "try_reserve",
     "submit_tagged",
     "flood_tagged",
+    "cancel_tenant",
+    "list_tenants",
     "scope",
     "scope_with_options",
     "invoke_all",
@@ -129,6 +137,18 @@ fn execute_many(player: &mut Player<'_>, count: u16) -> Option<()> {
     Some(())
 }
 
+/// It has a priority, or a deadline that it never reaches.
+fn execute_with_one_option(player: &mut Player<'_>) -> Option<()> {
+    let (task, ticket) = (player.workload().task(), player.ticket()?);
+    let task = match player.rng.u8(..8) {
+        0 => task.finish_within(HOUR),
+        _ => task.priority(plan::priority(&mut player.rng)),
+    };
+    player.round.ledger.note(ticket.id, Fact::HasOptions);
+    player.offer(ticket, |ticket| task.execute(move || ticket.run_detached()));
+    Some(())
+}
+
 /// Submits a long run of tasks and waits for the last, so that a roomy queue seldom fills.
 fn burst(player: &mut Player<'_>) -> Option<()> {
     let most = if player.round.plan.kind == Kind::Bulk {
@@ -138,7 +158,12 @@ fn burst(player: &mut Player<'_>) -> Option<()> {
     };
     let (workload, count) = (player.workload(), player.rng.u16(1..most));
     let with_handles = if player.rng.u8(..4) == 0 { count } else { 1 };
-    execute_many(player, count - with_handles);
+    let mut rest = while_in_time(player.round, count - with_handles);
+    match player.rng.u8(..8) {
+        0 => rest.try_for_each(|_| fairness::execute(player)),
+        1..4 => rest.try_for_each(|_| execute_with_one_option(player)),
+        _ => execute_many(player, count - with_handles),
+    };
     let handles = Vec::from_iter(while_in_time(player.round, with_handles).filter_map(|_| {
         let ticket = player.ticket()?;
         player.offer(ticket, |ticket| workload.submit(ticket.task()))
@@ -162,6 +187,8 @@ fn try_submit(player: &mut Player<'_>) -> Option<()> {
             Err(refused) => {
                 let facts = player.round.ledger.facts(id);
                 assert!(!facts.has(Fact::ClosureDropped), "{id:?}: {facts:?}");
+                let is_full = matches!(refused.error(), SubmitError::Full);
+                assert_eq!(refused.overload().is_some(), is_full, "{id:?}: {refused}");
                 if may_retry {
                     player.granted::<()>(Err(refused.error().clone()));
                     player.offer_as(id, || second.submit(refused.into_inner()))

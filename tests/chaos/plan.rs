@@ -13,6 +13,8 @@ use crate::ticket::run_by_hand;
 pub const MOST_THREADS: usize = 6;
 /// With the default one.
 pub const MOST_WORKLOADS: usize = 4;
+/// The moves that change the pool's sizes.
+const RESIZING: [&str; 2] = ["reconfigure", "apply"];
 
 #[derive(Debug)]
 pub struct Plan {
@@ -34,6 +36,7 @@ pub struct Plan {
     pub failing_spawns: bool,
     /// Whether tasks submit tasks.
     pub nesting: bool,
+    pub has_context: bool,
     /// The time for `on_stuck`, if the pool has that hook.
     pub stuck_after: Option<Duration>,
     /// Whether `RunningTask::cancel` may hit tasks that do not expect it.
@@ -78,6 +81,8 @@ pub enum Ending {
     Shutdown,
     ShutdownNow,
     Both,
+    /// `drain` or `drain_async`, with little time.
+    Drain,
     /// The last clone goes, on whichever thread has it.
     Drop,
     /// The pool comes to rest, and must have every place free before it is closed.
@@ -108,7 +113,7 @@ impl Plan {
             config.growth = Growth::Adaptive;
             moves.push("submit_sleepers");
             if rng.bool() {
-                moves.retain(|name| *name != "reconfigure");
+                moves.retain(|name| !RESIZING.contains(name));
             }
         }
         Self {
@@ -138,16 +143,17 @@ impl Plan {
             panics: rng.bool(),
             failing_spawns: rng.u8(0..3) == 0,
             nesting: scheduler == Stealing || rng.bool(),
+            has_context: rng.u8(..if kind == Kind::Bulk { 16 } else { 3 }) == 0,
             stuck_after: pick(rng, [None, None, Some(Duration::ZERO), Some(ms(3))]),
             stops_any_task: rng.bool(),
             late_series: rng.u8(..8) == 0,
-            ending: pick(rng, [Shutdown, ShutdownNow, Both, Drop, Rest]),
+            ending: pick(rng, [Shutdown, ShutdownNow, Both, Drain, Drop, Rest]),
         }
     }
 
     /// Whether only adaptive growth changes the number of threads that the pool aims for.
     pub fn keeps_adapting(&self) -> bool {
-        self.kind == Kind::Adaptive && !self.moves.contains(&"reconfigure")
+        self.kind == Kind::Adaptive && !self.moves.iter().any(|name| RESIZING.contains(name))
     }
 }
 

@@ -133,7 +133,10 @@ impl<'a> Player<'a> {
         let seed = parent.round.ledger.issued() as u64;
         let mut player = Player::new(&parent.round, &field, seed, parent.depth + 1);
         let chosen = index_of(pick(&mut player.rng, NESTED_MOVES));
+        // This may be running inside a submit, which is not that of the tasks that follow.
+        let outer = SUBMITTING.take();
         player.make(chosen);
+        SUBMITTING.set(outer);
         for pending in player.pending {
             pending.join(&parent.round);
         }
@@ -168,6 +171,7 @@ impl<'a> Player<'a> {
             48..56 if plan.panics => Quirk::PayloadPanicsOnDrop,
             56..72 if plan.panics => Quirk::ClosurePanicsOnDrop,
             72..88 if plan.panics => Quirk::ResultPanicsOnDrop,
+            88..104 => Quirk::Listens,
             _ => Quirk::None,
         };
         Some(Ticket {
@@ -203,8 +207,12 @@ impl<'a> Player<'a> {
         ticket: &mut Ticket,
     ) -> TaskBuilder<'b, In> {
         let task = self.add_lasting_options(task, ticket);
-        match self.rng.u8(..4) {
-            0 => task.start_within(moment(&mut self.rng)),
+        match self.rng.u8(..8) {
+            0 | 1 => task.start_within(moment(&mut self.rng)),
+            2 => {
+                self.round.ledger.note_again(ticket.id, Fact::TimeLimited);
+                task.finish_within(4 * moment(&mut self.rng))
+            }
             _ => task,
         }
     }
@@ -217,11 +225,15 @@ impl<'a> Player<'a> {
     ) -> TaskBuilder<'b, In> {
         let rng = &mut self.rng;
         if rng.bool() {
+            self.round.ledger.note_again(ticket.id, Fact::HasOptions);
             task = task.priority(priority(rng));
         }
         if rng.u8(..4) == 0 {
             self.round.ledger.note(ticket.id, Fact::TimeLimited);
             task = task.run_within(moment(rng));
+            if ticket.quirk == Quirk::None && rng.bool() {
+                ticket.quirk = Quirk::Listens;
+            }
         }
         if rng.u8(..4) == 0 {
             task = task.prefer_fairness();

@@ -4,18 +4,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, O
 use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
 use std::task::Waker;
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, iter};
 
 use crossbeam_channel::{Receiver, Sender};
-use workyard::{Builder, Driver, RunningTask, Stats, ThreadPoolExecutor, Workload};
+use workyard::{Builder, Driver, Job, RunningTask, Stats, ThreadPoolExecutor, Workload};
 
-use crate::audit::{audit, await_free_places};
+use crate::audit::{audit, await_free_places, check_tenants};
 use crate::common::{Counter, PATIENCE, block_on, boom, eventually, poll_with, waker};
+use crate::context;
 use crate::courier::{self, Errand};
 use crate::fairness::Running;
 use crate::ledger::Ledger;
-use crate::plan::{Ending, Plan, Scheduler};
+use crate::plan::{Ending, Plan, Scheduler, moment};
 use crate::player::Player;
 use crate::running::on_stuck;
 use crate::ticket::{POOL_THREAD, run_by_hand};
@@ -42,6 +43,9 @@ pub struct Round {
     pub survivors: Mutex<Vec<Waker>>,
     pub has_stuck_task: AtomicBool,
     pub reported_stuck: Mutex<Vec<RunningTask>>,
+    /// Values that the pool's context has captured, and those of them that have been dropped.
+    pub captures: AtomicU64,
+    pub captures_dropped: AtomicU64,
     /// Times that the pool was seen to aim for more threads, and for fewer.
     pub rises: AtomicU64,
     pub falls: AtomicU64,
@@ -101,6 +105,8 @@ impl Round {
             survivors: Mutex::default(),
             has_stuck_task: AtomicBool::new(false),
             reported_stuck: Mutex::default(),
+            captures: AtomicU64::new(0),
+            captures_dropped: AtomicU64::new(0),
             rises: AtomicU64::new(0),
             falls: AtomicU64::new(0),
             plan,
@@ -155,13 +161,13 @@ impl Round {
 
     pub fn end(&self, pool: &ThreadPoolExecutor) {
         let ending = self.plan.ending;
-        if ending != Ending::ShutdownNow {
+        if matches!(ending, Ending::Shutdown | Ending::Both) {
             pool.shutdown();
         }
-        let jobs = if ending == Ending::Shutdown {
-            Vec::new()
-        } else {
-            pool.shutdown_now()
+        let jobs = match ending {
+            Ending::Shutdown => Vec::new(),
+            Ending::Drain => drain(pool, 16 * moment(&mut fastrand::Rng::new())),
+            _ => pool.shutdown_now(),
         };
         self.closed.store(true, SeqCst);
         if ending == Ending::Shutdown {
@@ -172,6 +178,20 @@ impl Round {
             .filter(|_| fastrand::bool())
             .for_each(run_by_hand);
     }
+}
+
+fn drain(pool: &ThreadPoolExecutor, time: Duration) -> Vec<Job> {
+    let start = Instant::now();
+    let jobs = match fastrand::bool() {
+        true => pool.drain(time),
+        false => block_on(pool.drain_async(time)),
+    };
+    let is_done = jobs.is_empty() && pool.is_terminated();
+    assert!(
+        is_done || start.elapsed() >= time,
+        "the drain gave up early"
+    );
+    jobs
 }
 
 /// Plays a round on another thread, so that this one can report a hang.
@@ -245,6 +265,7 @@ fn referee(round: &Arc<Round>, errands: Receiver<Errand>) -> Totals {
             threads.exited.get(),
             "a thread outlives `close`"
         );
+        check_tenants(round, field);
     }
     block_on(terminated);
     assert_eq!(threads.terminations.get(), 1, "calls of `on_terminated`");
@@ -343,6 +364,9 @@ fn builder(round: &Arc<Round>, threads: Threads) -> Builder {
                 work();
             })
         });
+    if plan.has_context {
+        builder = context::add_to(builder, round);
+    }
     if let Some(after) = plan.stuck_after {
         let round = Arc::clone(round);
         builder = builder.on_stuck(after, move |task| {

@@ -5,11 +5,14 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
+use std::time::Duration;
 
 use workyard::{Job, current};
 
 use crate::common::{boom, on_drop};
+use crate::context;
 use crate::ledger::{Fact, Id};
+use crate::listener::Listener;
 use crate::player::Player;
 use crate::round::Round;
 
@@ -41,6 +44,8 @@ pub enum Quirk {
     None,
     Yields,
     Sleeps,
+    /// It holds an `on_cancel` guard for a moment.
+    Listens,
     /// It makes a move of its own.
     Nests,
     Panics,
@@ -70,6 +75,7 @@ impl Ticket {
         let (round, id, by_hand) = (&self.round, self.id, BY_HAND.take());
         let submitting = SUBMITTING.get() == Some(id);
         round.ledger.note(id, Fact::Started);
+        context::check(&self);
         if by_hand || submitting {
             round.ledger.note(id, Fact::StartedOutside);
         } else {
@@ -81,7 +87,12 @@ impl Ticket {
         let _weight = (!by_hand).then(|| self.weigh_in());
         match quirk {
             Quirk::Yields => thread::yield_now(),
-            Quirk::Sleeps => drop(current::sleep(std::time::Duration::from_micros(50))),
+            Quirk::Sleeps => drop(current::sleep(Duration::from_micros(50))),
+            Quirk::Listens => {
+                let listener = Listener::new(&self, || ());
+                _ = current::sleep(Duration::from_micros(fastrand::u64(..20)));
+                listener.finish();
+            }
             Quirk::Nests => Player::play_nested(&self),
             Quirk::Panics | Quirk::PayloadPanicsOnDrop => {
                 round.ledger.note(id, Fact::Panicked);
@@ -95,6 +106,7 @@ impl Ticket {
 
     /// A run of a series, other than its last.
     pub fn tick(&self) {
+        context::check(self);
         // A run that `shutdown_now` handed back is in no counter.
         if BY_HAND.take() {
             return;
@@ -112,6 +124,7 @@ impl Ticket {
 
     /// One poll of a future, for as long as the guard lives.
     pub fn poll(&self) -> Option<impl Sized> {
+        context::check(self);
         (!is_run_by_hand()).then(|| {
             assert!(
                 POOL_THREAD.get(),
