@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::core::Stage;
 use super::enqueue::{Manner, enqueue_held};
 use super::run::run_outside;
-use super::{Pool, WorkloadRef, wait};
+use super::{Pool, WorkloadRef, timer, wait};
 use crate::error::TaskError;
 use crate::stats::Stats;
 use crate::sync::{Deadline, Instant};
@@ -88,11 +89,19 @@ impl Scheduler for Pool {
     }
 
     fn wake_at(&self, at: Instant, waker: Waker) -> AlarmId {
-        self.lock().wake_at(at, waker)
+        let mut core = self.lock();
+        if core.lifecycle().stage() >= Stage::Ending && self.manual_clock.is_none() {
+            timer::start_late(self, &mut core);
+        }
+        core.wake_at(at, waker)
     }
 
     fn withdraw_alarm(&self, alarm: AlarmId) {
-        self.lock().withdraw_alarm(alarm);
+        let mut core = self.lock();
+        core.withdraw_alarm(alarm);
+        if core.lifecycle().stage() >= Stage::Ending {
+            core.wake_timer();
+        }
     }
 
     fn sleep(&self, until: Deadline, token: &Token) {

@@ -113,6 +113,16 @@ impl<'a> Locked<'a> {
         Ok(())
     }
 
+    /// The old one is woken, to find that it is no longer the timer.
+    pub(super) fn replace_timer(&mut self, timer: thread::Thread) {
+        self.wake_timer();
+        self.state().timer = Some(timer);
+    }
+
+    pub(super) fn is_on_timer(&mut self) -> bool {
+        (self.state().timer.as_ref()).is_some_and(|it| it.id() == thread::current().id())
+    }
+
     pub(super) fn wake_timer(&mut self) {
         self.state().timer.iter().for_each(thread::Thread::unpark);
     }

@@ -169,3 +169,18 @@ fn a_guard_that_outlives_its_run_is_never_called() {
     drop(guard);
     assert_eq!(calls.get(), 0);
 }
+
+#[test]
+fn a_deadline_interrupts_a_job_that_outlives_its_pool() {
+    let _watchdog = watchdog();
+    let (pool, driver) = ThreadPoolExecutor::builder().build_driven().unwrap();
+    let tasks = [(); 2].map(|()| {
+        let task = pool.task().run_within(ms(20));
+        task.submit(|| interrupted(|| ())).unwrap()
+    });
+    let jobs = pool.shutdown_now();
+    driver.run();
+    assert!(pool.is_terminated());
+    jobs.into_iter().for_each(|job| job.run());
+    assert_eq!(tasks.map(|task| task.join().unwrap()), [true; 2]);
+}

@@ -39,6 +39,11 @@ impl Core {
         self.cx.discard(self.wakers.remove(index));
     }
 
+    /// Whether an alarm of `wake_at` has yet to be withdrawn.
+    pub(crate) fn has_wakers(&self) -> bool {
+        self.wakers.len() > 0
+    }
+
     /// For a shutdown, to which a task is due even if the timer has yet to notice.
     pub(super) fn ring_task_alarms(&mut self) {
         let due = self.timers.take_task_alarms(self.cx.now());
