@@ -44,7 +44,7 @@ pub struct Tags {
 
 impl Tags {
     pub fn new(player: &mut Player<'_>, ticket: &mut Ticket) -> Self {
-        let (calm, rng) = (player.calm(), &mut player.rng);
+        let (calm, rng) = (player.round.calm(), &mut player.rng);
         // A task that holds a turn and waits for others may deadlock by right. One that ends at
         // once would seldom be caught running beside another.
         if ticket.quirk == Quirk::Nests || rng.u16(..16 * calm) == 0 {

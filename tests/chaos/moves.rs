@@ -161,7 +161,7 @@ fn burst(player: &mut Player<'_>) -> Option<()> {
     let mut rest = while_in_time(player.round, count - with_handles);
     match player.rng.u8(..8) {
         0 => rest.try_for_each(|_| fairness::execute(player)),
-        1..4 => rest.try_for_each(|_| execute_with_one_option(player)),
+        1 | 2 => rest.try_for_each(|_| execute_with_one_option(player)),
         _ => execute_many(player, count - with_handles),
     };
     let handles = Vec::from_iter(while_in_time(player.round, with_handles).filter_map(|_| {

@@ -147,15 +147,6 @@ impl<'a> Player<'a> {
         MOVES[usize::from(chosen)].1(self);
     }
 
-    /// How many times rarer than usual a task does something slow.
-    pub fn calm(&self) -> u16 {
-        if self.round.plan.kind == Kind::Bulk {
-            32
-        } else {
-            1
-        }
-    }
-
     pub fn workload(&self) -> &'a Workload {
         self.field.workload(self.target)
     }
@@ -163,7 +154,7 @@ impl<'a> Player<'a> {
     /// A new task of weight 1, unless the round has had all of its tasks.
     pub fn ticket(&mut self) -> Option<Ticket> {
         let plan = &self.round.plan;
-        let quirk = match self.rng.u16(..1024 * self.calm()) {
+        let quirk = match self.rng.u16(..1024 * self.round.calm()) {
             0 => Quirk::Yields,
             1 => Quirk::Sleeps,
             2..32 if plan.nesting && self.target == 0 && self.depth < MOST_DEPTH => Quirk::Nests,

@@ -16,7 +16,7 @@ use crate::context;
 use crate::courier::{self, Errand};
 use crate::fairness::Running;
 use crate::ledger::Ledger;
-use crate::plan::{Ending, Plan, Scheduler, moment};
+use crate::plan::{Ending, Kind, Plan, Scheduler, moment};
 use crate::player::Player;
 use crate::running::on_stuck;
 use crate::ticket::{POOL_THREAD, run_by_hand};
@@ -134,9 +134,19 @@ impl Round {
         self.field.get()?.upgrade()
     }
 
+    /// How many times rarer than usual a task does something slow.
+    pub fn calm(&self) -> u16 {
+        if self.plan.kind == Kind::Bulk { 32 } else { 1 }
+    }
+
+    /// True once in so many times, and more seldom in a calm round.
+    pub fn now_and_then(&self, one_in: u16) -> bool {
+        fastrand::u16(..one_in * self.calm()) == 0
+    }
+
     /// Now and then uses the pool from a destructor, which deadlocks if a lock is held.
     pub fn call_back(&self) {
-        if let Some(field) = (fastrand::u8(..32) == 0).then(|| self.field()).flatten() {
+        if let Some(field) = self.now_and_then(32).then(|| self.field()).flatten() {
             field.stats();
             field.pool.config();
         }

@@ -137,8 +137,9 @@ impl Ticket {
 
     /// For a task that has no handle. Only its submitter could pass a cancellation on to it.
     pub fn run_detached(self) {
-        let is_spared =
-            !current::is_cancelled() || self.depth > 0 || self.round.may_stop_any_task();
+        // Asking takes the pool's lock.
+        let hears = self.round.now_and_then(1) && current::is_cancelled();
+        let is_spared = !hears || self.depth > 0 || self.round.may_stop_any_task();
         assert!(is_spared, "{:?} hears another task's cancellation", self.id);
         self.run().redeem();
     }
