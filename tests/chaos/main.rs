@@ -52,7 +52,7 @@ use plan::{Kind, Plan};
 use totals::Totals;
 
 /// The part of its time that a run to a count of tasks leaves to rounds other than bulk ones.
-const SLOW_PART: f64 = 0.15;
+const SLOW_PART: f64 = 0.1;
 /// A run of fewer tasks has too few rounds for its mix of features to be sure.
 const LONG_RUN: u64 = 10_000_000;
 

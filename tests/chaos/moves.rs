@@ -15,6 +15,7 @@ use crate::ledger::Fact;
 use crate::plan::{self, Ending, Kind, moment};
 use crate::player::{Pending, Player, note_cancel_won, told};
 use crate::round::Round;
+use crate::ticket::Quirk;
 use crate::{batches, fairness, futures, reload, running};
 
 /// It returns `None` if it found nothing to do, or was refused.
@@ -137,11 +138,13 @@ fn execute_many(player: &mut Player<'_>, count: u16) -> Option<()> {
     Some(())
 }
 
-/// It has a priority, or a deadline that it never reaches.
+/// It has a priority, a tenant that nobody cancels, or a deadline that it never reaches.
 fn execute_with_one_option(player: &mut Player<'_>) -> Option<()> {
     let (task, ticket) = (player.workload().task(), player.ticket()?);
     let task = match player.rng.u8(..8) {
         0 => task.finish_within(HOUR),
+        // A task that waits for others while it holds a part of a limit may deadlock by right.
+        tenant @ 1..3 if ticket.quirk != Quirk::Nests => task.tenant(tenant),
         _ => task.priority(plan::priority(&mut player.rng)),
     };
     player.round.ledger.note(ticket.id, Fact::HasOptions);
@@ -157,11 +160,11 @@ fn burst(player: &mut Player<'_>) -> Option<()> {
         128
     };
     let (workload, count) = (player.workload(), player.rng.u16(1..most));
-    let with_handles = if player.rng.u8(..4) == 0 { count } else { 1 };
+    let with_handles = if player.rng.u8(..8) == 0 { count } else { 1 };
     let mut rest = while_in_time(player.round, count - with_handles);
-    match player.rng.u8(..8) {
+    match player.rng.u8(..16) {
         0 => rest.try_for_each(|_| fairness::execute(player)),
-        1 | 2 => rest.try_for_each(|_| execute_with_one_option(player)),
+        1..5 => rest.try_for_each(|_| execute_with_one_option(player)),
         _ => execute_many(player, count - with_handles),
     };
     let handles = Vec::from_iter(while_in_time(player.round, with_handles).filter_map(|_| {

@@ -13,6 +13,8 @@ use crate::ticket::run_by_hand;
 pub const MOST_THREADS: usize = 6;
 /// With the default one.
 pub const MOST_WORKLOADS: usize = 4;
+/// What each task adds to the time of a bulk round.
+const EARNED: Duration = Duration::from_micros(3);
 /// The moves that change the pool's sizes.
 const RESIZING: [&str; 2] = ["reconfigure", "apply"];
 
@@ -129,13 +131,13 @@ impl Plan {
                 .collect(),
             tenant_limits: std::array::from_fn(|_| rng.bool().then(|| rng.usize(1..=2))),
             players: rng.usize(2..=6),
-            time: ms(if kind == Kind::Brief {
-                1 << rng.u32(0..7)
-            } else {
-                600
+            time: ms(match kind {
+                Kind::Brief => 1 << rng.u32(0..7),
+                Kind::Adaptive => 600,
+                Kind::Bulk => 150,
             }),
             tasks: if kind == Kind::Bulk {
-                1_000_000
+                2_000_000
             } else {
                 100_000
             },
@@ -143,11 +145,20 @@ impl Plan {
             panics: rng.bool(),
             failing_spawns: rng.u8(0..3) == 0,
             nesting: scheduler == Stealing || rng.bool(),
-            has_context: rng.u8(..if kind == Kind::Bulk { 16 } else { 3 }) == 0,
+            has_context: rng.u8(..if kind == Kind::Bulk { 32 } else { 3 }) == 0,
             stuck_after: pick(rng, [None, None, Some(Duration::ZERO), Some(ms(3))]),
             stops_any_task: rng.bool(),
             late_series: rng.u8(..8) == 0,
             ending: pick(rng, [Shutdown, ShutdownNow, Both, Drain, Drop, Rest]),
+        }
+    }
+
+    /// How long until the ending, after so many tasks. A bulk round goes on while it is fast, so the
+    /// fast ones get most of a long run's time.
+    pub fn time_for(&self, tasks: usize) -> Duration {
+        match self.kind {
+            Kind::Bulk => self.time + EARNED * tasks as u32,
+            _ => self.time,
         }
     }
 

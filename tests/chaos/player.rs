@@ -94,7 +94,7 @@ impl<'a> Player<'a> {
         let mut late_moves = player.rng.u8(1..8);
         while late_moves > 0 {
             player.target = player.rng.usize(..round.books.len());
-            let chosen = match round.plan.kind == Kind::Bulk && player.rng.bool() {
+            let chosen = match round.plan.kind == Kind::Bulk && player.rng.u8(..4) > 0 {
                 true => burst,
                 false => *player.rng.choice(&moves).unwrap(),
             };

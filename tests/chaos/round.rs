@@ -155,7 +155,7 @@ impl Round {
     pub fn is_over(&self) -> bool {
         let issued = self.ledger.issued();
         issued >= self.plan.tasks
-            || issued >= FEWEST_TASKS && self.start.elapsed() >= self.plan.time
+            || issued >= FEWEST_TASKS && self.start.elapsed() >= self.plan.time_for(issued)
     }
 
     /// Returns true to the one player that is to call `end`.
