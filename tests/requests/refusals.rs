@@ -140,3 +140,15 @@ fn a_service_that_decides_at_call_refuses_the_flooding_tenant_alone() {
         [Ok("a"), Ok("a"), tenant, Ok("b"), Ok("c"), capacity]
     );
 }
+
+#[test]
+fn max_wait_does_not_count_on_a_reserved_thread_that_others_still_hold() {
+    let (_watchdog, pool) = (watchdog(), fixed(2, 9));
+    let gate = occupy(&pool, 2);
+    let health = pool.workload("health").reserved_threads(1);
+    let health = health.max_wait(Duration::ZERO).build().unwrap();
+    let [first, second] = [(); 2].map(|()| health.try_submit(|| ()));
+    gate.open();
+    assert_eq!(second.unwrap_err().overload(), Some(Overload::MaxWait));
+    outcome(first.unwrap()).unwrap();
+}

@@ -98,7 +98,9 @@ impl Core {
         let others = total.busy - own.busy + total.startable - own.startable;
         let reserved = workload.config().reserved_threads;
         let part = reach as f64 / (total.active - own.active + 1) as f64;
-        let free = reach.saturating_sub(others).max(reserved).min(bound);
+        // Others may still be running on threads that were reserved after their tasks had started.
+        let kept = reserved.min(self.sizes.max.saturating_sub(total.busy - own.busy));
+        let free = reach.saturating_sub(others).max(kept).min(bound);
         Supply {
             busy,
             surplus: busy.saturating_sub(bound.max(workload.controller.allowance())),
