@@ -320,6 +320,20 @@ impl Generator {
         self.service
     }
 
+    /// A burst that fits, long after an overload at a lock or a server.
+    pub(super) fn rested(mut self) -> Service {
+        let (workload, contended) = (self.workload(), self.contended());
+        self.service.workloads[workload].max_wait = self.max_wait();
+        let mut burst = self.stream(workload, 30.0..30.001, Shape::Sleep);
+        (burst.work.length, burst.arrivals) = (0.1, Arrivals::Clients(100));
+        let (end, rate) = (self.between(1.0, 8.0), self.between(200.0, 1500.0));
+        let mut flood = self.stream(workload, 0.0..end, contended);
+        flood.work.length = self.service.width(&flood) / rate;
+        flood.arrivals = Arrivals::Steady(2.0 * rate);
+        self.service.streams.extend([burst, flood]);
+        self.service
+    }
+
     /// Tasks that only compute, in bursts and floods. The pool may have run others long before.
     pub(super) fn computing(mut self) -> Service {
         let (count, start) = (self.pick([1, 1, 2, 3]), self.pick([5.0, 100.0]));

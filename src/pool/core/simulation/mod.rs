@@ -94,6 +94,11 @@ fn a_lasting_overload_keeps_its_throughput_on_few_threads() {
 }
 
 #[test]
+fn a_ceiling_does_not_outlast_its_overload() {
+    hold(Generator::rested, properties::starts_afresh);
+}
+
+#[test]
 fn tasks_that_compute_get_at_most_four_threads_a_core() {
     hold(Generator::computing, properties::spares_the_cores);
 }

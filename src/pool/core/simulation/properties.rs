@@ -281,6 +281,14 @@ pub(super) fn economises(service: &Service) -> Verdict {
     Ok(())
 }
 
+/// The first stream waits as it would in a new pool, whatever has ended before it.
+pub(super) fn starts_afresh(service: &Service) -> Verdict {
+    let mut alone = service.clone();
+    alone.streams.truncate(1);
+    let (reference, ours) = (fitting(&alone)?, play_to_the_end(service)?);
+    compare(&ours.view(0..1, ALWAYS), &reference.view(0..1, ALWAYS))
+}
+
 /// No more than four tasks for each core compute at once.
 pub(super) fn spares_the_cores(service: &Service) -> Verdict {
     let hardware = service.hardware;

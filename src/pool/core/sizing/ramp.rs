@@ -203,9 +203,9 @@ impl Controller {
         }
         if self.calm > CALM {
             (self.blocked, self.full) = (0.0, 0.0);
-            // Other workloads must know of threads that still compute.
-            self.sampled_at
-                .take_if(|_| self.runnable <= 0.5 || threads <= 1);
+            // Other workloads must know of threads that still compute, and only a sample lifts a ceiling.
+            let is_done = (self.runnable <= 0.5 || threads <= 1) && self.ceiling().is_none();
+            self.sampled_at.take_if(|_| is_done);
         }
         let has_ceiling = self.trials.observe(&sample, self.silence);
         let is_full = self.is_full && self.full > CALM / 2.0;
