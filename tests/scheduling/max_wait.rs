@@ -6,12 +6,24 @@
 use std::thread;
 use std::time::Duration;
 
-use workyard::{Driver, Priority, RejectionPolicy, SubmitError, TaskError, ThreadPoolExecutor};
+use workyard::{
+    Driver, Priority, RejectionPolicy, SubmitError, TaskError, ThreadPoolExecutor, current,
+};
 
 use crate::common::*;
 
 fn driven(max_wait: Duration) -> (ThreadPoolExecutor, Driver) {
     sized(1, 1000).max_wait(max_wait).build_driven().unwrap()
+}
+
+/// Its clock is manual, and its `max_wait` is 50 ms.
+fn manual() -> (ThreadPoolExecutor, Driver) {
+    let builder = sized(1, 1000).max_wait(ms(50));
+    builder.manual_clock().build_driven().unwrap()
+}
+
+fn sleep(millis: u64) -> impl FnOnce() + Send {
+    move || current::sleep(ms(millis)).unwrap()
 }
 
 fn set_max_wait(pool: &ThreadPoolExecutor, time: Duration) {
@@ -58,6 +70,16 @@ fn the_estimate_follows_the_pace_of_the_work() {
     set_max_wait(&pool, ms(20));
     let accepted = (0..).take_while(|_| pool.execute(|| ()).is_ok()).count();
     assert!((1..=11).contains(&accepted), "{accepted} of 2 ms each");
+}
+
+#[test]
+fn a_trickle_of_brief_tasks_ends_the_memory_of_a_slow_spell() {
+    let (pool, driver) = manual();
+    for millis in [400; 5].into_iter().chain([0; 15]) {
+        pool.execute(sleep(millis)).unwrap();
+        driver.advance(ms(millis + 100));
+    }
+    (0..20).for_each(|_| pool.execute(sleep(0)).unwrap());
 }
 
 #[test]

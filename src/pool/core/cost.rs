@@ -18,6 +18,8 @@ const LOOKS: u8 = 4;
 /// Runs of one kind are recorded together, until there are so many or they add up to so many seconds.
 const BATCH_RUNS: u8 = 16;
 const BATCH_SECONDS: f32 = 20e-6;
+/// A run that ends this long after the last record is recorded at once.
+const BATCH_AGE: Duration = Duration::from_millis(1);
 
 /// A moving mean.
 #[derive(Clone, Copy, Default)]
@@ -125,7 +127,8 @@ impl Costs {
         if seconds > batch.longest {
             batch.longest = seconds;
         }
-        if is_first || batch.runs == BATCH_RUNS || batch.seconds > BATCH_SECONDS {
+        let is_due = now.nanos_since(self.typical.as_of) > BATCH_AGE.as_nanos() as u64;
+        if is_first || is_due || batch.runs == BATCH_RUNS || batch.seconds > BATCH_SECONDS {
             self.flush(crowd, now);
         }
     }
