@@ -159,6 +159,41 @@ fn a_task_that_waits_for_an_order_key_is_ahead_only_in_that_key() {
 }
 
 #[test]
+fn the_time_for_which_futures_keep_their_key_while_suspended_is_ahead() {
+    let (pool, driver) = manual();
+    let spawn = || {
+        let same = pool.clone();
+        let pause = async move { same.schedule(ms(10), || ()).unwrap().await };
+        pool.task().in_order("doc").spawn(pause).is_ok()
+    };
+    assert!((0..4).all(|_| spawn()));
+    driver.advance(ms(20));
+    let accepted = (0..100).filter(|_| spawn()).count();
+    assert_is!(accepted, 2..=5);
+}
+
+#[test]
+fn the_time_for_which_parents_keep_a_key_or_a_tenants_limit_is_ahead() {
+    for is_keyed in [true, false] {
+        let (pool, _driver) = manual();
+        let api = pool.workload("api").max_concurrency_per_tenant(1);
+        let api = api.build().unwrap();
+        let submit = || {
+            let same = pool.clone();
+            let parent = move || same.submit(sleep(10)).unwrap().join().unwrap();
+            match is_keyed {
+                true => api.task().in_order("doc").submit(parent),
+                false => api.task().tenant("acme").submit(parent),
+            }
+        };
+        let [first, _] = [(); 2].map(|()| submit().unwrap());
+        first.join().unwrap();
+        let accepted = (0..100).filter(|_| submit().is_ok()).count();
+        assert_is!(accepted, 1..=6);
+    }
+}
+
+#[test]
 fn a_lone_recursive_job_is_not_refused_for_its_own_children() {
     for threads in [1, 4] {
         let pool = sized(threads, 1000)

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Applicant;
 use crate::error::{Overload, Refusal};
-use crate::pool::core::queue::{Phase, Queue, Tenant};
+use crate::pool::core::queue::{Flag, Phase, Queue, Tenant};
 use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{OrderKey, Weight};
@@ -191,20 +191,21 @@ fn part_for(standing: f64) -> f64 {
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {
     let (limit, room) = (tenant.limit()?, tenant.room());
     let staying = tenant.waiting().checked_sub(room).filter(|&it| it > 0)?;
-    let seconds = tenant.backlog().max(1e-9) * staying as f64 / tenant.waiting() as f64;
+    let seconds = tenant.backlog(now).max(1e-9) * staying as f64 / tenant.waiting() as f64;
     Some(seconds / limit as f64 + now.seconds_since(queue.stalled_since(tenant)?))
 }
 
 /// The tasks of a key run one after another, and each first waits a `step` for its thread.
 fn wait_for_key(queue: &Queue, key: OrderKey, step: f64, now: Instant) -> Option<f64> {
-    let (tasks, seconds) = Some(queue.backlog_of(key)).filter(|&(tasks, _)| tasks > 1)?;
+    let (_, seconds) = Some(queue.backlog_of(key, step)).filter(|&(tasks, _)| tasks > 1)?;
     let first = &queue[queue.turn_of(key)?];
     // A first task that has outlasted its price is taken to go on for as long again.
     let (price, age) = (f64::from(first.cost()), now.seconds_since(first.since()));
     let correction = match first.phase() {
+        _ if first.is(Flag::Polled) => now.seconds_since(queue.turn_since(key)?),
         Phase::Queued => 0.0,
         _ if age < price => -age,
         _ => age - price,
     };
-    Some((seconds + correction + tasks as f64 * step).max(1e-9))
+    Some((seconds + correction).max(1e-9))
 }

@@ -157,9 +157,13 @@ impl Core {
             below.excluded += elapsed;
         }
         let seconds = (elapsed - frame.excluded).max(0.0);
-        workload
-            .queue
-            .record_cost(entry, frame.source, seconds as f32, now);
+        workload.queue.record_cost(
+            entry,
+            frame.source,
+            seconds as f32,
+            frame.excluded as f32,
+            now,
+        );
         if frame.has_worker {
             workload.remove_worker();
             ended.took.inspect(|&took| record.note_handover(took));

@@ -114,6 +114,8 @@ pub(super) struct Extra {
     /// It is among the tasks of its key, which `links` joins.
     pub(super) is_chained: bool,
     pub(super) chained_cost: f32,
+    /// The seconds that its last run cost.
+    pub(super) last_run: f32,
     pub(super) links: Links,
     pub(super) alarm: Deadline,
     /// That of its run.

@@ -1,8 +1,12 @@
 //! The tasks of each order key, in the order in which they were accepted. The first has the *turn*,
 //! and keeps it while it runs or is suspended.
 
+use std::mem;
+
 use super::entry::Extra;
 use crate::pool::core::collections::{Arena, List, remove_from};
+use crate::pool::core::cost::Mean;
+use crate::sync::Instant;
 use crate::task::{EntryId, OrderKey, WordMap};
 
 #[derive(Default)]
@@ -14,6 +18,11 @@ pub(super) struct Chain {
     pub(super) len: usize,
     /// The seconds that its tasks were expected to take as they came.
     pub(super) seconds: f64,
+    /// When the first got the turn.
+    pub(super) since: Instant,
+    /// The seconds by which a turn outlasts the run that ends it. A task keeps the turn while it waits
+    /// for a thread or for other tasks, and a future from its first poll to its last.
+    pub(super) overhead: Mean,
 }
 
 impl Chain {
@@ -40,9 +49,13 @@ impl Keys {
         key: OrderKey,
         extra: u32,
         seconds: f32,
+        now: Instant,
         extras: &mut Arena<Extra>,
     ) -> bool {
-        let chain = self.0.entry(key).or_default();
+        let chain = self.0.entry(key).or_insert_with(|| Chain {
+            since: now,
+            ..Chain::default()
+        });
         chain.extras.push_back(extra, extras);
         extras[extra].chained_cost = seconds;
         chain.len += 1;
@@ -57,6 +70,7 @@ impl Keys {
         &mut self,
         key: OrderKey,
         extra: u32,
+        now: Instant,
         extras: &mut Arena<Extra>,
     ) -> Option<EntryId> {
         let chain = self.0.get_mut(&key).expect("the task has joined it");
@@ -68,6 +82,10 @@ impl Keys {
             remove_from(&mut self.0, &key);
             return None;
         };
+        if had_turn {
+            let turn = now.seconds_since(mem::replace(&mut chain.since, now)) as f32;
+            chain.overhead.add(turn - extras[extra].last_run, now);
+        }
         had_turn.then_some(first)
     }
 }

@@ -478,12 +478,20 @@ impl Queue {
         own.filter(|&own| own < usual / 3.0).unwrap_or(usual)
     }
 
-    /// A running task has taken so many seconds of its own.
+    /// A running task has taken so many seconds of its own, and has `waited` so many for other tasks.
     #[inline(always)]
-    pub(super) fn record_cost(&mut self, id: EntryId, source: Source, seconds: f32, now: Instant) {
+    pub(super) fn record_cost(
+        &mut self,
+        id: EntryId,
+        source: Source,
+        seconds: f32,
+        waited: f32,
+        now: Instant,
+    ) {
+        (self.entries[id].extra()).inspect(|&it| self.extras[it].last_run = seconds);
         (self.costs).record(source, seconds, self.count(Phase::Running), now);
         if self.tenants.has_named() {
-            (self.tenants.edit(self.entries[id].tenant)).record_cost(source, seconds, now);
+            (self.tenants.edit(self.entries[id].tenant)).record_cost(source, seconds, waited, now);
         }
     }
 

@@ -72,9 +72,18 @@ impl Queue {
         self.keys.get(key)?.first(&self.extras)
     }
 
-    /// How many tasks a key has, the one with its turn included, and their expected seconds.
-    pub(crate) fn backlog_of(&self, key: OrderKey) -> (usize, f64) {
-        (self.keys.get(key)).map_or((0, 0.0), |chain| (chain.len, chain.seconds))
+    /// How many tasks a key has, the one with its turn included, and their expected seconds. Each turn
+    /// is taken to outlast its run by a `step` at least.
+    pub(crate) fn backlog_of(&self, key: OrderKey, step: f64) -> (usize, f64) {
+        self.keys.get(key).map_or((0, 0.0), |chain| {
+            let overhead = step.max(chain.overhead.get(1).unwrap_or(0.0).into());
+            (chain.len, chain.seconds + chain.len as f64 * overhead)
+        })
+    }
+
+    /// Since when the first task of a key has had the turn.
+    pub(crate) fn turn_since(&self, key: OrderKey) -> Option<Instant> {
+        Some(self.keys.get(key)?.since)
     }
 
     /// The task that a newcomer of this tenant and priority may replace.

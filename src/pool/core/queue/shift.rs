@@ -271,10 +271,11 @@ impl Queue {
         };
         let was_chained = std::mem::replace(&mut self.extras[index].is_chained, is_chained);
         let next = match (was_chained, is_chained) {
-            (false, true) => {
-                (self.keys.join(key, index, entry.cost, &mut self.extras)).then_some(id)
-            }
-            (true, false) => self.keys.leave(key, index, &mut self.extras),
+            (false, true) => (self
+                .keys
+                .join(key, index, entry.cost, now, &mut self.extras))
+            .then_some(id),
+            (true, false) => self.keys.leave(key, index, now, &mut self.extras),
             (true, true) if entry.phase == Phase::Queued => {
                 self.turn_of(key).filter(|&first| first == id)
             }

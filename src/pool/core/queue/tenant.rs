@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::entry::{Entry, Flag, View};
 use super::usage::{Usage, WINDOW};
@@ -12,6 +13,9 @@ use crate::priority::Priority;
 use crate::stats::TenantStats;
 use crate::sync::Instant;
 use crate::task::{EntryId, Source, TenantId};
+
+/// Older runs say nothing of how long the next will wait for other tasks.
+const RECENT: Duration = Duration::from_secs(1);
 
 /// A queued task is *ready* unless it waits for the turn of its order key.
 #[derive(Default)]
@@ -43,6 +47,8 @@ pub(crate) struct Tenant {
     pub(super) moved_at: Instant,
     /// The kind of task that it ran last, and what such tasks of its have cost.
     cost: (usize, Mean),
+    /// The seconds for which each of its runs has kept a part of its limit to wait for other tasks.
+    overhead: Mean,
     pub(super) usage: Usage,
     /// A run counts in `usage` in full as it ends. This much of that would have faded by then.
     pub(super) stale_usage: Usage,
@@ -190,7 +196,10 @@ impl Tenant {
     }
 
     #[inline]
-    pub(super) fn record_cost(&mut self, source: Source, seconds: f32, now: Instant) {
+    pub(super) fn record_cost(&mut self, source: Source, seconds: f32, waited: f32, now: Instant) {
+        if self.limit.is_some() {
+            self.overhead.add(waited, now);
+        }
         if self.cost.0 != source.kind() {
             self.cost = (source.kind(), Mean::default());
         }
@@ -228,7 +237,9 @@ impl Tenant {
         self.waiting as usize
     }
 
-    pub(crate) fn backlog(&self) -> f64 {
-        self.backlog
+    /// The seconds for which its waiting tasks are expected to keep a part of its limit.
+    pub(crate) fn backlog(&self, now: Instant) -> f64 {
+        let overhead = self.overhead.since(RECENT, now).unwrap_or(0.0);
+        self.backlog + f64::from(overhead) * f64::from(self.waiting)
     }
 }
