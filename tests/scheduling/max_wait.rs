@@ -137,6 +137,25 @@ fn a_task_that_waits_for_its_tenants_limit_is_ahead_only_of_that_tenant() {
 }
 
 #[test]
+fn a_burst_of_heavy_tasks_counts_only_on_the_threads_that_it_can_use_at_once() {
+    for is_exclusive in [true, false] {
+        let pool = sized(64, 1000).build().unwrap();
+        let (db, gate) = (limited(&pool, 64), Gate::new());
+        let heavy = || match is_exclusive {
+            true => db.task().exclusive(),
+            false => db.task().weight(64),
+        };
+        outcome(heavy().submit(|| thread::sleep(ms(20))).unwrap()).unwrap();
+        heavy().execute(gate.task()).unwrap();
+        gate.await_arrivals(1);
+        db.reconfigure(|config| config.max_wait = ms(100)).unwrap();
+        let accepted = (0..100).filter(|_| heavy().execute(|| ()).is_ok()).count();
+        gate.open();
+        assert_is!(accepted, 1..=6);
+    }
+}
+
+#[test]
 fn tasks_in_a_deque_are_not_ahead() {
     let builder = sized(1, 100).max_wait(Duration::ZERO);
     let pool = builder.work_stealing(true).build().unwrap();

@@ -151,11 +151,12 @@ impl TimeBound {
         supply: Supply,
         now: Instant,
     ) -> (f64, f64) {
-        let (mut ahead, mut tasks, mut seconds) = (0, 0, 0.0);
+        let (mut ahead, mut tasks, mut seconds, mut heavy) = (0, 0, 0.0, 0.0);
         for level in level as usize..3 {
             let backlog = queue.backlog()[level];
             ahead += queue.tenants().startable()[level] + backlog.granted;
             (tasks, seconds) = (tasks + backlog.tasks, seconds + backlog.seconds);
+            heavy += queue.limit().seconds_for(backlog);
         }
         let first = queue.peek(now).map_or(Weight::ONE, |it| queue.weight(it));
         let room = supply.free.min(queue.limit().room_for(first));
@@ -168,7 +169,7 @@ impl TimeBound {
             threads = threads.min(pace.started / pace.waited);
         }
         let speed = (threads + room as f64).min(supply.speed).max(1e-3);
-        let step = (seconds / tasks as f64 / speed).max(1e-9);
+        let step = ((seconds / speed).max(heavy) / tasks as f64).max(1e-9);
         // A queue that has stood still, or is late already, is slower than its prices say.
         let waited = queue
             .waiting_since()

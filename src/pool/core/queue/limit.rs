@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Backlog;
 use crate::task::{EntryId, Weight};
 
 #[derive(Default)]
@@ -81,6 +82,11 @@ impl Limit {
     pub(crate) fn may_be_passed_by(&self, weight: Weight) -> bool {
         let is_lock = self.is_serial() || self.is_held_exclusively || weight == Weight::Exclusive;
         !is_lock || self.room_for(weight) > 0
+    }
+
+    /// The seconds that the heavy tasks of a backlog take at least, however many threads there are.
+    pub(crate) fn seconds_for(&self, backlog: Backlog) -> f64 {
+        backlog.exclusive + self.max.map_or(0.0, |max| backlog.weighted / max as f64)
     }
 
     /// Whether an exclusive task is queued that is older than this serial number.

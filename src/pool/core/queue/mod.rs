@@ -77,6 +77,9 @@ pub(super) struct Backlog {
     pub(super) granted: usize,
     /// The seconds that they are expected to take.
     pub(super) seconds: f64,
+    /// Those of the queued ones that are exclusive, and those of the other heavy ones times their weights.
+    pub(super) exclusive: f64,
+    pub(super) weighted: f64,
 }
 
 impl Index<EntryId> for Queue {

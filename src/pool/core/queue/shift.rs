@@ -214,6 +214,10 @@ impl Queue {
             add(&mut self.subtasks);
         }
         if phase == Phase::Queued && it.weight != Weight::ONE {
+            match it.weight {
+                Weight::Units(units) => backlog.weighted += seconds * units as f64,
+                Weight::Exclusive => backlog.exclusive += seconds,
+            }
             self.limit.set_queued(it.weight, entry.serial, change > 0);
             self.heavy[it.level as usize].take_if(|&mut heavy| heavy == it.id);
         }
