@@ -98,10 +98,17 @@ impl ExitGuard {
 
     /// Keeps the guard until this thread's locals are destroyed, and with it the pool's `identity`,
     /// so that no other pool can have that address while the thread remembers it.
-    pub(super) fn keep(self, identity: Weak<dyn Any>) {
+    ///
+    /// It gives the guard back on a thread that a pool has started already, and which goes on after.
+    #[must_use]
+    pub(super) fn keep(self, identity: Weak<dyn Any>) -> Option<Self> {
         type Kept = Option<(ExitGuard, Weak<dyn Any>)>;
         thread_local!(static KEPT: RefCell<Kept> = const { RefCell::new(None) });
+        if KEPT.with(|kept| kept.borrow().is_some()) {
+            return Some(self);
+        }
         KEPT.with(|kept| kept.replace(Some((self, identity))));
+        None
     }
 }
 

@@ -68,12 +68,15 @@ pub(super) fn spawn(
 
 /// The whole life of one of the pool's threads.
 pub(super) fn inhabit(pool: Arc<Pool>, guard: ExitGuard, role: Role, live: impl FnOnce(&Pool)) {
-    guard.keep(pool.me.clone());
-    context::set_started_by(pool.id(), role);
+    let guest = guard.keep(pool.me.clone());
+    let host = context::replace_started_by(Some((pool.id(), role)));
     live(&pool);
     pool.exits.reap();
     // The last reference takes the user's hooks with it.
     unwind::discard(pool);
+    if guest.is_some() {
+        context::replace_started_by(host);
+    }
 }
 
 pub(super) fn started(pool: &Pool, thread: &str, trace: Option<&Trace>) {

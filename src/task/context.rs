@@ -104,8 +104,8 @@ fn with<R>(f: impl FnOnce(&mut Context) -> R) -> R {
 
 // The thread.
 
-pub(crate) fn set_started_by(pool: Id, role: Role) {
-    with(|context| context.started_by = Some((pool, role)));
+pub(crate) fn replace_started_by(by: Option<(Id, Role)>) -> Option<(Id, Role)> {
+    with(|context| std::mem::replace(&mut context.started_by, by))
 }
 
 pub(crate) fn join_pool(pool: Arc<dyn Scheduler>, thread: ThreadId, role: Role) {
