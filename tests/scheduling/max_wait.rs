@@ -6,12 +6,24 @@
 use std::thread;
 use std::time::Duration;
 
-use workyard::{Driver, Priority, RejectionPolicy, SubmitError, TaskError, ThreadPoolExecutor};
+use workyard::{
+    Driver, Priority, RejectionPolicy, SubmitError, TaskError, ThreadPoolExecutor, current,
+};
 
 use crate::common::*;
 
 fn driven(max_wait: Duration) -> (ThreadPoolExecutor, Driver) {
     sized(1, 1000).max_wait(max_wait).build_driven().unwrap()
+}
+
+/// Its clock is manual, and its `max_wait` is 50 ms.
+fn manual() -> (ThreadPoolExecutor, Driver) {
+    let builder = sized(1, 1000).max_wait(ms(50));
+    builder.manual_clock().build_driven().unwrap()
+}
+
+fn sleep(millis: u64) -> impl FnOnce() + Send {
+    move || current::sleep(ms(millis)).unwrap()
 }
 
 fn set_max_wait(pool: &ThreadPoolExecutor, time: Duration) {
@@ -58,6 +70,16 @@ fn the_estimate_follows_the_pace_of_the_work() {
     set_max_wait(&pool, ms(20));
     let accepted = (0..).take_while(|_| pool.execute(|| ()).is_ok()).count();
     assert!((1..=11).contains(&accepted), "{accepted} of 2 ms each");
+}
+
+#[test]
+fn a_trickle_of_brief_tasks_ends_the_memory_of_a_slow_spell() {
+    let (pool, driver) = manual();
+    for millis in [400; 5].into_iter().chain([0; 15]) {
+        pool.execute(sleep(millis)).unwrap();
+        driver.advance(ms(millis + 100));
+    }
+    (0..20).for_each(|_| pool.execute(sleep(0)).unwrap());
 }
 
 #[test]
@@ -115,6 +137,25 @@ fn a_task_that_waits_for_its_tenants_limit_is_ahead_only_of_that_tenant() {
 }
 
 #[test]
+fn a_burst_of_heavy_tasks_counts_only_on_the_threads_that_it_can_use_at_once() {
+    for is_exclusive in [true, false] {
+        let pool = sized(64, 1000).build().unwrap();
+        let (db, gate) = (limited(&pool, 64), Gate::new());
+        let heavy = || match is_exclusive {
+            true => db.task().exclusive(),
+            false => db.task().weight(64),
+        };
+        outcome(heavy().submit(|| thread::sleep(ms(20))).unwrap()).unwrap();
+        heavy().execute(gate.task()).unwrap();
+        gate.await_arrivals(1);
+        db.reconfigure(|config| config.max_wait = ms(100)).unwrap();
+        let accepted = (0..100).filter(|_| heavy().execute(|| ()).is_ok()).count();
+        gate.open();
+        assert_is!(accepted, 1..=6);
+    }
+}
+
+#[test]
 fn tasks_in_a_deque_are_not_ahead() {
     let builder = sized(1, 100).max_wait(Duration::ZERO);
     let pool = builder.work_stealing(true).build().unwrap();
@@ -134,6 +175,41 @@ fn a_task_that_waits_for_an_order_key_is_ahead_only_in_that_key() {
     assert_eq!(["doc", "doc", "other"].map(accepts), [true, false, true]);
     turn.open();
     assert_eq!(finish(&pool).completed, 3);
+}
+
+#[test]
+fn the_time_for_which_futures_keep_their_key_while_suspended_is_ahead() {
+    let (pool, driver) = manual();
+    let spawn = || {
+        let same = pool.clone();
+        let pause = async move { same.schedule(ms(10), || ()).unwrap().await };
+        pool.task().in_order("doc").spawn(pause).is_ok()
+    };
+    assert!((0..4).all(|_| spawn()));
+    driver.advance(ms(20));
+    let accepted = (0..100).filter(|_| spawn()).count();
+    assert_is!(accepted, 2..=5);
+}
+
+#[test]
+fn the_time_for_which_parents_keep_a_key_or_a_tenants_limit_is_ahead() {
+    for is_keyed in [true, false] {
+        let (pool, _driver) = manual();
+        let api = pool.workload("api").max_concurrency_per_tenant(1);
+        let api = api.build().unwrap();
+        let submit = || {
+            let same = pool.clone();
+            let parent = move || same.submit(sleep(10)).unwrap().join().unwrap();
+            match is_keyed {
+                true => api.task().in_order("doc").submit(parent),
+                false => api.task().tenant("acme").submit(parent),
+            }
+        };
+        let [first, _] = [(); 2].map(|()| submit().unwrap());
+        first.join().unwrap();
+        let accepted = (0..100).filter(|_| submit().is_ok()).count();
+        assert_is!(accepted, 1..=6);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::Applicant;
 use crate::error::{Overload, Refusal};
-use crate::pool::core::queue::{Phase, Queue, Tenant};
+use crate::pool::core::queue::{Flag, Phase, Queue, Tenant};
 use crate::priority::Priority;
 use crate::sync::Instant;
 use crate::task::{OrderKey, Weight};
@@ -151,11 +151,12 @@ impl TimeBound {
         supply: Supply,
         now: Instant,
     ) -> (f64, f64) {
-        let (mut ahead, mut tasks, mut seconds) = (0, 0, 0.0);
+        let (mut ahead, mut tasks, mut seconds, mut heavy) = (0, 0, 0.0, 0.0);
         for level in level as usize..3 {
             let backlog = queue.backlog()[level];
             ahead += queue.tenants().startable()[level] + backlog.granted;
             (tasks, seconds) = (tasks + backlog.tasks, seconds + backlog.seconds);
+            heavy += queue.limit().seconds_for(backlog);
         }
         let first = queue.peek(now).map_or(Weight::ONE, |it| queue.weight(it));
         let room = supply.free.min(queue.limit().room_for(first));
@@ -168,7 +169,7 @@ impl TimeBound {
             threads = threads.min(pace.started / pace.waited);
         }
         let speed = (threads + room as f64).min(supply.speed).max(1e-3);
-        let step = (seconds / tasks as f64 / speed).max(1e-9);
+        let step = ((seconds / speed).max(heavy) / tasks as f64).max(1e-9);
         // A queue that has stood still, or is late already, is slower than its prices say.
         let waited = queue
             .waiting_since()
@@ -191,20 +192,21 @@ fn part_for(standing: f64) -> f64 {
 fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {
     let (limit, room) = (tenant.limit()?, tenant.room());
     let staying = tenant.waiting().checked_sub(room).filter(|&it| it > 0)?;
-    let seconds = tenant.backlog().max(1e-9) * staying as f64 / tenant.waiting() as f64;
+    let seconds = tenant.backlog(now).max(1e-9) * staying as f64 / tenant.waiting() as f64;
     Some(seconds / limit as f64 + now.seconds_since(queue.stalled_since(tenant)?))
 }
 
 /// The tasks of a key run one after another, and each first waits a `step` for its thread.
 fn wait_for_key(queue: &Queue, key: OrderKey, step: f64, now: Instant) -> Option<f64> {
-    let (tasks, seconds) = Some(queue.backlog_of(key)).filter(|&(tasks, _)| tasks > 1)?;
+    let (_, seconds) = Some(queue.backlog_of(key, step)).filter(|&(tasks, _)| tasks > 1)?;
     let first = &queue[queue.turn_of(key)?];
     // A first task that has outlasted its price is taken to go on for as long again.
     let (price, age) = (f64::from(first.cost()), now.seconds_since(first.since()));
     let correction = match first.phase() {
+        _ if first.is(Flag::Polled) => now.seconds_since(queue.turn_since(key)?),
         Phase::Queued => 0.0,
         _ if age < price => -age,
         _ => age - price,
     };
-    Some((seconds + correction + tasks as f64 * step).max(1e-9))
+    Some((seconds + correction).max(1e-9))
 }

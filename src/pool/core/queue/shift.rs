@@ -214,6 +214,10 @@ impl Queue {
             add(&mut self.subtasks);
         }
         if phase == Phase::Queued && it.weight != Weight::ONE {
+            match it.weight {
+                Weight::Units(units) => backlog.weighted += seconds * units as f64,
+                Weight::Exclusive => backlog.exclusive += seconds,
+            }
             self.limit.set_queued(it.weight, entry.serial, change > 0);
             self.heavy[it.level as usize].take_if(|&mut heavy| heavy == it.id);
         }
@@ -271,10 +275,11 @@ impl Queue {
         };
         let was_chained = std::mem::replace(&mut self.extras[index].is_chained, is_chained);
         let next = match (was_chained, is_chained) {
-            (false, true) => {
-                (self.keys.join(key, index, entry.cost, &mut self.extras)).then_some(id)
-            }
-            (true, false) => self.keys.leave(key, index, &mut self.extras),
+            (false, true) => (self
+                .keys
+                .join(key, index, entry.cost, now, &mut self.extras))
+            .then_some(id),
+            (true, false) => self.keys.leave(key, index, now, &mut self.extras),
             (true, true) if entry.phase == Phase::Queued => {
                 self.turn_of(key).filter(|&first| first == id)
             }
