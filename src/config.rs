@@ -55,10 +55,10 @@ pub struct Config {
     /// A bound on the queue in time: a task that is expected to wait longer finds no place. The
     /// default, `Duration::MAX`, is no bound.
     ///
-    /// The estimate follows the recent pace of the tasks ahead, which are those of a higher priority
-    /// and those of the task's own priority and tenant. It rises while they are stuck. A task with
-    /// nothing queued ahead of it is never turned away for this, so zero means that nothing queues
-    /// behind another task. An accepted task stays accepted, and `queue_capacity` still holds.
+    /// The estimate is what the tasks ahead have cost of late: those of the task's priority and above,
+    /// and those of its order key. It rises while they are stuck. A task with nothing queued ahead of
+    /// it is never turned away for this, so zero means that nothing queues behind another task. An
+    /// accepted task stays accepted, and `queue_capacity` still holds.
     pub max_wait: Duration,
     /// When threads above the core start.
     pub growth: Growth,

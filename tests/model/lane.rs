@@ -219,8 +219,8 @@ impl Lane {
             .chain(&self.suspended)
             .chain(&self.dropping);
         let for_the_key = key.is_some() && accepted.filter(|it| it.tags.key == key).count() >= 2;
-        let for_the_tenant =
-            self.is_at_its_limit(tenant) && self.queued_by(tenant).any(|it| self.has_turn(it));
+        let is_ahead = |it: &Task| self.has_turn(it) && self.level(it) >= level(&newcomer);
+        let for_the_tenant = self.is_at_its_limit(tenant) && self.queued_by(tenant).any(is_ahead);
         (for_a_thread.then_some(Overload::MaxWait))
             .or(for_the_tenant.then_some(Overload::Tenant))
             .or(for_the_key.then_some(Overload::OrderKey))

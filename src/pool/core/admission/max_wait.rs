@@ -135,7 +135,7 @@ impl TimeBound {
             true => within(wait, part, Overload::Tenant)?,
             false => within(wait, part, Overload::MaxWait)?,
         }
-        let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, now));
+        let for_limit = tenant.and_then(|it| wait_for_limit(queue, it, applicant.level, now));
         within(for_limit.unwrap_or(0.0), own_part, Overload::Tenant)?;
         let for_key = (applicant.key).and_then(|it| wait_for_key(queue, it, step, now));
         within(for_key.unwrap_or(0.0), own_part, Overload::OrderKey)
@@ -189,8 +189,12 @@ fn part_for(standing: f64) -> f64 {
     LEAST + 1.15 / (1.0 + 7.0 * standing.powi(4))
 }
 
-fn wait_for_limit(queue: &Queue, tenant: &Tenant, now: Instant) -> Option<f64> {
+/// A newcomer waits for its tenant's limit only if the tasks that are ready ahead of it would fill that.
+fn wait_for_limit(queue: &Queue, tenant: &Tenant, level: Priority, now: Instant) -> Option<f64> {
     let (limit, room) = (tenant.limit()?, tenant.room());
+    if tenant.ready_from(level) < room.max(1) {
+        return None;
+    }
     let staying = tenant.waiting().checked_sub(room).filter(|&it| it > 0)?;
     let seconds = tenant.backlog(now).max(1e-9) * staying as f64 / tenant.waiting() as f64;
     Some(seconds / limit as f64 + now.seconds_since(queue.stalled_since(tenant)?))

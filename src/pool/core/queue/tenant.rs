@@ -169,6 +169,11 @@ impl Tenant {
         Some((level, first?))
     }
 
+    /// How many of its tasks of this priority and above are ready.
+    pub(crate) fn ready_from(&self, level: Priority) -> usize {
+        self.ready[level as usize..].iter().sum::<u32>() as usize
+    }
+
     pub(crate) fn limit(&self) -> Option<usize> {
         self.limit
     }
