@@ -27,7 +27,7 @@ pub(super) fn start(pool: &Pool) -> io::Result<thread::Thread> {
 pub(super) fn start_late(pool: &Pool, core: &mut Locked<'_>) {
     let own = pool.shared();
     let spawned = builder(pool).spawn(move || {
-        context::set_started_by(own.id(), Role::Timer);
+        context::replace_started_by(Some((own.id(), Role::Timer)));
         keep_time(&own, |core| !core.has_wakers() || !core.is_on_timer());
         unwind::discard(own);
     });

@@ -182,7 +182,7 @@ mod tests {
         for _ in 0..2 {
             let first = line.find(|_| true).unwrap();
             _ = line.grant(first.into(), first, now);
-            assert_eq!(line.lapse(now).0, []);
+            assert!(line.lapse(now).0.is_empty());
             now = now + PATIENCE;
             assert_eq!(line.lapse(now).0[0], first);
             join(&mut line, 90, 0);
