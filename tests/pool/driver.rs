@@ -316,3 +316,21 @@ fn on_work_may_shut_the_pool_down() {
     driver.run();
     assert!(pool.is_terminated());
 }
+
+#[test]
+fn a_task_that_gets_its_keys_turn_has_its_priority_although_later_tasks_wait() {
+    let ((pool, driver), log) = (driven(9), Log::new());
+    let same = pool.clone();
+    let later = move || same.task().priority(Priority::High).execute(|| ()).unwrap();
+    pool.execute(later).unwrap();
+    for (n, key, priority) in [
+        (1, 0, Priority::Low),
+        (3, 1, Priority::Low),
+        (2, 0, Priority::Normal),
+    ] {
+        let (task, log) = (pool.task().in_order(key).priority(priority), log.clone());
+        task.execute(move || log.push(n)).unwrap();
+    }
+    assert_eq!(driver.run_pending(), 4);
+    assert_eq!(log.entries(), [1, 2, 3]);
+}

@@ -11,7 +11,7 @@ use crate::pool::core::{Core, DEFAULT, Identity, Started, Ticket};
 use crate::priority::Priority;
 use crate::sync::Deadline;
 use crate::task::context::Role;
-use crate::task::{EntryId, TaskId, ThreadId, WorkloadId};
+use crate::task::{EntryId, OrderKey, TaskId, ThreadId, WorkloadId};
 
 /// A worker with tasks of its own still takes every so many from the shared queues.
 const SHARED_TURN: u64 = 32;
@@ -43,6 +43,8 @@ pub(crate) struct Round {
     left: usize,
     /// Those that were left when a later one first came ahead of them, the next one last.
     rest: Option<Vec<TaskId>>,
+    /// The order key of the last of those to start. Its next task may have a higher priority.
+    last_key: Option<(WorkloadId, OrderKey)>,
 }
 
 type Choice = ((WorkloadId, EntryId), Loan);
@@ -245,6 +247,7 @@ impl Core {
             horizon: self.cx.next_serial(),
             left: self.workloads.queued(),
             rest: None,
+            last_key: None,
         }
     }
 
@@ -281,13 +284,23 @@ impl Core {
                 .filter(|it| it.serial < round.horizon);
             early.rev().collect()
         });
-        std::iter::from_fn(|| rest.pop()).find_map(|task| {
+        let level_if_ready = |task: TaskId| {
             let queue = &self.workloads.get(task.workload)?.queue;
-            queue.get(task)?;
+            queue.get(task).filter(|_| task.serial < round.horizon)?;
             let obstacle = obstacle(queue, task.entry, None, self.now());
-            matches!(obstacle, None | Some(Obstacle::Ahead(_)))
-                .then_some(((task.workload, task.entry), None))
-        })
+            matches!(obstacle, None | Some(Obstacle::Ahead(_))).then(|| queue.level(task.entry))
+        };
+        while rest.pop_if(|it| level_if_ready(*it).is_none()).is_some() {}
+        let heir = round.last_key.and_then(|(id, key)| {
+            let queue = &self.workloads.get(id)?.queue;
+            let entry = queue.turn_of(key)?;
+            (queue[entry].phase() == Phase::Queued).then(|| queue.id_of(entry))
+        });
+        let level = rest.last().and_then(|&it| level_if_ready(it));
+        let task = (heir.filter(|&it| level_if_ready(it) > level)).or_else(|| rest.pop())?;
+        let key = self.workloads[task.workload].queue.key(task.entry);
+        round.last_key = key.map(|key| (task.workload, key));
+        Some(((task.workload, task.entry), None))
     }
 
     /// The queued tasks of all workloads, highest priority first.
