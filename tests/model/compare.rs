@@ -48,7 +48,7 @@ impl Machine<'_, '_> {
             self.model.serve_lines();
         }
         let queued = self.model.lanes.iter_mut().flat_map(|lane| &mut lane.queue);
-        queued.for_each(|task| task.arriving = false);
+        queued.for_each(|task| (task.arriving, task.follows_a_drop) = (false, false));
     }
 
     /// Waits for a task that may start to do so, and starts it in the model. Threads that start

@@ -29,6 +29,8 @@ pub struct Task {
     pub local: bool,
     /// It was queued during this step by the pool itself, so a thread may have looked before.
     pub arriving: bool,
+    /// It is arriving even later than others, as a cancelled future of its key is dropped.
+    pub follows_a_drop: bool,
     /// It was asked to stop while it ran.
     pub signalled: bool,
     pub future: bool,
@@ -182,6 +184,18 @@ impl Lane {
 
     fn limit_of(&self, tenant: Option<u8>) -> Option<usize> {
         self.fairness.own_limits[usize::from(tenant?)].or(self.fairness.tenant_limit)
+    }
+
+    /// A cancelled future frees its place at once, and its key only once it has been dropped. A free
+    /// thread may take a task between the two.
+    pub fn finish_dropping(&mut self) {
+        let had_turn = Vec::from_iter(self.queue.iter().map(|task| self.has_turn(task)));
+        self.dropping.clear();
+        for (at, had_turn) in had_turn.into_iter().enumerate() {
+            if !had_turn && self.has_turn(&self.queue[at]) {
+                (self.queue[at].arriving, self.queue[at].follows_a_drop) = (true, true);
+            }
+        }
     }
 
     /// A future keeps its key's turn through its pauses.

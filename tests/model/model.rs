@@ -420,7 +420,7 @@ impl Model {
                 let first = self.lanes[index].line.iter().position(has_place);
                 match first.and_then(|at| self.lanes[index].line.remove(at)) {
                     None if self.lanes[index].dropping.is_empty() => break,
-                    None => self.lanes[index].dropping.clear(),
+                    None => self.lanes[index].finish_dropping(),
                     Some(Waiter::Due(task)) => self.enqueue(Task {
                         arriving: true,
                         ..task
@@ -446,7 +446,9 @@ impl Model {
         let top = startable(|task| !task.arriving)
             .map(|task| self.level(&task))
             .max();
-        let all = startable(|_| true).chain(startable(|task| !task.arriving));
+        let all = startable(|_| true)
+            .chain(startable(|task| !task.arriving))
+            .chain(startable(|task| !task.follows_a_drop));
         let has_shared_thread = self.has_shared_thread();
         let has_thread = |task: &Task| {
             let lane = &self.lanes[task.lane];

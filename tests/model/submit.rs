@@ -30,6 +30,7 @@ impl<'scope> Machine<'scope, '_> {
             joinable_child: false,
             local: false,
             arriving: false,
+            follows_a_drop: false,
             signalled: false,
             future: matches!(way, Way::Spawn(_)),
             paused: false,
