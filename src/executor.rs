@@ -500,7 +500,6 @@ impl ThreadPoolExecutor {
 impl Deref for ThreadPoolExecutor {
     type Target = Workload;
 
-    #[inline]
     fn deref(&self) -> &Workload {
         &self.0
     }

@@ -730,7 +730,6 @@ impl<'a, In> TaskBuilder<'a, In> {
         }?)
     }
 
-    #[inline]
     pub(crate) fn options_mut(&mut self) -> &mut Options {
         &mut self.choices.options
     }

@@ -203,7 +203,6 @@ impl Workload {
         shutdown::is_shutdown(self.inner().pool())
     }
 
-    #[inline]
     pub(crate) fn inner(&self) -> &Arc<WorkloadRef> {
         &self.0.workload
     }

@@ -49,12 +49,10 @@ impl WorkloadRef {
         })
     }
 
-    #[inline]
     pub(crate) fn pool(&self) -> &Arc<Pool> {
         &self.pool
     }
 
-    #[inline]
     pub(crate) fn id(&self) -> WorkloadId {
         self.id
     }

@@ -43,7 +43,6 @@ impl Telemetry {
     }
 
     /// What describes the workload's tasks that have no name.
-    #[inline]
     pub(super) fn info(&self) -> &TaskInfo {
         &self.info
     }

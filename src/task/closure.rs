@@ -63,7 +63,6 @@ impl Closure {
         }
     }
 
-    #[inline]
     pub(crate) fn source(&self) -> Source {
         self.vtable.source
     }

@@ -34,7 +34,6 @@ impl<F: FnOnce() -> T + Send, T: Send> Body for LargeOnce<F> {
 }
 
 impl<T> Holds<T> for T {
-    #[inline]
     fn unpack<E>(result: Result<T, E>) -> Result<T, E> {
         result
     }

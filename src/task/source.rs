@@ -20,7 +20,6 @@ impl Source {
     }
 
     /// It tells kinds of task apart.
-    #[inline]
     pub(crate) fn kind(self) -> usize {
         self.0 as usize
     }

@@ -30,7 +30,6 @@ pub(super) struct Mean {
 }
 
 impl Mean {
-    #[inline]
     pub(super) fn add(&mut self, sample: f32, now: Instant) {
         self.add_many(sample, 1, now);
     }
@@ -50,7 +49,6 @@ impl Mean {
     }
 
     /// `None` until it has that many samples.
-    #[inline]
     pub(super) fn get(&self, samples: u8) -> Option<f32> {
         (self.samples >= samples).then_some(self.value)
     }

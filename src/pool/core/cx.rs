@@ -13,25 +13,21 @@ pub(super) struct Cx {
 }
 
 impl Cx {
-    #[inline]
     pub(super) fn now(&self) -> Instant {
         self.now
     }
 
     /// Threads read the clock before they get the lock, so the times that they bring may go back.
-    #[inline]
     pub(super) fn advance_to(&mut self, now: Instant) {
         self.now = self.now.max(now);
     }
 
     /// A number above all earlier ones. It puts tasks in order, and names one stay of one.
-    #[inline]
     pub(super) fn next_serial(&mut self) -> u64 {
         self.last_serial += 1;
         self.last_serial
     }
 
-    #[inline]
     pub(super) fn push(&mut self, action: Action) {
         self.actions.push(action);
     }
@@ -41,12 +37,10 @@ impl Cx {
         (self.actions).extend(value.map(|it| Action::Drop(Box::new(it))));
     }
 
-    #[inline]
     pub(super) fn has_actions(&self) -> bool {
         !self.actions.is_empty()
     }
 
-    #[inline]
     pub(super) fn take_actions(&mut self) -> Vec<Action> {
         mem::take(&mut self.actions)
     }

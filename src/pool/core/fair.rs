@@ -62,7 +62,6 @@ impl Account {
     }
 
     /// The default shares over its own.
-    #[inline]
     pub(super) fn scale(&self) -> f64 {
         self.scale
     }
@@ -75,7 +74,6 @@ impl Account {
         self.estimated += sign * f64::from(charge.weight) * f64::from(charge.estimate);
     }
 
-    #[inline]
     fn key(&self) -> f64 {
         self.service + self.estimated * self.scale
     }
@@ -102,19 +100,16 @@ pub(super) struct Fair {
 }
 
 /// A heap's key that puts higher priorities first, and then lower values of up to 62 bits.
-#[inline]
 pub(super) fn ranked(level: Priority, value: u64) -> u64 {
     (Priority::High as u64 - level as u64) << 62 | value
 }
 
 impl Fair {
     /// The account to serve next, as of the last `refresh`.
-    #[inline]
     pub(super) fn first(&self) -> Option<u32> {
         self.waiting.first().map(|(_, id)| id)
     }
 
-    #[inline]
     pub(super) fn waiting(&self) -> usize {
         self.waiting.len()
     }

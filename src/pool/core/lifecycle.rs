@@ -41,17 +41,14 @@ pub(super) struct Review {
 }
 
 impl Lifecycle {
-    #[inline]
     pub(crate) fn stage(&self) -> Stage {
         self.stage
     }
 
-    #[inline]
     pub(crate) fn is_open(&self) -> bool {
         self.stage == Stage::Open
     }
 
-    #[inline]
     pub(crate) fn is_stopped(&self) -> bool {
         self.is_stopped
     }
@@ -102,7 +99,6 @@ impl Lifecycle {
     }
 
     /// Whether [`review`](Self::review) could have anything to say.
-    #[inline]
     pub(super) fn wants_review(&self) -> bool {
         self.watchers > 0 || self.stage == Stage::Closed
     }

@@ -106,12 +106,10 @@ impl Core {
     }
 
     /// Sets the time of the operations that follow.
-    #[inline]
     pub(crate) fn advance_to(&mut self, now: Instant) {
         self.cx.advance_to(now);
     }
 
-    #[inline]
     pub(crate) fn now(&self) -> Instant {
         self.cx.now()
     }
@@ -120,7 +118,6 @@ impl Core {
         self.sizes
     }
 
-    #[inline]
     pub(crate) fn lifecycle(&mut self) -> &mut Lifecycle {
         &mut self.lifecycle
     }

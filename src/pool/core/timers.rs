@@ -63,7 +63,6 @@ impl Timers {
         }
     }
 
-    #[inline]
     pub(super) fn time_of(&self, chore: Chore) -> Deadline {
         self.chores[chore as usize]
     }
@@ -73,7 +72,6 @@ impl Timers {
     }
 
     /// Whether the timer's thread has to be woken.
-    #[inline]
     pub(super) fn take_moved(&mut self) -> bool {
         mem::take(&mut self.is_moved)
     }

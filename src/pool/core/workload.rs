@@ -51,7 +51,6 @@ impl Workload {
         }
     }
 
-    #[inline]
     pub(super) fn config(&self) -> &WorkloadConfig {
         &self.config
     }
@@ -81,7 +80,6 @@ impl Workload {
         mem::replace(&mut self.config.rejection_policy, policy)
     }
 
-    #[inline]
     pub(super) fn telemetry(&self) -> &Arc<Telemetry> {
         &self.telemetry
     }
@@ -99,27 +97,22 @@ impl Workload {
     }
 
     /// Whether it has no task, and nothing can give it one.
-    #[inline]
     pub(super) fn is_unused(&self) -> bool {
         self.refs == 0 && self.queue.is_empty()
     }
 
-    #[inline]
     pub(super) fn busy(&self) -> usize {
         self.busy
     }
 
-    #[inline]
     pub(super) fn add_worker(&mut self) {
         self.busy += 1;
     }
 
-    #[inline]
     pub(super) fn remove_worker(&mut self) {
         self.busy -= 1;
     }
 
-    #[inline]
     pub(super) fn free_places(&self) -> usize {
         self.places.free(&self.queue, self.busy)
     }

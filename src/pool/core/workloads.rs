@@ -100,7 +100,6 @@ pub(super) struct Engagement(WorkloadId, Option<Charge>);
 impl Index<WorkloadId> for Workloads {
     type Output = Workload;
 
-    #[inline]
     fn index(&self, id: WorkloadId) -> &Workload {
         &self.slots[id].workload
     }
@@ -181,7 +180,6 @@ impl Workloads {
     }
 
     /// A workload that has changed since it was counted.
-    #[inline]
     pub(super) fn last_dirty(&self) -> Option<WorkloadId> {
         self.dirty
     }
@@ -254,12 +252,10 @@ impl Workloads {
 
     // Loads.
 
-    #[inline]
     pub(super) fn load(&self, id: WorkloadId) -> &Load {
         &self.slots[id].load
     }
 
-    #[inline]
     pub(super) fn total(&self) -> &Load {
         &self.total
     }
@@ -344,7 +340,6 @@ impl Workloads {
     }
 
     /// Whether adaptive growth lets one more of a workload's tasks start.
-    #[inline]
     fn may_grow(&self, slot: &Slot, sizes: &Sizes) -> bool {
         slot.load.startable > 0 || slot.load.runnable > 0 && self.total.busy < sizes.floor()
     }
@@ -473,7 +468,6 @@ impl Workloads {
         stats
     }
 
-    #[inline]
     pub(super) fn has_unreported(&self) -> bool {
         !self.unreported.is_empty() || !self.last_reports.is_empty()
     }

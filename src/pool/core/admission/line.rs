@@ -51,7 +51,6 @@ pub(crate) enum Waiter {
 }
 
 impl Line {
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -95,18 +95,15 @@ impl Places {
         self.permits -= 1;
     }
 
-    #[inline]
     pub(super) fn time_bound(&mut self) -> Option<&mut TimeBound> {
         self.time_bound.as_deref_mut()
     }
 
-    #[inline]
     pub(super) fn has_time_bound(&self) -> bool {
         self.time_bound.is_some()
     }
 
     /// The places that are held, other than by running tasks.
-    #[inline]
     fn waiting(&self, queue: &Queue) -> usize {
         queue.queued() + queue.count(Phase::Suspended) + queue.count(Phase::Granted) + self.permits
     }
@@ -125,7 +122,6 @@ impl Places {
     }
 
     /// How many queued tasks there are beyond the queue's capacity.
-    #[inline]
     pub(super) fn beyond_capacity(&self, queue: &Queue) -> usize {
         queue.queued().saturating_sub(self.capacity)
     }

@@ -33,7 +33,6 @@ impl<T> Default for Arena<T> {
 }
 
 impl<T: Default> Arena<T> {
-    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
     }
@@ -80,7 +79,6 @@ impl<T: Default> Arena<T> {
         }
     }
 
-    #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<&T> {
         self.contains(id).then(|| &self[id])
     }
@@ -90,7 +88,6 @@ impl<T: Default> Arena<T> {
     }
 
     /// Whether it holds more memory than a new one would.
-    #[inline]
     pub(crate) fn has_grown(&self) -> bool {
         self.chunks.len() > 1
     }

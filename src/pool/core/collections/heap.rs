@@ -15,12 +15,10 @@ pub(crate) struct Heap {
 }
 
 impl Heap {
-    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.nodes.len()
     }
 
-    #[inline]
     pub(crate) fn first(&self) -> Option<(u64, u32)> {
         self.nodes.first().copied()
     }

@@ -22,12 +22,10 @@ pub(crate) trait Linked {
 macro_rules! linked {
     ($type:ty) => {
         impl $crate::pool::core::collections::Linked for $type {
-            #[inline]
             fn links(&self) -> Links {
                 self.links
             }
 
-            #[inline]
             fn links_mut(&mut self) -> &mut Links {
                 &mut self.links
             }
@@ -50,18 +48,15 @@ impl Default for List {
     }
 }
 
-#[inline]
 fn item(link: u32) -> Option<u32> {
     (link != END).then_some(link)
 }
 
 impl List {
-    #[inline]
     pub(crate) fn first(self) -> Option<u32> {
         item(self.first)
     }
 
-    #[inline]
     pub(crate) fn last(self) -> Option<u32> {
         item(self.last)
     }

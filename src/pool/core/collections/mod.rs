@@ -16,7 +16,6 @@ use crate::task::WordMap;
 const KEPT: usize = 128;
 
 /// Whether a container has so much more room than items that it is to shrink.
-#[inline]
 fn is_sparse(len: usize, capacity: usize) -> bool {
     capacity > 2 * KEPT && len < capacity / 8
 }

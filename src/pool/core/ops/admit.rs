@@ -244,7 +244,6 @@ impl Core {
     // The intake.
 
     /// Whether a worker will come to drain the intake without being told to.
-    #[inline]
     pub(crate) fn will_drain(&self) -> bool {
         !self.threads.needs_waking() && !self.threads.are_all_blocked()
     }

@@ -40,7 +40,6 @@ impl Core {
     }
 
     /// Whether the timer has an earlier alarm than it is sleeping for. It says so once.
-    #[inline]
     pub(crate) fn take_timer_news(&mut self) -> bool {
         self.timers.take_moved()
     }
@@ -124,7 +123,6 @@ impl Core {
     }
 
     /// Whether no task is queued, running or suspended, as of the last count.
-    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.workloads.total().tasks == 0
     }

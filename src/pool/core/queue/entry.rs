@@ -46,7 +46,6 @@ pub(super) enum Stored {
 }
 
 impl Default for Stored {
-    #[inline]
     fn default() -> Self {
         Self::Bare(None)
     }
@@ -139,39 +138,32 @@ impl Entry {
             | flag(Flag::Subtask, options.is_subtask);
     }
 
-    #[inline]
     pub(crate) fn phase(&self) -> Phase {
         self.phase
     }
 
-    #[inline]
     pub(crate) fn since(&self) -> Instant {
         self.since
     }
 
-    #[inline]
     pub(crate) fn serial(&self) -> u64 {
         self.serial
     }
 
-    #[inline]
     pub(crate) fn cost(&self) -> f32 {
         self.cost
     }
 
     /// The index of its tenant.
-    #[inline]
     pub(crate) fn tenant(&self) -> u32 {
         self.tenant
     }
 
     /// The thread that runs it, or in whose deque it lies.
-    #[inline]
     pub(crate) fn thread(&self) -> ThreadId {
         self.thread.into()
     }
 
-    #[inline]
     pub(super) fn set_thread(&mut self, thread: ThreadId) {
         self.thread = u16::try_from(thread).expect("a pool has fewer than 65,536 threads");
     }
@@ -194,7 +186,6 @@ impl Entry {
         }
     }
 
-    #[inline]
     pub(crate) fn is(&self, flag: Flag) -> bool {
         self.flags & flag as u8 != 0
     }
@@ -205,17 +196,14 @@ impl Entry {
     }
 
     /// Whether it has an order key or details, or has had a loan or a token.
-    #[inline]
     pub(crate) fn has_extra(&self) -> bool {
         self.extra != NO_EXTRA
     }
 
-    #[inline]
     pub(super) fn extra(&self) -> Option<u32> {
         self.has_extra().then_some(self.extra)
     }
 
-    #[inline]
     pub(super) fn set_extra(&mut self, extra: u32) {
         self.extra = extra;
     }

@@ -26,7 +26,6 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    #[inline]
     pub(super) fn first(&self, extras: &Arena<Extra>) -> Option<EntryId> {
         Some(extras[self.extras.first()?].entry)
     }
@@ -37,7 +36,6 @@ impl Keys {
         self.0.is_empty()
     }
 
-    #[inline]
     pub(super) fn get(&self, key: OrderKey) -> Option<&Chain> {
         self.0.get(&key)
     }

@@ -41,12 +41,10 @@ impl Limit {
         self.in_callers.remove(&id);
     }
 
-    #[inline]
     pub(crate) fn applies(&self) -> bool {
         self.max.is_some() || self.has_exclusives
     }
 
-    #[inline]
     pub(crate) fn is_serial(&self) -> bool {
         self.max == Some(1)
     }
@@ -106,7 +104,6 @@ impl Limit {
         }
     }
 
-    #[inline]
     pub(super) fn has_queued_heavy(&self) -> bool {
         self.queued_heavy > 0
     }

@@ -85,7 +85,6 @@ pub(super) struct Backlog {
 impl Index<EntryId> for Queue {
     type Output = Entry;
 
-    #[inline]
     fn index(&self, id: EntryId) -> &Entry {
         &self.entries[id]
     }
@@ -226,7 +225,6 @@ impl Queue {
     }
 
     /// `None` if the task has moved on.
-    #[inline]
     pub(super) fn get(&self, task: TaskId) -> Option<&Entry> {
         (self.entries.get(task.entry)).filter(|entry| entry.serial == task.serial)
     }
@@ -294,7 +292,6 @@ impl Queue {
 
     // One task's options.
 
-    #[inline]
     fn extra(&self, id: EntryId) -> Option<&Extra> {
         Some(&self.extras[self.entries[id].extra()?])
     }
@@ -307,22 +304,18 @@ impl Queue {
         &mut self.extras[self.entries[id].extra().expect("it has one now")]
     }
 
-    #[inline]
     pub(super) fn weight(&self, id: EntryId) -> Weight {
         self.extra(id).map_or(Weight::ONE, |it| it.weight)
     }
 
-    #[inline]
     pub(super) fn key(&self, id: EntryId) -> Option<OrderKey> {
         self.extra(id)?.key
     }
 
-    #[inline]
     pub(super) fn level(&self, id: EntryId) -> Priority {
         self.entries[id].priority().unwrap_or(self.priority)
     }
 
-    #[inline]
     pub(super) fn tenant(&self, id: EntryId) -> &Tenant {
         self.tenants.get(self.entries[id].tenant)
     }
@@ -341,7 +334,6 @@ impl Queue {
     }
 
     /// `None` while the task runs.
-    #[inline]
     pub(super) fn details(&self, id: EntryId) -> Option<&Details> {
         self.extra(id)?.details.as_deref()
     }
@@ -371,36 +363,30 @@ impl Queue {
     }
 
     /// Notes when the task's one alarm rings, and returns when it did.
-    #[inline]
     pub(super) fn replace_alarm(&mut self, id: EntryId, at: Deadline) -> Deadline {
         std::mem::replace(&mut self.extras[self.entries[id].extra()?].alarm, at)
     }
 
     /// Says that a task was accepted at an earlier time than it was queued.
-    #[inline]
     pub(super) fn backdate(&mut self, id: EntryId, at: Instant) {
         self.entries[id].since = self.entries[id].since.min(at);
     }
 
     // The whole.
 
-    #[inline]
     pub(super) fn count(&self, phase: Phase) -> usize {
         self.counts[phase as usize]
     }
 
     /// How many tasks hold a place and wait for a thread, their key or a limit.
-    #[inline]
     pub(super) fn queued(&self) -> usize {
         self.count(Phase::Queued) + self.count(Phase::Local)
     }
 
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.entries.len() == 0
     }
 
-    #[inline]
     pub(super) fn backlog(&self) -> &[Backlog; 3] {
         &self.backlog
     }
@@ -418,12 +404,10 @@ impl Queue {
         self.subtasks == self.count(Phase::Queued)
     }
 
-    #[inline]
     pub(super) fn tenants(&self) -> &Tenants {
         &self.tenants
     }
 
-    #[inline]
     pub(super) fn limit(&self) -> &Limit {
         &self.limit
     }

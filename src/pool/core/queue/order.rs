@@ -56,7 +56,6 @@ impl Queue {
     }
 
     /// Since when the oldest task of that priority has waited. It is known only under a `max_wait`.
-    #[inline]
     pub(crate) fn waiting_since(&self) -> Option<Instant> {
         Some(self.entries[self.tenants.oldest()?].since)
     }
@@ -67,7 +66,6 @@ impl Queue {
     }
 
     /// The task that has the turn of a key.
-    #[inline]
     pub(crate) fn turn_of(&self, key: OrderKey) -> Option<EntryId> {
         self.keys.get(key)?.first(&self.extras)
     }

@@ -65,7 +65,6 @@ pub(crate) struct Tenant {
 linked!(Tenant);
 
 impl Accounts for Arena<Tenant> {
-    #[inline]
     fn account(&mut self, id: u32) -> &mut Account {
         &mut self[id].account
     }
@@ -101,7 +100,6 @@ fn older(a: Option<EntryId>, b: Option<EntryId>, entries: &Arena<Entry>) -> Opti
 }
 
 impl Tenant {
-    #[inline]
     pub(super) fn head(&self) -> Option<(Priority, EntryId)> {
         self.head
     }

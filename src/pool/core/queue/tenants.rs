@@ -107,23 +107,19 @@ impl Tenants {
         }
     }
 
-    #[inline]
     pub(crate) fn find(&self, tenant: Option<TenantId>) -> Option<u32> {
         tenant.map_or(Some(UNNAMED), |id| self.named.get(&id).copied())
     }
 
-    #[inline]
     pub(crate) fn get(&self, index: u32) -> &Tenant {
         &self.all[index]
     }
 
-    #[inline]
     pub(super) fn edit(&mut self, index: u32) -> &mut Tenant {
         &mut self.all[index]
     }
 
     /// Whether the workload has had a tenant of late.
-    #[inline]
     pub(crate) fn has_named(&self) -> bool {
         !self.named.is_empty()
     }
@@ -315,7 +311,6 @@ impl Tenants {
 
     // Who is next.
 
-    #[inline]
     pub(crate) fn has_limits(&self) -> bool {
         self.has_limits
     }
@@ -327,7 +322,6 @@ impl Tenants {
     }
 
     /// How many tasks of each priority wait for nothing but a thread and the workload's limit.
-    #[inline]
     pub(crate) fn startable(&self) -> [usize; 3] {
         self.startable
     }
@@ -402,7 +396,6 @@ impl Tenants {
     }
 
     /// The next task of the tenant that has had least.
-    #[inline]
     pub(super) fn fairest(&self) -> Option<(Priority, EntryId)> {
         self.head_of(self.fair.first())
     }

@@ -17,7 +17,6 @@ fn fading(step: u64, now: Instant) -> f64 {
     }
 }
 
-#[inline]
 fn step_at(now: Instant) -> u64 {
     now.nanos_since(Instant::START) >> STEP_BITS
 }

@@ -70,18 +70,15 @@ impl Sizes {
     }
 
     /// Up to this many threads, a task gets one under any growth order.
-    #[inline]
     pub(super) fn floor(&self) -> usize {
         self.core.max(1)
     }
 
     /// Whether there is a choice of sizes for the pool to make.
-    #[inline]
     pub(super) fn adapts(&self) -> bool {
         self.order == Growth::Adaptive
     }
 
-    #[inline]
     pub(super) fn queues_first(&self) -> bool {
         self.order == Growth::QueueFirst
     }

@@ -79,7 +79,6 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    #[inline]
     pub(crate) fn allowance(&self) -> usize {
         (self.extra as u32 as usize + 1).min(self.ceiling().unwrap_or(usize::MAX))
     }
@@ -89,7 +88,6 @@ impl Controller {
         (self.extra + 3.0 * self.blocked) as usize + 1
     }
 
-    #[inline]
     pub(crate) fn ceiling(&self) -> Option<usize> {
         Some(self.trials.ceiling()? + self.stuck)
     }
@@ -114,13 +112,11 @@ impl Controller {
     }
 
     /// Whether it has seen that tasks wait, and has no thread to add for them.
-    #[inline]
     pub(crate) fn is_holding(&self) -> bool {
         self.is_holding
     }
 
     /// Whether it wants more samples.
-    #[inline]
     pub(crate) fn is_watching(&self) -> bool {
         self.sampled_at.is_some()
     }

@@ -71,7 +71,6 @@ pub(super) struct Trials {
 }
 
 impl Trials {
-    #[inline]
     pub(super) fn ceiling(&self) -> Option<usize> {
         self.ceiling
     }

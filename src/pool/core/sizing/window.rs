@@ -31,7 +31,6 @@ impl AddAssign for Window {
 }
 
 impl Window {
-    #[inline]
     pub(super) fn add_run(&mut self, seconds: f64) {
         self.finished += 1.0;
         self.run_seconds += seconds;

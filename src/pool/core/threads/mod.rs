@@ -69,14 +69,12 @@ pub(super) struct Threads {
 impl Index<ThreadId> for Threads {
     type Output = Thread;
 
-    #[inline]
     fn index(&self, id: ThreadId) -> &Thread {
         &self.all[id]
     }
 }
 
 impl IndexMut<ThreadId> for Threads {
-    #[inline]
     fn index_mut(&mut self, id: ThreadId) -> &mut Thread {
         &mut self.all[id]
     }
@@ -98,13 +96,11 @@ impl Threads {
 
     // Coming and going.
 
-    #[inline]
     pub(super) fn workers(&self) -> usize {
         self.workers
     }
 
     /// Workers that are known to have started.
-    #[inline]
     pub(super) fn confirmed(&self) -> usize {
         self.workers - self.starting.len()
     }
@@ -183,19 +179,16 @@ impl Threads {
     // Sleeping and waking.
 
     /// How many workers will take a task at once.
-    #[inline]
     pub(super) fn idle(&self) -> usize {
         self.searchers + self.sleeping
     }
 
     /// Whether new work would have to wake somebody.
-    #[inline]
     pub(super) fn needs_waking(&self) -> bool {
         self.searchers == 0 && self.sleeping > 0
     }
 
     /// Whether `alert` would do anything.
-    #[inline]
     pub(super) fn needs_alert(&self) -> bool {
         self.spinner.is_some() || self.needs_waking()
     }
@@ -324,20 +317,17 @@ impl Threads {
         Some(errand)
     }
 
-    #[inline]
     pub(super) fn has_blocked(&self) -> bool {
         self.blocked > 0
     }
 
     /// Whether some thread is parked in a wait, and every other is too or is idle.
-    #[inline]
     pub(super) fn are_all_blocked(&self) -> bool {
         self.blocked > 0 && self.blocked + self.idle() >= self.workers + self.busy_spares()
     }
 
     /// A thread that is about to park may first run users' code among its actions. If that runs a task
     /// or waits, the outer wait is no longer true, and is ended so that it begins anew.
-    #[inline]
     pub(super) fn interrupt(&self, id: ThreadId, cx: &mut Cx) {
         (self.all[id].wait()).inspect(|it| cx.push(Action::Wake(it.parker.waker())));
     }

@@ -125,12 +125,10 @@ impl Thread {
         }
     }
 
-    #[inline]
     pub(crate) fn role(&self) -> Role {
         self.role
     }
 
-    #[inline]
     pub(crate) fn status(&self) -> Status {
         self.status
     }
@@ -147,7 +145,6 @@ impl Thread {
         self.idle_since
     }
 
-    #[inline]
     pub(crate) fn wait(&self) -> Option<&Wait> {
         self.blocked.as_ref().map(|(wait, _)| &**wait)
     }
@@ -162,7 +159,6 @@ impl Thread {
     }
 
     /// Whether it takes turns with other workers at tasks that one alone would finish sooner.
-    #[inline]
     pub(crate) fn is_crowding(&self) -> bool {
         self.handovers >= HANDOVERS
     }

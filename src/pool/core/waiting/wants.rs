@@ -83,12 +83,10 @@ pub(crate) enum First {
 }
 
 impl Wants {
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    #[inline]
     pub(crate) fn has_active(&self) -> bool {
         !self.is_empty() && self.index.first().is_some_and(|it| it.0.is_none())
     }
