@@ -182,7 +182,7 @@ impl Lane {
             || self.limit_of(task.tags.tenant).is_some()
     }
 
-    fn limit_of(&self, tenant: Option<u8>) -> Option<usize> {
+    pub fn limit_of(&self, tenant: Option<u8>) -> Option<usize> {
         self.fairness.own_limits[usize::from(tenant?)].or(self.fairness.tenant_limit)
     }
 

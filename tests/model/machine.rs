@@ -389,6 +389,14 @@ impl Machine<'_, '_> {
                 let may_call =
                     |task: &&Task| !task.signalled && default.has_room_for_children_of(task);
                 let caller = from.of(model.running().filter(may_call))?;
+                // A child that fills its tenant's limit keeps that tenant's queued tasks from being ahead of
+                // anybody. Whether a waiter gets a place meanwhile depends on how many children are left.
+                let tenant = caller.tags.tenant;
+                let is_held_back =
+                    default.limit_of(tenant).is_some() && default.queued_by(tenant).count() > 0;
+                if is_held_back && default.no_wait && !default.line.is_empty() {
+                    return None;
+                }
                 self.tasks[&caller.id].strings.as_ref().unwrap().call(batch)
             }
         };
